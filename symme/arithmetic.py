@@ -1,0 +1,128 @@
+"""The three kinds of number in use: float64 arrays, exact rationals and mpmath's floats."""
+
+import math
+import threading
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from gmpy2 import mpfr, mpq
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+Objects: TypeAlias = NDArray[np.object_]
+Exact: TypeAlias = Any
+"""A rational of gmpy2. An infinite end of a support is the float ±inf."""
+Context: TypeAlias = Any
+"""An mpmath context."""
+
+EPSILON = 2.0**-52
+ZERO, ONE = mpq(0), mpq(1)
+
+_thread = threading.local()
+
+
+def context(digits: int) -> Context:
+    """This thread's own mpmath context; mpmath's global one is shared between threads."""
+    contexts = _thread.__dict__.setdefault("contexts", {})
+    if digits not in contexts:
+        import mpmath
+
+        contexts[digits] = mpmath.MPContext()
+        contexts[digits].dps = digits
+    return contexts[digits]
+
+
+def is_infinite(value: Exact) -> bool:
+    return isinstance(value, float) and math.isinf(value)
+
+
+def to_float(value: Exact) -> float:
+    """The nearest float; ±inf past their range."""
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def to_floats(values: Objects) -> Floats:
+    try:
+        return values.astype(np.float64)
+    except OverflowError:
+        return np.vectorize(to_float, otypes=[np.float64])(values)
+
+
+def to_pair(value: Exact) -> tuple[float, float]:
+    """Two floats whose sum is the value to 32 digits."""
+    high = float(value)
+    return high, float(value - mpq(high))
+
+
+def to_mp(value: Exact, mp: Context) -> Any:
+    if isinstance(value, float | int):
+        return mp.mpf(value)
+    return mp.mpf(int(value.numerator)) / int(value.denominator)
+
+
+def to_mps(values: Any, mp: Context) -> Objects:
+    return np.frompyfunc(lambda value: to_mp(value, mp), 1, 1)(np.asarray(values, dtype=object))
+
+
+def from_mp(value: Any) -> Exact:
+    """The exact value of a finite mpmath or SymPy float."""
+    sign, mantissa, exponent, _ = value._mpf_
+    return (-1) ** sign * mpq(mantissa) * mpq(2) ** exponent
+
+
+def exact_array(values: Iterable[Any]) -> Objects:
+    return np.frompyfunc(mpq, 1, 1)(np.array(values, dtype=object))
+
+
+def identity(size: int) -> Objects:
+    matrix = np.full((size, size), ZERO, dtype=object)
+    np.fill_diagonal(matrix, ONE)
+    return matrix
+
+
+def eliminate(rows: Objects, noise: Exact = ZERO) -> tuple[list[int], Objects, Objects]:
+    """Reduce each row by the rows above it, exactly.
+
+    Returns the indices of the independent rows, the reduced rows, and the matrix that maps the
+    given rows to them. An entry that cancels to within `noise` of its terms counts as zero.
+    """
+    reduced, transform, sizes = rows.copy(), identity(len(rows)), abs(rows)
+    independent = []
+    for row in range(len(rows)):
+        reduced[row, abs(reduced[row]) <= noise * sizes[row]] = ZERO
+        columns = np.flatnonzero(reduced[row])
+        if not columns.size:
+            continue
+        independent.append(row)
+        pivot = max(columns, key=lambda column: abs(reduced[row, column]) / sizes[row, column])
+        factors = reduced[row + 1 :, pivot, None] / reduced[row, pivot]
+        reduced[row + 1 :] -= factors * reduced[row]
+        transform[row + 1 :] -= factors * transform[row]
+        sizes[row + 1 :] += abs(factors) * sizes[row]
+    return independent, reduced, transform
+
+
+def inverse(matrix: Objects) -> Objects:
+    """The exact inverse of a regular matrix."""
+    size = len(matrix)
+    both = np.hstack([matrix, identity(size)])
+    for column in range(size):
+        row = column + int(np.flatnonzero(both[column:, column])[0])
+        both[[column, row]] = both[[row, column]]
+        both[column] /= both[column, column]
+        for other in np.flatnonzero(both[:, column]):
+            if other != column:
+                both[other] -= both[other, column] * both[column]
+    return both[:, size:]
+
+
+def show(value: Exact, digits: int = 10) -> str:
+    """A number of any size, for a message."""
+    text = format(mpfr(value, 4 * digits + 64), f".{digits}g")
+    return text.removesuffix(".0")

@@ -1,0 +1,173 @@
+"""Finding a formula's kinks, jumps and singular points from its expression."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from symme.arithmetic import EPSILON, Exact, context, is_infinite
+from symme.errors import InputError
+from symme.problem.evaluation import Formulas, float_table, mp_function
+from symme.problem.formulas import X
+from symme.problem.limits import MAX_BREAKS
+from symme.problem.numbers import IRRATIONAL_DIGITS, read_bound
+from symme.problem.supports import Interval
+
+
+@dataclass(frozen=True)
+class Break:
+    """A point where quadrature must cut the support."""
+
+    point: Exact
+    origin: sympy.Expr | None = None
+    """The point in SymPy if a formula or its derivative is unbounded there, and otherwise None."""
+
+
+@functools.lru_cache(maxsize=512)
+def find_breaks(formulas: Formulas, support: Interval) -> tuple[Interval, tuple[Break, ...]]:
+    """The breaks within the closed support, in order, and the support with its ends on them.
+
+    An end within rounding of a break moves onto it, since the float 0.3 lies just outside the
+    domain of log(x - 3/10).
+    """
+    found: dict[float, Break] = {}
+    ends = [support.lower, support.upper]
+    for inner, singular in {pair for formula in formulas for pair in _switches(formula)}:
+        for zero in _zeros(inner, support):
+            point = read_bound(zero, "A break of a formula")
+            for side, end in enumerate(ends):
+                if not is_infinite(end) and abs(end - point) <= EPSILON * abs(point):
+                    ends[side] = point
+            if ends[0] <= point <= ends[1] and abs(point) < 1e300:
+                if singular or float(point) not in found:
+                    found[float(point)] = Break(point, zero if singular else None)
+    if len(found) > MAX_BREAKS:
+        raise _too_many()
+    return Interval(*ends), tuple(found[point] for point in sorted(found))
+
+
+def _switches(formula: sympy.Expr) -> Iterator[tuple[sympy.Expr, bool]]:
+    """Expressions at whose zeros the formula is not smooth, and whether it is singular there."""
+    for part in sympy.preorder_traversal(formula):
+        if not part.has(X) or not part.args:
+            continue
+        first = part.args[0]
+        if part.is_Relational:
+            yield part.lhs - part.rhs, False
+        elif isinstance(part, sympy.Abs | sympy.sign | sympy.Heaviside):
+            yield first, False
+        elif isinstance(part, sympy.Max | sympy.Min):
+            yield from ((a - b, False) for i, a in enumerate(part.args) for b in part.args[:i])
+        elif isinstance(part, sympy.floor | sympy.ceiling):
+            yield sympy.sin(sympy.pi * first), False
+        elif isinstance(part, sympy.log | sympy.loggamma | sympy.gamma) or (
+            part.is_Pow and not (part.exp.is_Integer and part.exp > 0)
+        ):
+            yield first, True
+        elif isinstance(part, sympy.tan):
+            yield sympy.cos(first), True
+        elif isinstance(part, sympy.cot):
+            yield sympy.sin(first), True
+        elif isinstance(part, sympy.asin | sympy.acos | sympy.acosh | sympy.atanh):
+            yield from ((first - 1, True), (first + 1, True))
+
+
+def _zeros(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
+    if not inner.has(X) or inner.is_positive:
+        return []
+    if inner.is_Mul:
+        return [zero for factor in inner.args for zero in _zeros(factor, support)]
+    if inner.is_Pow or isinstance(inner, sympy.Abs):
+        return _zeros(inner.args[0], support)
+    if inner.is_polynomial(X):
+        polynomial = sympy.Poly(inner, X)
+        if polynomial.degree() == 1:
+            return [-polynomial.nth(0) / polynomial.nth(1)]
+        if polynomial.domain in (sympy.ZZ, sympy.QQ) and polynomial.degree() <= 8:
+            roots = set(polynomial.real_roots())
+            if not any(root.has(sympy.CRootOf) for root in roots):
+                return list(roots)
+    return _scan(inner, support)
+
+
+def _scan(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
+    """Zeros that a fine grid shows, as changes of sign or as dips, polished in mpmath."""
+    lower, upper = support.floats()
+    ladder = np.geomspace(1e-30, 1e30, 12_001)
+    grids = [np.zeros(1), ladder, -ladder]
+    if support.bounded:
+        grids.append(np.linspace(lower, upper, 8193))
+    grid = np.unique(np.clip(np.concatenate(grids), lower, upper))
+    values = float_table((inner,), grid)[0]
+    sizes = np.pad(abs(values), 1, constant_values=np.inf)
+    beside = np.maximum(*(np.nan_to_num(part, posinf=0) for part in (sizes[:-2], sizes[2:])))
+    dips = (abs(values) < sizes[:-2]) & (abs(values) <= sizes[2:]) & (abs(values) < beside / 2)
+    crossings = np.sign(values[:-1]) * np.sign(values[1:]) < 0
+    dips[:-1] |= crossings & (abs(values[:-1]) <= abs(values[1:]))
+    dips[1:] |= crossings & (abs(values[:-1]) > abs(values[1:]))
+    if dips.sum() > MAX_BREAKS:
+        raise _too_many()
+    starts = grid[dips].tolist() + ([0.0] if 0 in grid[values == 0] else [])
+    return [zero for start in starts if (zero := _polish(inner, start)) is not None]
+
+
+def _polish(inner: sympy.Expr, start: float) -> sympy.Expr | None:
+    mp = context(IRRATIONAL_DIGITS)
+    function = mp_function((inner,), mp)
+    x, unit = mp.mpf(start), abs(start) or 1.0
+    for _ in range(40):
+        step = unit * mp.mpf(10) ** -(mp.dps // 4)
+        before, value, after = (function(x + side * step)[0] for side in (-1, 0, 1))
+        if value == 0:
+            break
+        slope, bend = (after - before) / (2 * step), (after - 2 * value + before) / step**2
+        # Newton's method on f/f', which converges as fast at a zero that only touches.
+        divisor = slope**2 - value * bend
+        move = mp.re(value * slope / divisor) if divisor else mp.nan
+        if not abs(x - move - start) <= unit:
+            return None
+        x -= move
+        if abs(move) <= step**2:
+            break
+    else:
+        return None
+    if not abs(function(x)[0]) < mp.mpf(10) ** -(mp.dps // 8):
+        return None
+    if abs(x) < step:
+        return sympy.Integer(0)
+    for constant in (sympy.Integer(1), sympy.pi):
+        multiple = x / mp.convert(constant.evalf(mp.dps))
+        ratio = sympy.Rational(float(multiple)).limit_denominator(10**6)
+        if math.isfinite(multiple) and abs(multiple * ratio.q - ratio.p) < step:
+            return ratio * constant
+    return sympy.Float(sympy.Float._new(x._mpf_, mp.prec), mp.dps)
+
+
+def _too_many() -> InputError:
+    return InputError(
+        f"The formulas have over {MAX_BREAKS} kinks, jumps or singular points on this support."
+        " Use a narrower support."
+    )
+
+
+def interior_points(support: Interval, breaks: tuple[Break, ...], count: int) -> list[Any]:
+    """`count` rationals with no pattern to them, in each piece between the breaks."""
+    from gmpy2 import mpq
+
+    edges = sorted({support.lower, support.upper, *(each.point for each in breaks)})
+    if all(map(is_infinite, edges)):
+        edges.insert(1, mpq(0))
+    shares = [mpq(math.fmod((index + 1) * 0.6180339887498949, 1)) for index in range(count)]
+    points = []
+    for left, right in zip(edges, edges[1:], strict=False):
+        if is_infinite(left):
+            points += [right - 3 * share for share in shares]
+        elif is_infinite(right):
+            points += [left + 3 * share for share in shares]
+        else:
+            points += [left + (right - left) * share for share in shares]
+    return points

@@ -1,0 +1,100 @@
+"""Formulas as functions, in float64 and in mpmath.
+
+Beside a singular point p a formula is rewritten in the offset x - p. That keeps log(1 - x)
+accurate at 1 - 1e-200, where a density such as (1 - x)**-0.9 still has mass.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy
+from sympy.printing.pycode import MpmathPrinter
+
+from symme.arithmetic import Context, Floats
+from symme.errors import InputError
+from symme.problem.formulas import X
+
+Formulas = tuple[sympy.Expr, ...]
+
+
+def float_table(formulas: Formulas, x: Floats, origin: sympy.Expr | None = None) -> Floats:
+    """Each formula (a row) at origin + x. NaN marks a value that is not real."""
+    table = np.empty((len(formulas), len(x)))
+    with np.errstate(all="ignore"):
+        for row, values in enumerate(_float_function(formulas, origin)(x)):
+            if np.iscomplexobj(values):
+                values = np.where(values.imag == 0, values.real, np.nan)
+            table[row] = values
+    return table
+
+
+@functools.lru_cache(maxsize=512)
+def mp_function(
+    formulas: Formulas, mp: Context, origin: sympy.Expr | None = None
+) -> Callable[[Any], list[Any]]:
+    """The formulas at origin + x, at the precision of `mp`.
+
+    lambdify's own "mpmath" module would compute in the global context.
+    """
+    names = {name: getattr(mp, name) for name in dir(mpmath) if hasattr(mp, name)}
+    printer = MpmathPrinter({"fully_qualified_modules": False, "allow_unknown_functions": True})
+    function = sympy.lambdify(X, list(_about(formulas, origin)), [names], printer=printer)
+
+    def evaluate(x: Any) -> list[Any]:
+        try:
+            return [mp.convert(value) for value in function(x)]
+        except (ZeroDivisionError, TypeError):  # a pole, or a comparison of complex numbers
+            return [mp.nan] * len(formulas)
+        except NameError as error:
+            raise InputError(f"mpmath cannot evaluate a formula: {error}.") from None
+
+    return evaluate
+
+
+@functools.lru_cache(maxsize=512)
+def _float_function(formulas: Formulas, origin: sympy.Expr | None) -> Callable[[Floats], Any]:
+    shifted = [
+        # NumPy takes an integer past 64 bits for an object.
+        formula.xreplace({n: sympy.Float(n, 20) for n in formula.atoms(sympy.Rational) if _long(n)})
+        for formula in _about(formulas, origin)
+    ]
+    called = {type(call).__name__ for f in shifted for call in f.atoms(sympy.Function)}
+    special = any(not hasattr(np, name.lower()) for name in called - {"Piecewise"})
+    function = sympy.lambdify(X, shifted, ["scipy", "numpy"] if special else "numpy")
+
+    def evaluate(x: Floats) -> Any:
+        try:
+            return function(x)
+        except (NameError, TypeError) as error:
+            raise InputError(f"NumPy and SciPy cannot evaluate a formula: {error}.") from None
+
+    return evaluate
+
+
+def _long(number: sympy.Rational) -> bool:
+    return max(abs(number.p), number.q).bit_length() > 62
+
+
+@functools.lru_cache(maxsize=512)
+def _about(formulas: Formulas, origin: sympy.Expr | None) -> Formulas:
+    if origin is None:
+        return formulas
+
+    def shift(part: Any) -> Any:
+        if not part.has(X):
+            return part
+        if part.is_Add and part.is_polynomial(X):
+            return sympy.expand(part.xreplace({X: X + origin}))
+        if part == X:
+            return X + origin
+        if part.is_Relational:
+            return part.func(shift(part.lhs - part.rhs), 0)
+        arguments = [shift(argument) for argument in part.args]
+        if isinstance(part, sympy.Function) and len(arguments) == 1 and arguments[0].is_Mul:
+            arguments = [sympy.expand_mul(arguments[0])]
+        return part.func(*arguments)
+
+    return tuple(map(shift, formulas))

@@ -1,0 +1,249 @@
+"""Reading a formula into SymPy without running it.
+
+`sympify` evaluates Python, so the text is parsed by `ast` and rebuilt from a short list of nodes.
+Sizes are checked before each node is built, because SymPy evaluates eagerly.
+"""
+
+import ast
+import functools
+import itertools
+import operator
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sympy
+
+from symme.errors import InputError
+from symme.problem import limits
+from symme.problem.numbers import read_decimal
+
+X = sympy.Symbol("x", real=True)
+
+_CONSTANTS = {"pi": sympy.pi, "e": sympy.E, "E": sympy.E}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{
+        name: getattr(sympy, name)
+        for name in (
+            *("log", "exp", "sqrt", "Abs", "sign", "erf"),
+            *("sin", "cos", "tan", "asin", "acos", "atan"),
+            *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+        )
+    },
+    "abs": sympy.Abs,
+    "ln": sympy.log,
+    "log2": lambda value: sympy.log(value, 2),
+    "log10": lambda value: sympy.log(value, 10),
+}
+_EXTREMES = {"min": sympy.Min, "Min": sympy.Min, "max": sympy.Max, "Max": sympy.Max}
+_POLYNOMIALS = {"chebyshevt": sympy.chebyshevt, "legendre": sympy.legendre}
+_ARITHMETIC = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+}
+_COMPARISONS = {
+    ast.Lt: sympy.Lt,
+    ast.LtE: sympy.Le,
+    ast.Gt: sympy.Gt,
+    ast.GtE: sympy.Ge,
+    ast.Eq: sympy.Eq,
+    ast.NotEq: sympy.Ne,
+}
+_LARGEST = sympy.Float(10) ** limits.MAX_NUMBER_DIGITS
+
+
+def symbol(name: str) -> sympy.Symbol:
+    return sympy.Symbol(name, real=True)
+
+
+def indicator(condition: Any) -> sympy.Expr:
+    """1 where the condition holds and 0 elsewhere: its mean is a probability."""
+    return sympy.Piecewise((1, condition), (0, True))
+
+
+def as_formula(given: Any, variables: Sequence[str] | None = ("x",)) -> sympy.Expr:
+    """A formula from text or from SymPy, in real symbols and exact numbers.
+
+    With `variables=None` any name that is not a function or a constant is a symbol.
+    """
+    if isinstance(given, str):
+        return read_formula(given, None if variables is None else tuple(variables))
+    if not isinstance(given, sympy.Expr | sympy.logic.boolalg.Boolean):
+        raise InputError(f"{given!r:.60} is not a formula. Give text or a SymPy expression.")
+    names = {free: free.name for free in given.free_symbols}
+    if variables is not None and (unknown := sorted(set(names.values()) - set(variables))):
+        raise InputError(f"The formula {given} has {_unknown(unknown[0], variables)}")
+    if undefined := given.atoms(sympy.core.function.AppliedUndef):
+        raise InputError(f"The formula {given} calls the undefined function {undefined.pop()}.")
+    decimals = {f: sympy.Rational(_shortest(f)) for f in given.atoms(sympy.Float)}
+    formula = given.xreplace({free: symbol(name) for free, name in names.items()} | decimals)
+    if _power(formula) > limits.MAX_EXPONENT:
+        raise InputError(f"The formula {given} has a power over {limits.MAX_EXPONENT}.")
+    return _number(formula)
+
+
+@functools.lru_cache(maxsize=4096)
+def read_formula(text: str, variables: tuple[str, ...] | None = ("x",)) -> sympy.Expr:
+    """The SymPy expression that the text spells. A comparison becomes its indicator."""
+    try:
+        if len(text) > limits.MAX_FORMULA_LENGTH:
+            raise InputError(f"is longer than {limits.MAX_FORMULA_LENGTH} characters.")
+        source = " ".join(text.split()).replace("^", "**")
+        if "#" in source:
+            raise InputError("has a #, which is not allowed.")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source, mode="eval").body
+        return _number(_Reader(source, variables).read(tree, 0))
+    except InputError as error:
+        raise InputError(f"The formula {text!r:.80} {error}") from None
+    except (SyntaxError, ValueError, MemoryError, RecursionError):
+        raise InputError(
+            f"The formula {text!r:.80} cannot be read. Write it as in Python: 2*x**2, log(x),"
+            " x <= 1/2."
+        ) from None
+    except TypeError:  # SymPy's refusal to order numbers that are not real
+        raise InputError(f"The formula {text!r:.80} compares values that are not real.") from None
+
+
+class _Reader:
+    def __init__(self, source: str, variables: tuple[str, ...] | None) -> None:
+        self.source = source
+        self.variables = variables
+
+    def read(self, node: ast.expr, depth: int) -> Any:
+        if depth > limits.MAX_NESTING:
+            raise InputError(f"is nested more than {limits.MAX_NESTING} deep.")
+        return _checked(self._build(node, depth + 1))
+
+    def _build(self, node: ast.expr, depth: int) -> Any:
+        def number(child: ast.expr) -> Any:
+            return _number(self.read(child, depth))
+
+        def condition(child: ast.expr) -> Any:
+            if isinstance(value := self.read(child, depth), sympy.Expr):
+                raise InputError("applies and, or or not to something that is not a comparison.")
+            return value
+
+        match node:
+            case ast.Constant(value=int() | float()):
+                literal = (ast.get_source_segment(self.source, node) or "").replace("_", "")
+                if (value := read_decimal(literal, "has a number that")) is not None:
+                    return sympy.Rational(int(value.numerator), int(value.denominator))
+            case ast.Name(id=name):
+                return self._name(name)
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return -number(operand)
+            case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+                return number(operand)
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return sympy.Not(condition(operand))
+            case ast.BinOp(left=left, op=ast.Pow(), right=right):
+                return _raised(number(left), number(right))
+            case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
+                # A long sum leans left in the tree, but is not nested for the one who wrote it.
+                steps = []
+                while isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC:
+                    steps.append((_ARITHMETIC[type(node.op)], node.right))
+                    node = node.left
+                total = number(node)
+                for apply, operand in reversed(steps):
+                    total = apply(total, number(operand))
+                return total
+            case ast.BoolOp(op=op, values=values):
+                return (sympy.And if isinstance(op, ast.And) else sympy.Or)(*map(condition, values))
+            case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
+                sides = itertools.pairwise(map(number, [node.left, *node.comparators]))
+                pairs = zip(ops, sides, strict=True)
+                return sympy.And(*(_COMPARISONS[type(op)](*two) for op, two in pairs))
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                return _call(name, [number(argument) for argument in arguments])
+        piece = ast.get_source_segment(self.source, node)
+        raise InputError(f"has {piece!r:.40}, which is not arithmetic, a function or a comparison.")
+
+    def _name(self, name: str) -> Any:
+        if self.variables is not None and name in self.variables:
+            return symbol(name)
+        if name in _CONSTANTS:
+            return _CONSTANTS[name]
+        if self.variables is None and name.isascii() and not name.startswith("_"):
+            return symbol(name)
+        raise InputError(f"has {_unknown(name, self.variables or ())}")
+
+
+def _call(name: str, arguments: list[Any]) -> Any:
+    known = _FUNCTIONS | _EXTREMES | _POLYNOMIALS
+    if name not in known:
+        raise InputError(f"calls {name!r}, which is not one of {', '.join(known)}.")
+    if len(arguments) != (count := 1 if name in _FUNCTIONS else 2):
+        raise InputError(f"gives {name} {len(arguments)} arguments; it takes {count}.")
+    last = arguments[-1]
+    if name in _POLYNOMIALS:
+        degree = arguments[0]
+        if not (degree.is_Integer and 0 <= degree <= limits.MAX_ORDER):
+            raise InputError(f"needs a whole degree from 0 to {limits.MAX_ORDER} in {name}.")
+        _raised(last, degree)
+    if name in ("exp", "sinh", "cosh"):
+        # exp(n·log(b)) becomes b**n as soon as it is built.
+        for term in sympy.Add.make_args(last):
+            size = abs(term.evalf(5)) if term.is_number else abs(term.as_coeff_Mul()[0])
+            if size > limits.MAX_NUMBER_DIGITS and (term.is_number or term.has(sympy.log)):
+                raise InputError(f"takes {name} of too large a number.")
+    return known[name](*arguments)
+
+
+def _raised(base: Any, exponent: Any) -> Any:
+    constant = exponent.as_coeff_Add()[0] if exponent.free_symbols else exponent
+    size = abs(constant.evalf(5))
+    if base.is_number:
+        digits = sum(abs(n.p).bit_length() + n.q.bit_length() for n in base.atoms(sympy.Rational))
+        if size * max(digits, 1) > 8 * limits.MAX_NUMBER_DIGITS:
+            raise InputError(f"has a number past {limits.MAX_NUMBER_DIGITS} digits.")
+    elif size * _power(base) > limits.MAX_EXPONENT:
+        raise InputError(f"has a power over the limit of {limits.MAX_EXPONENT}.")
+    coefficient = base.as_coeff_Mul()[0]
+    if exponent.is_Rational and not exponent.is_Integer and coefficient.is_Rational:
+        # SymPy factors the number under a root, and raises the factors to the numerator.
+        bits = abs(coefficient.p).bit_length() + coefficient.q.bit_length()
+        if bits > 2 and (bits > 700 or exponent.q > 10_000):
+            return sympy.exp(sympy.Mul(exponent, sympy.log(base), evaluate=False), evaluate=False)
+    return base**exponent
+
+
+def _power(formula: Any) -> Any:
+    """The degree that the formula would have if every function of a symbol were the symbol."""
+    if not formula.free_symbols:
+        return 0
+    if formula.is_Pow and formula.exp.is_number:
+        return abs(formula.exp.evalf(5)) * _power(formula.base)
+    inner = [_power(argument) for argument in formula.args]
+    return sum(inner) if formula.is_Mul else max(inner, default=1)
+
+
+def _checked(value: Any) -> Any:
+    if value.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.I):
+        raise InputError("is infinite or not real.")
+    if isinstance(value, sympy.Expr) and value.is_number:
+        size = value.evalf(5)
+        if not size.is_real:
+            raise InputError("is infinite or not real.")
+        if size and not 1 / _LARGEST <= abs(size) <= _LARGEST:
+            raise InputError(f"has a number past {limits.MAX_NUMBER_DIGITS} digits.")
+    if _power(value) > limits.MAX_EXPONENT:
+        raise InputError(f"has a power over the limit of {limits.MAX_EXPONENT}.")
+    return value
+
+
+def _number(value: Any) -> sympy.Expr:
+    return value if isinstance(value, sympy.Expr) else indicator(value)
+
+
+def _shortest(number: sympy.Float) -> str:
+    return repr(float(number)) if number._prec <= 53 else str(number)
+
+
+def _unknown(name: str, variables: Sequence[str]) -> str:
+    known = ", ".join([*variables, "pi", "e"])
+    return f"the unknown name {name!r}. The known names are {known}."

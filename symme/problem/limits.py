@@ -1,0 +1,16 @@
+"""Sizes past which input is refused at once. docs/problems.md lists them."""
+
+MAX_ORDER = 40
+"""The highest power moment, and the highest degree of a polynomial constraint."""
+MAX_CONSTRAINTS = 200
+MAX_POINTS = 10_000_000
+MAX_BREAKS = 500
+"""Kinks, jumps and singular points, over all the formulas of a problem."""
+MAX_FORMULA_LENGTH = 2000
+MAX_NESTING = 50
+MAX_EXPONENT = 100
+"""The largest power in a formula, nested powers multiplied."""
+MAX_DIGITS = 1000
+"""The most digits that a reference may be asked for."""
+MAX_NUMBER_DIGITS = 4000
+"""The most digits, and the largest decimal exponent, of a number."""

@@ -1,0 +1,116 @@
+"""Reading one number, in any of the types that users hold, without losing a digit."""
+
+import math
+import numbers
+import re
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from gmpy2 import mpq
+
+from symme.arithmetic import ZERO, Exact, from_mp
+from symme.errors import InputError
+from symme.problem.limits import MAX_DIGITS, MAX_NUMBER_DIGITS
+
+_DECIMAL = re.compile(r"([+-]?)(?=\.?\d)(\d*)\.?(\d*)(?:[eE]([+-]?\d+))?", re.ASCII)
+_RATIO = re.compile(r"-?\d+/0*[1-9]\d*", re.ASCII)
+_INFINITY = re.compile(r"([+-]?)(inf|infinity|oo|∞)", re.IGNORECASE)
+IRRATIONAL_DIGITS = MAX_DIGITS + 100
+
+
+def read_number(value: Any, what: str) -> tuple[Exact, Exact]:
+    """A finite number as a rational, and how far rounding may have moved it (0 if exact)."""
+    number = read_bound(value, what)
+    if isinstance(number, float):
+        raise InputError(f"{what} is {number}; it must be finite.")
+    if isinstance(value, float | np.floating) and value != 0:
+        return number, mpq(*np.spacing(abs(value)).as_integer_ratio()) / 2
+    return number, ZERO
+
+
+def read_bound(value: Any, what: str) -> Exact:
+    """A rational, or ±inf as a float."""
+    if isinstance(value, str):
+        return _read_text(value.strip(), what)
+    if isinstance(value, Decimal):
+        return _read_text(str(value), what)
+    if isinstance(value, numbers.Rational):
+        return mpq(int(value.numerator), int(value.denominator))
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return read_bound(value[()], what)
+    if hasattr(value, "free_symbols"):
+        return _read_symbolic(value, what)
+    if isinstance(value, float | np.floating):
+        return mpq(*value.as_integer_ratio()) if np.isfinite(value) else _unbounded(value, what)
+    if hasattr(value, "_mpf_"):
+        return _read_mp(value, what)
+    raise InputError(f"{what} must be a real number, not {type(value).__name__} {value!r:.60}.")
+
+
+def read_count(value: Any, what: str, least: int, most: float = math.inf) -> int:
+    """A whole number within limits."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise InputError(f"{what} must be a whole number, not {value!r:.60}.")
+    if not least <= int(value) <= most:
+        limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise InputError(f"{what} must be {limits}, not {value}.")
+    return int(value)
+
+
+def read_decimal(text: str, what: str) -> Exact | None:
+    """The exact value of a decimal literal; None if the text is not one."""
+    if not (match := _DECIMAL.fullmatch(text)):
+        return None
+    sign, whole, fraction, exponent = match.groups("0")
+    if len(exponent) > 6 or abs(int(exponent)) > MAX_NUMBER_DIGITS:
+        raise _too_large(what)
+    return mpq(f"{sign.strip('+')}{whole}{fraction}e{int(exponent) - len(fraction)}")
+
+
+def _read_text(text: str, what: str) -> Exact:
+    if len(text) > 2 * MAX_NUMBER_DIGITS:
+        raise _too_large(what)
+    if (number := read_decimal(text, what)) is not None:
+        return number
+    if _RATIO.fullmatch(text):
+        return mpq(text)
+    if match := _INFINITY.fullmatch(text):
+        return -math.inf if match[1] == "-" else math.inf
+    if text.lower() == "nan":
+        return _unbounded(math.nan, what)
+    from symme.problem.formulas import read_formula
+
+    try:
+        return _read_symbolic(read_formula(text, ()), what)
+    except InputError as error:
+        raise InputError(f"{what} must be a number such as 0.25, 1/3 or pi/2. {error}") from None
+
+
+def _read_symbolic(value: Any, what: str) -> Exact:
+    if getattr(value, "is_Rational", False):
+        return mpq(int(value.p), int(value.q))
+    if getattr(value, "is_number", False) and not value.is_Float:
+        value = value.evalf(IRRATIONAL_DIGITS)
+    if not hasattr(value, "_as_mpf_val") or not (value.is_Number and value.is_extended_real):
+        raise InputError(f"{what} must be a real number, not {value}.")
+    return _read_mp(value, what) if value.is_Float else read_bound(float(value), what)
+
+
+def _read_mp(value: Any, what: str) -> Exact:
+    _, mantissa, exponent, bits = value._mpf_
+    if not mantissa and exponent:
+        return _unbounded(float(value), what)
+    if abs(exponent + bits) > 4 * MAX_NUMBER_DIGITS:
+        raise _too_large(what)
+    return from_mp(value)
+
+
+def _unbounded(value: Any, what: str) -> float:
+    if math.isnan(value):
+        raise InputError(f"{what} is NaN. Remove it, or mend whatever computed it.")
+    return float(value)
+
+
+def _too_large(what: str) -> InputError:
+    return InputError(f"{what} is past the limit of {MAX_NUMBER_DIGITS} digits or decades.")

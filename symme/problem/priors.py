@@ -1,0 +1,105 @@
+"""The prior q of minimum cross-entropy, for which f = q·exp(-Σ λ·g)."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symme.arithmetic import Floats, Objects, to_floats
+from symme.errors import InputError
+from symme.problem.numbers import read_bound, read_number
+from symme.problem.supports import Interval, Points, Support
+
+if TYPE_CHECKING:
+    import sympy
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """One of a formula for log q, a SciPy distribution, or a weight for each point."""
+
+    log_formula: "sympy.Expr | None" = None
+    distribution: Any = None
+    weights: Objects | None = None
+    text: str | None = None
+    """The formula as the user wrote it."""
+
+    def logs(self, x: Floats) -> Floats:
+        """log q at the given x, which for weights are all the points."""
+        with np.errstate(all="ignore"):
+            if self.weights is not None:
+                return np.log(to_floats(self.weights / self.weights.max()))
+            if self.log_formula is None:
+                discrete = _is_discrete(self.distribution)
+                return (self.distribution.logpmf if discrete else self.distribution.logpdf)(x)
+        from symme.problem.evaluation import float_table
+
+        return float_table((self.log_formula,), x)[0]
+
+
+def read_prior(prior: Any, support: Support) -> tuple[Prior | None, Support]:
+    """The prior, and the part of the support that it allows."""
+    if prior is None or isinstance(prior, Prior):
+        return prior, support
+    if isinstance(prior, str) or hasattr(prior, "free_symbols"):
+        from symme.problem.formulas import as_formula
+
+        text = prior if isinstance(prior, str) else None
+        return Prior(log_formula=logarithm(as_formula(prior)), text=text), support
+    if hasattr(prior, "logpdf") or hasattr(prior, "logpmf"):
+        return _read_distribution(prior, support)
+    if not isinstance(support, Points) or not hasattr(prior, "__len__") or isinstance(prior, dict):
+        raise InputError(
+            "A prior is a formula, a frozen SciPy distribution or, with points=, a list with a"
+            " weight for each point."
+        )
+    if len(prior) != len(support.values):
+        raise InputError(f"The prior has {len(prior)} weights for {len(support.values)} points.")
+    weights = np.array([read_number(w, "A weight of the prior")[0] for w in prior], dtype=object)
+    if weights.min() < 0 or not weights.any():
+        raise InputError("The prior's weights must not be negative, nor all zero.")
+    return Prior(weights=weights[support.order] / weights.sum()), support
+
+
+def logarithm(formula: "sympy.Expr") -> "sympy.Expr":
+    """log q with products split and exponentials undone, so that q's tails do not underflow."""
+    import sympy
+
+    logs, signed = [], []
+    for factor in sympy.Mul.make_args(formula):
+        base, exponent = factor.as_base_exp()
+        if base.is_positive:
+            logs.append(exponent * sympy.log(base))
+        elif exponent.is_even:
+            logs.append(exponent * sympy.log(sympy.Abs(base)))
+        elif not exponent.is_integer:
+            logs.append(exponent * sympy.log(base))
+        else:
+            signed.append(factor)
+    if formula.is_nonpositive:
+        raise InputError(f"The prior {formula} is nowhere positive.")
+    return sympy.Add(*logs) + sympy.log(sympy.Mul(*signed))
+
+
+def _is_discrete(distribution: Any) -> bool:
+    family = getattr(distribution, "dist", distribution)
+    return not hasattr(family, "pdf") or "Discrete" in str(type(family).__mro__)
+
+
+def _read_distribution(distribution: Any, support: Support) -> tuple[Prior, Support]:
+    try:
+        lower, upper = map(float, distribution.support())
+    except (TypeError, AttributeError):
+        lower = upper = math.nan
+    if not lower < upper:
+        raise InputError("The prior needs valid scalar parameters, as in scipy.stats.gamma(2).")
+    if isinstance(support, Points):
+        return Prior(distribution=distribution), support
+    if _is_discrete(distribution):
+        raise InputError("The prior is discrete, so give points= in place of support=.")
+    lower = max(support.lower, read_bound(lower, "The prior's lower end"))
+    upper = min(support.upper, read_bound(upper, "The prior's upper end"))
+    if lower >= upper:
+        raise InputError(f"The prior is zero on the whole support {support}.")
+    return Prior(distribution=distribution), Interval(lower, upper)

@@ -1,0 +1,214 @@
+"""The `Problem`: what the user stated, validated once and never changed."""
+
+import functools
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symme.arithmetic import ONE, ZERO, Exact, Objects, show
+from symme.errors import InfeasibleError, InputError
+from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER
+from symme.problem.moments import Moments, Number, normalised
+from symme.problem.numbers import read_count, read_number
+from symme.problem.priors import Prior, read_prior
+from symme.problem.span import Span, find_span, span_of_powers
+from symme.problem.supports import Interval, Support, read_support
+
+if TYPE_CHECKING:
+    from symme.problem.breaks import Break
+    from symme.problem.evaluation import Formulas
+
+ROUNDINGS = 8
+"""How many times its last rounding a float may be off, since arithmetic went into it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Maximise the entropy of f on the support, subject to E[g_r] = a_r (eq. 2)."""
+
+    names: tuple[str, ...]
+    """The constraints as the user wrote them, without the mass."""
+    given: "Formulas | None"
+    """The g_r; None when they are x, x**2, …"""
+    table: Objects
+    """Row r is for g_r, with g_0 = 1. Column 0 holds a_r; the others, what roundings may add."""
+    span: Span
+    support: Support
+    prior: Prior | None = None
+    breaks: tuple["Break", ...] = ()
+    mass: Exact = ONE
+    sampled: bool = False
+
+    @functools.cached_property
+    def targets(self) -> Objects:
+        """`table` for the independent functions of the span, which the solver works with."""
+        return self.table if self.span.plain else self.span.matrix @ self.table
+
+    @property
+    def size(self) -> int:
+        """The number of independent constraints besides the mass."""
+        return len(self.span.matrix) - 1
+
+    @property
+    def rounded(self) -> bool:
+        return self.table.shape[1] > 1
+
+    @property
+    def stated_formulas(self) -> "Formulas":
+        return powers(len(self.names)) if self.given is None else self.given
+
+    @property
+    def formulas(self) -> "Formulas":
+        """The independent functions."""
+        return powers(self.size) if self.span.formulas is None else self.span.formulas
+
+    def leading(self, count: int) -> "Problem":
+        """The problem with only the first `count` independent constraints."""
+        formulas = self.span.formulas and self.span.formulas[:count]
+        span = Span(formulas or None, self.span.matrix[: count + 1], (), self.span.polynomial)
+        return replace(self, span=span)
+
+    def combined(self, matrix: Objects) -> "Problem":
+        """The problem that constrains these combinations (rows) of the independent functions."""
+        import sympy
+
+        functions = (sympy.Integer(1), *self.formulas)
+        formulas = tuple(
+            sympy.expand_mul(
+                sympy.Add(*(rational(c) * g for c, g in zip(row, functions, strict=True)))
+            )
+            for row in matrix[1:]
+        )
+        return replace(
+            self, span=Span(formulas, matrix @ self.span.matrix, (), self.span.polynomial)
+        )
+
+
+def state(constraints: Any, support: Any = None, points: Any = None, prior: Any = None) -> Problem:
+    """Read the arguments of `solve`."""
+    prior, domain = read_prior(prior, read_support(support, points))
+    if isinstance(constraints, Mapping):
+        names, given, values = _read_mapping(constraints)
+        table, mass, sampled = normalised(values), values[0][0], False
+    else:
+        moments = as_moments(constraints)
+        names, given = power_names(moments.order), None
+        table, mass, sampled = moments.table, moments.exact_mass, moments.sampled
+
+    breaks: tuple[Break, ...] = ()
+    if isinstance(domain, Interval):
+        with_prior = () if prior is None or prior.log_formula is None else (prior.log_formula,)
+        if given or with_prior:
+            from symme.problem.breaks import find_breaks
+
+            domain, breaks = find_breaks((*(given or ()), *with_prior), domain)
+    if given is None and (isinstance(domain, Interval) or len(domain.values) > len(names)):
+        span = span_of_powers(len(names))
+    else:
+        span = find_span(powers(len(names)) if given is None else given, domain)
+    problem = Problem(names, given, table, span, domain, prior, breaks, mass, sampled)
+    _require_consistent(problem)
+    return problem
+
+
+def as_moments(constraints: Any) -> Moments:
+    """Moments from a sequence of them, which must start with m0 = 1."""
+    if isinstance(constraints, Moments):
+        return constraints
+    if isinstance(constraints, str | set) or not hasattr(constraints, "__len__"):
+        raise InputError(
+            "Constraints are a sequence of moments [1, m1, m2, …], a mapping such as {'x': 0.5},"
+            f" or a Moments; not {constraints!r:.60}."
+        )
+    first, radius = read_number(next(iter(constraints), 0), "The moment of order 0")
+    if abs(first - 1) > ROUNDINGS * radius:
+        start = f"starts with {show(first, 17)}" if len(constraints) else "is empty"
+        raise InputError(
+            f"Entry r of a sequence is E[x**r], so it must start with 1, but this one {start}."
+            " Either add m0 = 1 in front or, if the first entry is the total mass, give it as"
+            ' "1": {"1": mass, "x": …}.'
+        )
+    return Moments.from_raw(constraints)
+
+
+@functools.cache
+def power_names(order: int) -> tuple[str, ...]:
+    return tuple("x" if r == 1 else f"x**{r}" for r in range(1, order + 1))
+
+
+@functools.cache
+def powers(order: int) -> "Formulas":
+    from symme.problem.formulas import X
+
+    return tuple(X**r for r in range(1, order + 1))
+
+
+def rational(value: Exact) -> Any:
+    import sympy
+
+    return sympy.Rational(int(value.numerator), int(value.denominator))
+
+
+def _read_mapping(
+    constraints: Mapping[Any, Any],
+) -> tuple[tuple[str, ...], "Formulas | None", list[Number]]:
+    """The names, the formulas, and the values with the mass first."""
+    if len(constraints) > MAX_CONSTRAINTS:
+        raise InputError(
+            f"There are {len(constraints)} constraints; the limit is {MAX_CONSTRAINTS}."
+        )
+    names, formulas, mass_index = _read_keys(tuple(constraints))
+    values = [read_number(value, f"The value of {key!s:.60}") for key, value in constraints.items()]
+    mass = (ONE, ZERO) if mass_index is None else values.pop(mass_index)
+    if mass[0] <= 0:
+        raise InputError(f'The mass "1" must be positive, not {show(mass[0])}.')
+    return names, formulas, [mass, *values]
+
+
+@functools.lru_cache(maxsize=512, typed=True)
+def _read_keys(keys: tuple[Any, ...]) -> tuple[tuple[str, ...], "Formulas | None", int | None]:
+    names = [_name(key) for key in keys]
+    mass_index = names.index("1") if "1" in names else None
+    kept = [index for index in range(len(keys)) if index != mass_index]
+    stated = tuple(names[index] for index in kept)
+    if len(stated) <= MAX_ORDER and stated == power_names(len(stated)):
+        return stated, None, mass_index
+    from symme.problem.formulas import as_formula
+
+    formulas = (keys[i] if hasattr(keys[i], "free_symbols") else names[i] for i in kept)
+    return stated, tuple(map(as_formula, formulas)), mass_index
+
+
+def _name(key: Any) -> str:
+    """A key as text. A whole number r stands for x**r."""
+    if isinstance(key, numbers.Integral) and not hasattr(key, "free_symbols"):
+        return ("1", *power_names(MAX_ORDER))[read_count(key, "A power", 0, MAX_ORDER)]
+    if isinstance(key, str) or hasattr(key, "free_symbols"):
+        return str(key).strip()
+    raise InputError(f"A constraint's key is a formula or a whole power, not {key!r:.60}.")
+
+
+def _require_consistent(problem: Problem) -> None:
+    for relation in problem.span.relations:
+        value, *roundings = relation @ problem.table
+        # Exact decimals of irrational values can agree only to the digits that they have.
+        slack = (
+            ROUNDINGS * sum(map(abs, roundings)) + abs(relation) @ abs(problem.table[:, 0]) / 10**15
+        )
+        if abs(value) > slack:
+            last = int(np.flatnonzero(relation)[-1])
+            others = [problem.names[r - 1] for r in np.flatnonzero(relation)[:-1] if r]
+            cause = f"follows from {', '.join(others)}" if others else "is constant"
+            sign = -1 if value > 0 else 1
+            raise InfeasibleError(
+                f"On {problem.support}, {problem.names[last - 1]} {cause}, so its mean must be"
+                f" {show(problem.table[last, 0] - value, 15)}, not"
+                f" {show(problem.table[last, 0], 15)}. Correct that value, or leave it out.",
+                combination={
+                    name: sign * float(c)
+                    for name, c in zip(problem.names, relation[1:], strict=True)
+                },
+            )

@@ -1,0 +1,146 @@
+"""Where the variable lives: an interval, possibly unbounded, or a set of points."""
+
+import functools
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from gmpy2 import mpq
+
+from symme.arithmetic import Exact, Floats, Integers, is_infinite, show, to_float
+from symme.errors import InputError
+from symme.problem.limits import MAX_POINTS
+from symme.problem.numbers import read_bound, read_number
+
+LARGEST_END = 1e150
+
+
+@dataclass(frozen=True)
+class Interval:
+    lower: Exact
+    upper: Exact
+
+    @property
+    def bounded(self) -> bool:
+        return not (is_infinite(self.lower) or is_infinite(self.upper))
+
+    def floats(self) -> tuple[float, float]:
+        return float(self.lower), float(self.upper)
+
+    def __str__(self) -> str:
+        left = "(" if is_infinite(self.lower) else "["
+        right = ")" if is_infinite(self.upper) else "]"
+        return f"{left}{show(self.lower, 15)}, {show(self.upper, 15)}{right}"
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Distinct points in increasing order.
+
+    A float stands for its shortest decimal, so that the point 0.1 satisfies `x <= 0.1`.
+    """
+
+    values: Floats
+    order: Integers
+    """Where each point stood in the user's list."""
+    exact: dict[float, Exact] = field(default_factory=dict)
+    """The points that no float spells, such as 1/3, under their nearest float."""
+
+    def at(self, value: float) -> Exact:
+        return self.exact[value] if value in self.exact else mpq(repr(float(value)))
+
+    @property
+    def lower(self) -> Exact:
+        return self.at(self.values[0])
+
+    @property
+    def upper(self) -> Exact:
+        return self.at(self.values[-1])
+
+    @functools.cached_property
+    def _key(self) -> tuple[bytes, tuple[Exact, ...]]:
+        return self.values.tobytes(), tuple(self.exact.values())
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Points) and self._key == other._key
+
+    def __str__(self) -> str:
+        return f"{len(self.values)} points from {show(self.lower)} to {show(self.upper)}"
+
+
+Support = Interval | Points
+REAL_LINE = Interval(-np.inf, np.inf)
+
+
+def read_support(support: Any, points: Any = None) -> Support:
+    if points is None:
+        return read_interval(support)
+    if support is not None:
+        raise InputError("Give either support (an interval) or points, not both.")
+    return _read_points(points)
+
+
+def read_interval(support: Any) -> Interval:
+    if support is None:
+        return REAL_LINE
+    if isinstance(support, Interval):
+        return support
+    if isinstance(support, str | dict | set) or not hasattr(support, "__len__"):
+        raise InputError(f"The support must be a pair (lower, upper), not {support!r:.60}.")
+    if len(support) != 2:
+        raise InputError(
+            f"The support must be a pair (lower, upper), but has {len(support)} entries."
+            " For a discrete variable use points=."
+        )
+    first, second = support
+    lower = read_bound(first, "The lower end of the support")
+    upper = read_bound(second, "The upper end of the support")
+    if lower == upper:
+        raise InputError(f"The support has no width: both ends are {show(lower)}.")
+    if lower > upper:
+        raise InputError(
+            f"The support ({show(lower)}, {show(upper)}) is reversed. Give the lower end first."
+        )
+    if any(not is_infinite(end) and abs(end) > LARGEST_END for end in (lower, upper)):
+        raise InputError(f"An end of the support is beyond ±{LARGEST_END}. Use inf, or rescale.")
+    if float(upper) - float(lower) < 1 / LARGEST_END:
+        raise InputError("The support is too narrow for floats. Shift or rescale the variable.")
+    return Interval(lower, upper)
+
+
+def _read_points(points: Any) -> Points:
+    if isinstance(points, Points):
+        return points
+    if isinstance(points, str | dict) or not hasattr(points, "__iter__"):
+        raise InputError(f"points must be a sequence of numbers, not {points!r:.60}.")
+    if not hasattr(points, "__len__") or isinstance(points, set):
+        points = list(itertools.islice(points, MAX_POINTS + 1))
+    if len(points[: MAX_POINTS + 1]) not in range(1, MAX_POINTS + 1):
+        raise InputError(f"Give from 1 to {MAX_POINTS:,} points.")
+    exact = {}
+    if np.asarray(points[:1]).ndim != 1:
+        raise InputError("points must be a flat sequence of numbers.")
+    if isinstance(points, range | np.ndarray) and np.asarray(points).dtype.kind in "iuf":
+        values = np.array(points, dtype=np.float64)
+    else:
+        values = np.empty(len(points))
+        for index, point in enumerate(points):
+            if type(point) not in (int, float):
+                point = read_number(point, f"Point {index}")[0]
+                exact[to_float(point)] = point
+            values[index] = to_float(point)
+    if not (abs(values) <= LARGEST_END).all():
+        raise InputError(f"A point is NaN, infinite or beyond ±{LARGEST_END}.")
+    order = np.argsort(values)
+    values = values[order]
+    if (repeated := values[1:][np.diff(values) == 0]).size:
+        raise InputError(
+            f"The point {repeated[0]:.15g} is listed twice, or two points round to the same float."
+            " List it once, and give it more weight with prior=."
+        )
+    values.flags.writeable = False
+    return Points(values, order, exact)
