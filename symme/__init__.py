@@ -1,0 +1,48 @@
+"""Maximum-entropy densities from moments, constraints or samples."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from symme.errors import (
+    ConvergenceError,
+    InfeasibleError,
+    InputError,
+    NoMaximumError,
+    PrecisionError,
+    SymmeError,
+)
+
+if TYPE_CHECKING:
+    from symme.exact.fitting import fit
+    from symme.exact.solving import solve
+    from symme.problem.moments import Moments
+
+__all__ = [
+    "ConvergenceError",
+    "InfeasibleError",
+    "InputError",
+    "Moments",
+    "NoMaximumError",
+    "PrecisionError",
+    "SymmeError",
+    "fit",
+    "solve",
+]
+
+# Each name loads on first use, so that importing symme costs neither SymPy nor numba.
+_HOMES = {
+    "Moments": "problem.moments",
+    "fit": "exact.fitting",
+    "solve": "exact.solving",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'symme' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"symme.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

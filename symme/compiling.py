@@ -1,0 +1,93 @@
+"""How functions are compiled, and the arithmetic that the compiled loops share."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compiler(**options: Any) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        shared = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+        try:
+            return numba.njit(cache=True, **shared)(function)
+        except RuntimeError:  # numba found no folder that it may write to
+            return numba.njit(**shared)(function)
+
+    return decorate
+
+
+compiled = _compiler(fastmath=False)
+"""Compile with IEEE arithmetic in the order written."""
+
+vectorised = _compiler(fastmath={"reassoc", "contract", "nsz"})
+"""Compile with sums free to be reordered, so that loops over nodes use vector instructions."""
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c with one rounding."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return numba.float64(numba.float64, numba.float64, numba.float64), generate
+
+
+@intrinsic
+def _power_of_two(_: Any, shifted: Any) -> Any:
+    """2**n, from the float n + _ROUNDER, whose last bits hold n + 1023."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        return builder.bitcast(
+            builder.shl(builder.bitcast(arguments[0], word), word(52)), ir.DoubleType()
+        )
+
+    return numba.float64(numba.float64), generate
+
+
+_ROUNDER = 1.5 * 2.0**52 + 1023
+_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_TAYLOR = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
+
+
+@_compiler(fastmath={"contract"}, forceinline=True)
+def exp(x: float) -> float:
+    """exp(x) for x < 709, to about an ulp, flushed to 0 under 1e-307.
+
+    A call to the C library's exp would stop the surrounding loop from being vectorised.
+    """
+    shifted = x * 1.4426950408889634 + _ROUNDER
+    n = shifted - _ROUNDER
+    rest = (x - n * _LOG2_HIGH) - n * _LOG2_LOW
+    series = 0.0
+    for coefficient in _TAYLOR:
+        series = series * rest + coefficient
+    return 0.0 if x < -707.0 else series * _power_of_two(shifted)
+
+
+@compiled
+def two_sum(a: float, b: float) -> tuple[float, float]:
+    """The rounded sum, and its rounding error."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+@compiled
+def pair_add(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
+    """Add numbers that are each held, to 32 digits, as the sum of two floats."""
+    high, low = two_sum(a[0], b[0])
+    return two_sum(high, low + (a[1] + b[1]))
+
+
+@compiled
+def pair_multiply(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
+    high = a[0] * b[0]
+    return high, fma(a[0], b[0], -high) + (a[0] * b[1] + a[1] * b[0])

@@ -1,0 +1,85 @@
+"""The routes into the tuned path. Each gives None for what that path cannot confirm."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from symme.arithmetic import to_floats
+from symme.numerics import chebyshev
+from symme.numerics.solution import Series
+from symme.problem.limits import MAX_ORDER
+from symme.problem.moments import Moments, chebyshev_matrix
+from symme.problem.statement import Problem, state
+from symme.problem.supports import Interval
+
+TRUSTED = 1e-6
+"""The tuned path's sensitivity is a loose bound. Past this, the adaptive solver measures it."""
+_PLAIN = (float, np.float64)
+
+
+def from_floats(moments: Any, support: Any) -> Series | None:
+    """Solve a plain sequence of floats on a plain interval, with no exact arithmetic."""
+    if type(support) not in (tuple, list) or len(support) != 2:
+        return None
+    lower, upper = support
+    if not (_is_plain(lower) and _is_plain(upper)):
+        return None
+    if type(moments) is np.ndarray:
+        if moments.dtype != np.float64 or moments.ndim != 1:
+            return None
+    elif type(moments) not in (list, tuple) or not all(map(_is_plain, moments)):
+        return None
+    if not 1 < len(moments) <= MAX_ORDER + 1:
+        return None
+    values = np.array(moments, dtype=np.float64)
+    result = np.empty(len(values) + chebyshev.EXTRAS)
+    solved = chebyshev.solve_moments(
+        values, float(lower), float(upper), result, chebyshev.tables(), False
+    )
+    if not (solved and result[chebyshev.SENSITIVITY] < TRUSTED):
+        return None
+    kept = values if type(moments) is np.ndarray else tuple(moments)
+    return Series(result, lower, upper, functools.partial(state, kept, (lower, upper)))
+
+
+def from_sums(sums: Any, lower: float, upper: float) -> Series | None:
+    """Solve for the sums of Chebyshev polynomials on the support, over samples."""
+    result = np.empty(len(sums) + chebyshev.EXTRAS)
+    solved = len(sums) > 1 and chebyshev.solve_sums(sums, result, chebyshev.tables(), False)
+    if not (solved and result[chebyshev.SENSITIVITY] < TRUSTED):
+        return None
+    return Series(result, lower, upper, functools.partial(state_sums, sums, lower, upper))
+
+
+def from_problem(problem: Problem) -> Series | None:
+    """Solve any statement of all the powers up to some order on a bounded interval."""
+    support, order = problem.support, problem.size
+    if not (isinstance(support, Interval) and support.bounded and problem.prior is None):
+        return None
+    if problem.span.formulas is not None or not order:
+        return None
+    means = to_floats(chebyshev_matrix(order, support.lower, support.upper) @ problem.targets)[1:]
+    result, hessian = np.empty(order + 1 + chebyshev.EXTRAS), np.empty((order, order))
+    if not chebyshev.solve_chebyshev(
+        means[:, 0].copy(), result, hessian, chebyshev.tables(), chebyshev.EXACT_REACH, False
+    ):
+        return None
+    result[chebyshev.SENSITIVITY] = sum(
+        chebyshev.response(hessian, rounding.copy()) for rounding in means.T[1:]
+    )
+    if not result[chebyshev.SENSITIVITY] < TRUSTED:
+        return None
+    return Series(result, support.lower, support.upper, functools.partial(_same, problem))
+
+
+def state_sums(sums: Any, lower: float, upper: float) -> Problem:
+    return state(Moments.from_chebyshev_sums(sums, lower, upper), (lower, upper))
+
+
+def _same(problem: Problem) -> Problem:
+    return problem
+
+
+def _is_plain(number: Any) -> bool:
+    return type(number) in _PLAIN or (type(number) is int and abs(number) < 2**53)

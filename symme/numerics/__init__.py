@@ -1,0 +1,1 @@
+"""Quadrature, bases, Newton's method and the compiled kernels."""

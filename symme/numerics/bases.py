@@ -1,0 +1,298 @@
+"""Bases for the exponent that are scaled to the density, not to the support.
+
+Function j is 1 at a pivot z_j and 0 at the pivots before it, and z_j is where √mass·|φ_j| is
+greatest. This is Gaussian elimination with pivoting under the density's own weight, so the basis
+is close to orthogonal under it. Each function is an exact combination of the constraints, so the
+targets change basis without rounding.
+"""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpfr, mpq
+
+from symme.arithmetic import (
+    Floats,
+    Integers,
+    Objects,
+    context,
+    exact_array,
+    from_mp,
+    identity,
+    to_floats,
+    to_mp,
+)
+from symme.compiling import compiled, pair_add
+from symme.numerics.mesh import Anchors, Nodes
+
+if TYPE_CHECKING:
+    from symme.problem.evaluation import Formulas
+
+_BITS = 320
+_MOST_CANCELLATION = 1e5
+
+
+class Basis(Protocol):
+    @property
+    def matrix(self) -> Objects:
+        """Row j gives φ_j exactly, as a combination of 1 and the constraints; φ_0 = 1."""
+
+    def table(self, nodes: Nodes) -> Floats:
+        """φ_0 … φ_k (rows) at the nodes."""
+
+    def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
+        """Σ c_j·φ_j(x)"""
+
+    def rebased(self, nodes: Nodes, table: Floats, log_mass: Floats) -> tuple[Self, Integers]:
+        """The basis for a density with this mass at the nodes, and its pivots among them."""
+
+
+@dataclass(frozen=True, eq=False)
+class PolynomialBasis:
+    """Newton's form, φ_{j+1} = s_j·(x - z_j)·φ_j, in which nothing cancels."""
+
+    factors: Floats
+    """Rows: the high and low parts of z_j, and s_j."""
+
+    @functools.cached_property
+    def matrix(self) -> Objects:
+        rows = identity(self.factors.shape[1] + 1)
+        for j, (high, low, scale) in enumerate(self.factors.T.tolist()):
+            scaled = rows[j, : j + 1] * mpq(scale)
+            rows[j + 1, 1 : j + 2] = scaled
+            rows[j + 1, : j + 1] -= scaled * (mpq(high) + mpq(low))
+        return rows
+
+    def table(self, nodes: Nodes) -> Floats:
+        return _products(self.factors, nodes.high, nodes.low)
+
+    def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
+        return _horner(self.factors, coefficients, x)
+
+    def rebased(self, nodes: Nodes, table: Floats, log_mass: Floats) -> tuple[Self, Integers]:
+        factors, pivots = _leja(nodes.high, nodes.low, _roots_of(log_mass), len(table) - 1)
+        return type(self)(factors), pivots
+
+    def stationary_points(self, coefficients: Floats) -> Floats:
+        """The real parts of the zeros of the exponent's derivative, which show every peak."""
+        powers = _in_powers(self.factors, coefficients)
+        slope = np.trim_zeros(powers[1:] * np.arange(1, len(powers)), "b")
+        if len(slope) < 2:
+            return np.empty(0)
+        companion = np.eye(len(slope) - 1, k=-1)
+        with np.errstate(over="ignore"):
+            companion[:, -1] = np.clip(-slope[:-1] / slope[-1], -1e300, 1e300)
+        return self.factors[0, 0] + np.linalg.eigvals(companion).real / self.factors[2, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaBasis:
+    """Combinations of any formulas. Where they cancel badly they are evaluated in mpmath."""
+
+    formulas: "Formulas"
+    matrix: Objects
+    precise: bool = False
+
+    def table(self, nodes: Nodes) -> Floats:
+        with np.errstate(all="ignore"):
+            table = self._floats @ formula_table(self.formulas, nodes)
+        if self.precise:
+            finite = np.isfinite(table).all(axis=0)
+            with gmpy2.context(precision=_BITS):
+                exact = _precise_table(self.formulas, nodes.take(finite))
+                table[:, finite] = np.frompyfunc(mpfr, 1, 1)(self.matrix) @ exact
+        return table
+
+    def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
+        nodes = anchors.locate(x)
+        multipliers = to_floats(exact_array(coefficients) @ self.matrix)
+        used = multipliers != 0
+        with np.errstate(all="ignore"):
+            exponent = multipliers[used] @ formula_table(self.formulas, nodes)[used]
+        if self.precise:
+            # Where the density underflows, floats hold the exponent well enough.
+            near = np.isfinite(exponent)
+            exponent[near] = coefficients @ self.table(nodes.take(near))
+        return exponent
+
+    def rebased(self, nodes: Nodes, table: Floats, log_mass: Floats) -> tuple[Self, Integers]:
+        transform, pivots = _eliminate(table.copy(), _roots_of(log_mass))
+        product = exact_array(transform) @ self.matrix
+        matrix = np.frompyfunc(lambda entry: mpq(mpfr(entry, _BITS)), 1, 1)(product)
+        terms = abs(to_floats(matrix)) @ abs(formula_table(self.formulas, nodes.take(pivots)))
+        precise = np.diag(terms).max() > _MOST_CANCELLATION
+        return replace(self, matrix=matrix, precise=self.precise or bool(precise)), pivots
+
+    @functools.cached_property
+    def _floats(self) -> Floats:
+        return to_floats(self.matrix)
+
+
+def formula_table(formulas: "Formulas", nodes: Nodes) -> Floats:
+    """1 and the formulas (rows) at the nodes, in float64."""
+    from symme.problem.evaluation import float_table
+
+    table = np.ones((len(formulas) + 1, len(nodes.anchor)))
+    regular = np.ones(len(nodes.anchor), dtype=bool)
+    for index, origin in enumerate(nodes.anchors.origins):
+        if origin is not None and (beside := nodes.anchor == index).any():
+            table[1:, beside] = float_table(formulas, nodes.offset[beside], origin)
+            regular &= ~beside
+    if regular.any():
+        table[1:, regular] = float_table(formulas, nodes.x[regular])
+    return table
+
+
+def _precise_table(formulas: "Formulas", nodes: Nodes) -> Objects:
+    table = np.ones((len(formulas) + 1, len(nodes.anchor)), dtype=object)
+    origins = nodes.anchors.origins
+    for i, (index, offset, high, low) in enumerate(
+        zip(*(p.tolist() for p in nodes[1:5]), strict=True)
+    ):
+        place = (high, low) if origins[index] is None else (offset, 0.0)
+        table[1:, i] = _precise_values(formulas, origins[index], *place)
+    return table
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _precise_values(formulas: "Formulas", origin: Any, high: float, low: float) -> list[Any]:
+    from symme.problem.evaluation import mp_function
+
+    mp = context(80)
+    values = mp_function(formulas, mp, origin)(to_mp(high, mp) + low)
+    return [
+        mpfr(math.nan)
+        if not hasattr(value, "_mpf_") or not mp.isfinite(value)
+        else mpfr(from_mp(value) if abs(value) > 1e-320 else 0, _BITS)
+        for value in values
+    ]
+
+
+def _roots_of(log_mass: Floats) -> Floats:
+    """√mass, with a floor that keeps the pivots distinct when the mass is on very few nodes."""
+    depth = log_mass.max() - log_mass
+    return np.exp(-np.minimum(depth, 600 + np.log1p(np.minimum(depth, 1e150))) / 2)
+
+
+@compiled
+def _leja(high: Floats, low: Floats, sizes: Floats, order: int) -> tuple[Floats, Integers]:
+    factors, pivots = np.empty((3, order)), np.empty(order + 1, np.int64)
+    values = np.empty(len(high))
+    for i in range(len(high)):
+        values[i] = 1.0
+    for j in range(order + 1):
+        best = 0
+        for i in range(len(high)):
+            if abs(values[i]) * sizes[i] > abs(values[best]) * sizes[best]:
+                best = i
+        pivots[j] = best
+        scale = 1 / values[best]
+        if j:
+            factors[2, j - 1] = scale
+        if j < order:
+            factors[0, j], factors[1, j] = high[best], low[best]
+            for i in range(len(high)):
+                values[i] *= scale * ((high[i] - high[best]) + (low[i] - low[best]))
+    return factors, pivots
+
+
+@compiled
+def from_chebyshev(
+    series: Floats, lower_high: float, lower_low: float, width: float
+) -> tuple[Floats, Floats, float]:
+    """Newton's form of -log f, given its Chebyshev series for the support mapped to [-1, 1].
+
+    Returns the factors, the coefficients, and a bound on the series' second derivative by angle.
+    """
+    count = len(series)
+    high, low, sizes, values = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
+    bend = 0.0
+    for i in range(count):
+        u = math.cos(math.pi * (i + 0.5) / count)
+        high[i], low[i] = pair_add((lower_high, lower_low), (width / 2 * (1 + u), 0.0))
+        older, newer, sizes[i] = 1.0, u, 1.0
+        values[i] = math.log(width / 2)
+        for term in series:
+            values[i] += term * older
+            older, newer = newer, 2 * u * newer - older
+        bend += abs(series[i]) * i * i
+    factors, pivots = _leja(high, low, sizes, count - 1)
+    table = _products(factors, high, low)
+    coefficients = np.empty(count)
+    for j in range(count):
+        coefficients[j] = values[pivots[j]]
+        for i in range(count):
+            values[i] -= coefficients[j] * table[j, i]
+    return factors, coefficients, bend
+
+
+@compiled
+def _eliminate(table: Floats, sizes: Floats) -> tuple[Floats, Integers]:
+    rows, count = table.shape
+    transform, pivots = np.eye(rows), np.empty(rows, np.int64)
+    for j in range(rows):
+        best = 0
+        for i in range(count):
+            if abs(table[j, i]) * sizes[i] > abs(table[j, best]) * sizes[best]:
+                best = i
+        pivots[j] = best
+        pivot = table[j, best] if table[j, best] else 1e-16
+        for r in range(j + 1, rows):
+            factor = table[r, best] / pivot
+            for s in range(rows):
+                transform[r, s] -= factor * transform[j, s]
+            for i in range(count):
+                table[r, i] -= factor * table[j, i]
+            table[r, best] = 0.0
+        for s in range(rows):
+            transform[j, s] /= pivot
+    return transform, pivots
+
+
+@compiled
+def _products(factors: Floats, high: Floats, low: Floats) -> Floats:
+    table = np.empty((factors.shape[1] + 1, len(high)))
+    for i in range(len(high)):
+        table[0, i] = 1.0
+    for j in range(factors.shape[1]):
+        pivot_high, pivot_low, scale = factors[0, j], factors[1, j], factors[2, j]
+        for i in range(len(high)):
+            table[j + 1, i] = table[j, i] * (
+                ((high[i] - pivot_high) + (low[i] - pivot_low)) * scale
+            )
+    return table
+
+
+@compiled
+def _horner(factors: Floats, coefficients: Floats, x: Floats) -> Floats:
+    values = np.empty(len(x))
+    for start in range(0, len(x), 512):
+        part, out = x[start : start + 512], values[start : start + 512]
+        for i in range(len(part)):
+            out[i] = coefficients[-1]
+        for j in range(factors.shape[1] - 1, -1, -1):
+            high, low, scale, term = factors[0, j], factors[1, j], factors[2, j], coefficients[j]
+            for i in range(len(part)):
+                out[i] = term + out[i] * (((part[i] - high) - low) * scale)
+    return values
+
+
+@compiled
+def _in_powers(factors: Floats, coefficients: Floats) -> Floats:
+    """The exponent's coefficients in powers of s_0·(x - z_0)."""
+    order = factors.shape[1]
+    powers = np.zeros(order + 1)
+    powers[0] = coefficients[order]
+    for j in range(order - 1, -1, -1):
+        slope, offset = (
+            factors[2, j] / factors[2, 0],
+            factors[2, j] * (factors[0, 0] - factors[0, j]),
+        )
+        for power in range(order, 0, -1):
+            powers[power] = offset * powers[power] + slope * powers[power - 1]
+        powers[0] = offset * powers[0] + coefficients[j]
+    return powers

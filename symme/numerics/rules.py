@@ -1,0 +1,29 @@
+"""Gauss–Legendre rules."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from symme.arithmetic import Floats
+
+
+class Rule(NamedTuple):
+    """Nodes in (0, 1), and weights that sum to 1."""
+
+    nodes: Floats
+    weights: Floats
+
+
+@functools.cache
+def gauss(count: int) -> Rule:
+    """By Newton's method on the Legendre polynomial; NumPy's weights lose two digits at 100 nodes."""
+    x = -np.cos(np.pi * (np.arange(count, dtype=np.longdouble) + 0.75) / (count + 0.5))
+    for _ in range(4):
+        older, newer = np.ones_like(x), x
+        for degree in range(1, count):
+            older, newer = newer, ((2 * degree + 1) * x * newer - degree * older) / (degree + 1)
+        slope = count * (older - x * newer) / ((1 - x) * (1 + x))
+        x = x - newer / slope
+    weights = 1 / ((1 - x) * (1 + x) * slope**2)
+    return Rule(((1 + x) / 2).astype(np.float64), (weights / weights.sum()).astype(np.float64))

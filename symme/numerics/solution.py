@@ -1,0 +1,102 @@
+"""What a solver finds: the exponent of the density, and where its mass is."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from gmpy2 import mpq
+
+from symme.arithmetic import Exact, Floats, Objects, exact_array, to_pair
+from symme.numerics.bases import Basis, PolynomialBasis, formula_table, from_chebyshev
+from symme.numerics.chebyshev import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
+from symme.numerics.mesh import Anchors, Mesh, Nodes
+from symme.problem.priors import Prior
+from symme.problem.statement import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The density f = q·exp(-Σ c_j·φ_j), of mass 1, where q is the prior or 1."""
+
+    basis: Basis
+    coefficients: Floats
+    anchors: Anchors
+    mesh: Mesh | None
+    """Panels that cover the support and resolve f wherever it has mass; None for points."""
+    prior: Prior | None = None
+    iterations: int = 0
+    error: float = 0.0
+    """The estimated error of f, relative to its peak."""
+    sensitivity: float = 0.0
+    """How far rounding of the input could move f, relative to its peak."""
+
+    def logpdf(self, x: Floats) -> Floats:
+        """log f at a flat array of x in the support. A prior of weights needs all the points."""
+        logs = -self.basis.exponent(self.coefficients, self.anchors, x)
+        return logs if self.prior is None else logs + self.prior.logs(x)
+
+    def log_at(self, nodes: Nodes) -> Floats:
+        """log f at nodes, which can lie closer to an anchor than any float x."""
+        return log_prior(self.prior, nodes) - self.coefficients @ self.basis.table(nodes)
+
+    def multipliers(self, problem: Problem) -> Objects:
+        """The exact values of λ0 … λk for the constraints as stated, for a mass of 1."""
+        spanned = exact_array(self.coefficients) @ self.basis.matrix
+        return spanned if problem.span.plain else spanned @ problem.span.matrix
+
+
+class Source(Protocol):
+    """A problem and its solution, either of which may be built on first use."""
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def solution(self) -> Solution: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    problem: Problem
+    solution: Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A result of the tuned path, kept as it came until more is asked of it."""
+
+    result: Floats
+    lower: Exact
+    upper: Exact
+    statement: Callable[[], Problem]
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        return self.statement()
+
+    @functools.cached_property
+    def solution(self) -> Solution:
+        lower, upper = mpq(self.lower), mpq(self.upper)
+        width = float(upper - lower)
+        factors, coefficients, bend = from_chebyshev(self.result[:-EXTRAS], *to_pair(lower), width)
+        anchors = Anchors((lower, upper), (None, None))
+        return Solution(
+            PolynomialBasis(factors),
+            coefficients,
+            anchors,
+            Mesh.even(anchors, width, 1 + int(math.sqrt(bend) / 8)),
+            iterations=int(self.result[ITERATIONS]),
+            error=float(self.result[ERROR]),
+            sensitivity=float(self.result[SENSITIVITY]),
+        )
+
+
+def log_prior(prior: Prior | None, nodes: Nodes) -> Floats:
+    if prior is None:
+        return np.zeros(len(nodes.high))
+    if prior.log_formula is None:
+        return prior.logs(nodes.x)
+    return formula_table((prior.log_formula,), nodes)[1]

@@ -1,0 +1,1 @@
+"""Solutions and checks beyond float64."""
