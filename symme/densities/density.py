@@ -1,0 +1,141 @@
+"""The maximum-entropy densities that `solve` and `fit` return."""
+
+import abc
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symme.arithmetic import Floats, to_float, to_floats
+from symme.densities.continuous import Continuous
+from symme.densities.discrete import Discrete
+from symme.densities.distribution import Distribution
+from symme.densities.report import Report
+from symme.numerics.bases import formula_table
+from symme.numerics.mesh import Mesh, Nodes
+from symme.numerics.solution import Series, Source
+from symme.problem.supports import Points
+
+if TYPE_CHECKING:
+    import sympy
+
+
+class MaximumEntropy(Distribution):
+    """The distribution f = q·exp(-λ0 - Σ λr·gr), where q is the prior or 1.
+
+    Attributes
+    ----------
+    source
+        The problem and its solution. Everything else is built from them on first use.
+    """
+
+    source: Source
+
+    def __init__(self, source: Source) -> None:
+        self.__dict__["source"] = source
+
+    @functools.cached_property
+    def multipliers(self) -> Floats:
+        """λ0 … λk, for the constraints as written and a mass of 1."""
+        values = to_floats(self.source.solution.multipliers(self.source.problem))
+        values.flags.writeable = False
+        return values
+
+    @property
+    def mass(self) -> float:
+        """The total mass that was stated as "1". The density itself is normalised."""
+        return to_float(self.source.problem.mass)
+
+    @functools.cached_property
+    def expr(self) -> "sympy.Expr":
+        """The density on its support, as an expression in `Symbol("x")`.
+
+        A polynomial exponent is centred or nested where plain powers would cancel. A SciPy prior
+        appears as the undefined function q(x).
+        """
+        from symme.densities.expression import expression
+
+        bulk = self.ppf(np.concatenate([[1e-9, 1e-6], np.linspace(0.001, 0.999, 125), [1 - 1e-9]]))
+        return expression(self.source.problem, self.source.solution, bulk)
+
+    @functools.cached_property
+    def report(self) -> Report:
+        """The iterations, residuals, estimated error and sensitivity to rounding of the input."""
+        problem, solution = self.source.problem, self.source.solution
+        if problem.given is None:
+            means = [self.moment(order + 1) for order in range(len(problem.names))]
+        else:
+            means = [self._mean_of(formula) for formula in problem.given]
+        gaps = np.array(means) - to_floats(problem.table[1:, 0])
+        residuals = dict(zip(problem.names, gaps.tolist(), strict=True))
+        return Report(solution.iterations, residuals, solution.error, solution.sensitivity)
+
+    @abc.abstractmethod
+    def _mean_of(self, formula: "sympy.Expr") -> float: ...
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source,)
+
+    def __repr__(self) -> str:
+        problem = self.source.problem
+        pairs = zip(problem.names, to_floats(problem.table[1:, 0]), strict=True)
+        stated = [f"E[{name}] = {value:.6g}" for name, value in pairs]
+        if len(stated) > 6:
+            stated[4:-1] = ["…"]
+        if problem.mass != 1:
+            stated.append(f"mass {self.mass:.6g}")
+        if problem.prior is not None:
+            stated.append(f"prior {problem.prior.text}" if problem.prior.text else "with a prior")
+        return f"<{type(self).__name__} on {problem.support}: {', '.join(stated) or 'uniform'}>"
+
+
+class Density(MaximumEntropy, Continuous):
+    """A maximum-entropy density on an interval, with the methods of a frozen SciPy distribution."""
+
+    def support(self) -> tuple[float, float]:
+        """The ends of the interval."""
+        source = self.source
+        ends = source if isinstance(source, Series) else source.problem.support
+        return float(ends.lower), float(ends.upper)
+
+    def _log_inside(self, x: Floats) -> Floats:
+        return self.source.solution.logpdf(x)
+
+    def _log_at(self, nodes: Nodes) -> Floats:
+        return self.source.solution.log_at(nodes)
+
+    @property
+    def _mesh(self) -> Mesh:
+        mesh = self.source.solution.mesh
+        assert mesh is not None
+        return mesh
+
+    def _mean_of(self, formula: "sympy.Expr") -> float:
+        return self._integral(lambda nodes: formula_table((formula,), nodes)[1])
+
+
+class DiscreteDensity(MaximumEntropy, Discrete):
+    """A maximum-entropy distribution on points, with the methods of a frozen SciPy one."""
+
+    @property
+    def points(self) -> Floats:
+        """The points, in increasing order."""
+        support = self.source.problem.support
+        assert isinstance(support, Points)
+        return support.values
+
+    @functools.cached_property
+    def _log_masses(self) -> Floats:
+        return self.source.solution.logpdf(self.points.copy())
+
+    def _mean_of(self, formula: "sympy.Expr") -> float:
+        from symme.problem.evaluation import float_table
+
+        return self.expect(lambda x: float_table((formula,), x)[0])
+
+
+def density_of(source: Source) -> Density | DiscreteDensity:
+    """The object that users hold for a solved problem."""
+    if not isinstance(source, Series) and isinstance(source.problem.support, Points):
+        return DiscreteDensity(source)
+    return Density(source)

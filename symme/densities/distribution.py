@@ -1,0 +1,260 @@
+"""What continuous and discrete distributions of one variable share."""
+
+import abc
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from symme.arithmetic import Floats
+from symme.errors import InputError
+
+BELOW, ABOVE = 0, 1
+"""The side of x on which a probability lies."""
+
+
+class Distribution(abc.ABC):
+    """An immutable distribution with the methods of a frozen one of `scipy.stats`."""
+
+    @abc.abstractmethod
+    def support(self) -> tuple[float, float]:
+        """The least and the greatest value."""
+
+    @abc.abstractmethod
+    def entropy(self) -> float:
+        """Shannon's entropy, in nats."""
+
+    @abc.abstractmethod
+    def _logpdf(self, x: Floats) -> Floats: ...
+
+    @abc.abstractmethod
+    def _tail(self, x: Floats, side: int) -> Floats: ...
+
+    @abc.abstractmethod
+    def _log_far_tail(self, x: Floats, side: int) -> Floats:
+        """The logarithm of a tail that underflows."""
+
+    @abc.abstractmethod
+    def _quantile(self, q: Floats, side: int) -> Floats: ...
+
+    @abc.abstractmethod
+    def _moment(self, order: int, centre: float, shift: float, scale: float) -> float:
+        """E[((x - centre - shift) / scale)**order]; two floats place the centre finely."""
+
+    @abc.abstractmethod
+    def _expect(
+        self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
+    ) -> float: ...
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The logarithm of the density, which stays finite where the density underflows."""
+        return _elementwise(self._logpdf, x)
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """The density, normalised to a mass of 1."""
+        return _elementwise(self._pdf, x)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """P(X ≤ x)"""
+        return _elementwise(self._tail, x, BELOW)
+
+    def sf(self, x: ArrayLike) -> Any:
+        """P(X > x), with relative accuracy far into the tail."""
+        return _elementwise(self._tail, x, ABOVE)
+
+    def logcdf(self, x: ArrayLike) -> Any:
+        """log P(X ≤ x)"""
+        return _elementwise(self._log_tail, x, BELOW)
+
+    def logsf(self, x: ArrayLike) -> Any:
+        """log P(X > x)"""
+        return _elementwise(self._log_tail, x, ABOVE)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """The quantile: the inverse of `cdf`. NaN for q outside [0, 1]."""
+        return _elementwise(self._quantile, q, BELOW)
+
+    def isf(self, q: ArrayLike) -> Any:
+        """The inverse of `sf`. NaN for q outside [0, 1]."""
+        return _elementwise(self._quantile, q, ABOVE)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
+        """Random draws.
+
+        Parameters
+        ----------
+        size
+            The shape of the result; by default, one number.
+        random_state
+            A seed, a `numpy.random.Generator` or a `RandomState`. As in SciPy, the default is
+            NumPy's global state, which `numpy.random.seed` sets.
+        """
+        try:
+            if random_state is None:
+                random_state = np.random
+            elif not hasattr(random_state, "random"):
+                random_state = np.random.default_rng(random_state)
+            uniform = random_state.random(size)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"size must be a count or a shape, and random_state a seed or a generator: {error}."
+            ) from None
+        # A generator can return 0, whose quantile may be infinite.
+        return _elementwise(self._quantile, np.maximum(uniform, 2.0**-54), BELOW)
+
+    def median(self) -> float:
+        """The quantile at 1/2."""
+        return self.ppf(0.5)
+
+    def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
+        """The interval that holds this probability and leaves equal tails."""
+        tail = (1 - read_confidence(confidence)) / 2
+        return self.ppf(tail), self.isf(tail)
+
+    def mean(self) -> float:
+        """E[x]; ±inf or NaN if the tails are too heavy."""
+        return np.float64(sum(self._centre))
+
+    def var(self) -> float:
+        """The variance; inf or NaN if the tails are too heavy."""
+        return np.float64(self._variance)
+
+    def std(self) -> float:
+        """The standard deviation."""
+        return np.sqrt(self.var())
+
+    def stats(self, moments: str = "mv") -> Any:
+        """Those of the mean (m), variance (v), skewness (s) and excess kurtosis (k) asked for."""
+        if not isinstance(moments, str) or set(moments) - set("mvsk"):
+            raise InputError(f"moments is made of the letters m, v, s and k, not {moments!r:.60}.")
+        measures = {
+            "m": self.mean,
+            "v": self.var,
+            "s": lambda: self._standardized(3),
+            "k": lambda: self._standardized(4) - 3,
+        }
+        values = tuple(np.float64(find()) for name, find in measures.items() if name in moments)
+        return values[0] if len(values) == 1 else values
+
+    def moment(self, order: int) -> float:
+        """E[x**order]; ±inf or NaN if it diverges."""
+        number = read_floats(order)
+        if number.ndim or not (0 <= number < 2**31 and number % 1 == 0):
+            raise InputError(f"The order must be a whole number from 0 up, not {order!r:.60}.")
+        return np.float64(self._moment(int(number), 0.0, 0.0, 1.0) if number else 1)
+
+    def expect(
+        self,
+        func: Callable[[Any], Any] | None = None,
+        lb: float | None = None,
+        ub: float | None = None,
+        conditional: bool = False,
+    ) -> float:
+        """E[func(x)] over lb ≤ x ≤ ub.
+
+        Parameters
+        ----------
+        func
+            A real function of an array or of one number; by default, x itself.
+        lb, ub
+            The bounds; by default, those of the support.
+        conditional
+            Whether to divide by the probability of lying within the bounds.
+
+        Raises
+        ------
+        ConvergenceError
+            If the integral can neither be confirmed to 1e-9 of E|func| nor shown to diverge.
+        """
+        lower = -math.inf if lb is None else float(read_floats(lb))
+        upper = math.inf if ub is None else float(read_floats(ub))
+        if not lower <= upper:
+            raise InputError(f"The bounds must be numbers with lb ≤ ub, not {lb} and {ub}.")
+        if not (func is None or callable(func)):
+            raise InputError(f"func must be a function such as lambda x: x**2, not {func!r:.60}.")
+        function = np.asarray if func is None else functools.partial(_apply, func)
+        return np.float64(self._expect(function, lower, upper, conditional))
+
+    def _pdf(self, x: Floats) -> Floats:
+        logs = self._logpdf(x)
+        with np.errstate(over="ignore", under="ignore"):
+            return np.exp(logs, out=logs)
+
+    def _log_tail(self, x: Floats, side: int) -> Floats:
+        tail = self._tail(x, side)
+        with np.errstate(divide="ignore"):
+            logs = np.log(tail)
+        if (most := tail > 0.5).any():
+            logs[most] = np.log1p(-self._tail(x[most], 1 - side))
+        if (far := tail < 1e-300).any():
+            logs[far] = self._log_far_tail(x[far], side)
+        return logs
+
+    def _standardized(self, order: int) -> float:
+        if not 0 < self._variance < math.inf:
+            return math.nan
+        return self._moment(order, *self._centre, math.sqrt(self._variance))
+
+    @functools.cached_property
+    def _centre(self) -> tuple[float, float]:
+        """The mean, as the median and the distance from it."""
+        median = float(self.median())
+        return median, self._moment(1, median, 0.0, 1.0)
+
+    @functools.cached_property
+    def _variance(self) -> float:
+        median, shift = self._centre
+        return self._moment(2, median, shift, 1.0) if math.isfinite(shift) else abs(shift)
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"A {type(self).__name__} cannot be changed.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"A {type(self).__name__} cannot be changed.")
+
+
+def read_floats(values: Any) -> Floats:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "cmM" and values is not None:
+            return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"Expected a real number or an array of them, not {values!r:.60}.")
+
+
+def read_confidence(confidence: ArrayLike) -> Floats:
+    values = read_floats(confidence)
+    if ((values < 0) | (values > 1)).any():
+        raise InputError(f"A confidence is from 0 to 1, such as 0.95; not {confidence!r:.60}.")
+    return values
+
+
+def _elementwise(function: Callable[..., Floats], values: Any, *arguments: Any) -> Any:
+    array = read_floats(values)
+    # A read-only array would make numba compile everything a second time.
+    flat = array.ravel() if array.flags.writeable else array.flatten()
+    return function(flat, *arguments).reshape(array.shape)[()]
+
+
+def _apply(function: Callable[[Any], Any], x: Floats) -> Floats:
+    """The user's function at every x, whether it takes arrays or only single numbers."""
+
+    def at(value: float) -> Any:
+        try:
+            return function(value)
+        except (OverflowError, ZeroDivisionError):
+            return math.inf
+
+    try:
+        values = function(x.copy())
+    except (TypeError, ValueError):
+        values = None
+    if np.shape(values) != x.shape:
+        values = [at(value) for value in x]
+    if np.shape(values) != x.shape:
+        raise InputError("func must return one real number for each x.")
+    return read_floats(values)
