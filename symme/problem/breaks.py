@@ -1,6 +1,7 @@
 """Finding a formula's kinks, jumps and singular points from its expression."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ from typing import Any
 import numpy as np
 import sympy
 
-from symme.arithmetic import EPSILON, Exact, context, is_infinite
+from symme.arithmetic import EPSILON, Context, Exact, Floats, context, is_infinite
 from symme.errors import InputError
 from symme.problem.evaluation import Formulas, float_table, mp_function
-from symme.problem.formulas import X
+from symme.problem.formulas import X, growth
 from symme.problem.limits import MAX_BREAKS
 from symme.problem.numbers import IRRATIONAL_DIGITS, read_bound
 from symme.problem.supports import Interval
@@ -42,9 +43,9 @@ def find_breaks(formulas: Formulas, support: Interval) -> tuple[Interval, tuple[
             for side, end in enumerate(ends):
                 if not is_infinite(end) and abs(end - point) <= EPSILON * abs(point):
                     ends[side] = point
-            if ends[0] <= point <= ends[1] and abs(point) < 1e300:
-                if singular or float(point) not in found:
-                    found[float(point)] = Break(point, zero if singular else None)
+            inside = ends[0] <= point <= ends[1] and abs(point) < 1e300
+            if inside and (singular or float(point) not in found):
+                found[float(point)] = Break(point, zero if singular else None)
     if len(found) > MAX_BREAKS:
         raise _too_many()
     return Interval(*ends), tuple(found[point] for point in sorted(found))
@@ -83,11 +84,14 @@ def _zeros(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
         return [zero for factor in inner.args for zero in _zeros(factor, support)]
     if inner.is_Pow or isinstance(inner, sympy.Abs):
         return _zeros(inner.args[0], support)
-    if inner.is_polynomial(X):
+    if isinstance(inner, sympy.Piecewise | sympy.Max | sympy.Min):
+        pieces = [getattr(piece, "expr", piece) for piece in inner.args]
+        return [zero for piece in pieces for zero in _zeros(piece, support)]
+    if inner.is_polynomial(X) and growth(inner) <= 8:
         polynomial = sympy.Poly(inner, X)
         if polynomial.degree() == 1:
             return [-polynomial.nth(0) / polynomial.nth(1)]
-        if polynomial.domain in (sympy.ZZ, sympy.QQ) and polynomial.degree() <= 8:
+        if polynomial.domain in (sympy.ZZ, sympy.QQ):
             roots = set(polynomial.real_roots())
             if not any(root.has(sympy.CRootOf) for root in roots):
                 return list(roots)
@@ -96,53 +100,72 @@ def _zeros(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
 
 def _scan(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
     """Zeros that a fine grid shows, as changes of sign or as dips, polished in mpmath."""
-    lower, upper = support.floats()
-    ladder = np.geomspace(1e-30, 1e30, 12_001)
-    grids = [np.zeros(1), ladder, -ladder]
-    if support.bounded:
-        grids.append(np.linspace(lower, upper, 8193))
-    grid = np.unique(np.clip(np.concatenate(grids), lower, upper))
+    # Narrow features lie where a part such as x - c vanishes.
+    shifts = [part for part in inner.atoms(sympy.Add) if part.is_polynomial(X) and part != inner]
+    centres = [float(zero) for part in shifts if growth(part) < 2 for zero in _zeros(part, support)]
+    grid = probe_grid(support, centres, 200)
     values = float_table((inner,), grid)[0]
     sizes = np.pad(abs(values), 1, constant_values=np.inf)
     beside = np.maximum(*(np.nan_to_num(part, posinf=0) for part in (sizes[:-2], sizes[2:])))
     dips = (abs(values) < sizes[:-2]) & (abs(values) <= sizes[2:]) & (abs(values) < beside / 2)
     crossings = np.sign(values[:-1]) * np.sign(values[1:]) < 0
-    dips[:-1] |= crossings & (abs(values[:-1]) <= abs(values[1:]))
-    dips[1:] |= crossings & (abs(values[:-1]) > abs(values[1:]))
-    if dips.sum() > MAX_BREAKS:
+    dips &= ~(np.append(crossings, False) | np.append(False, crossings))
+    if dips.sum() + crossings.sum() > MAX_BREAKS:
         raise _too_many()
-    starts = grid[dips].tolist() + ([0.0] if 0 in grid[values == 0] else [])
+    left, right, side = grid[:-1][crossings], grid[1:][crossings], np.sign(values[:-1][crossings])
+    for _ in range(50 if len(left) else 0):
+        middle = (left + right) / 2
+        before = np.sign(float_table((inner,), middle)[0]) == side
+        left, right = np.where(before, middle, left), np.where(before, right, middle)
+    starts = [*left.tolist(), *grid[dips].tolist(), *([0.0] if 0 in grid[values == 0] else [])]
     return [zero for start in starts if (zero := _polish(inner, start)) is not None]
 
 
-def _polish(inner: sympy.Expr, start: float) -> sympy.Expr | None:
-    mp = context(IRRATIONAL_DIGITS)
+def probe_grid(support: Interval, centres: list[float], per_decade: int) -> Floats:
+    """Points of the closed support at every scale about 0, the finite ends and the centres."""
+    lower, upper = support.floats()
+    ladder = np.geomspace(1e-30, 1e30, 60 * per_decade + 1)
+    grids = [np.linspace(lower, upper, 40 * per_decade + 1)] if support.bounded else []
+    for centre in filter(math.isfinite, {0.0, lower, upper, *centres}):
+        # Steps of a few roundings would show only noise.
+        steps = np.append(ladder[ladder > 1e-13 * abs(centre)], 0)
+        grids += [centre - steps, centre + steps]
+    return np.unique(np.clip(np.concatenate(grids), lower, upper))
+
+
+def _newton(inner: sympy.Expr, start: Any, mp: Context) -> Any:
+    """The zero of f/f' near the start, or None. It converges as fast where f only touches zero."""
     function = mp_function((inner,), mp)
-    x, unit = mp.mpf(start), abs(start) or 1.0
+    x, unit = mp.mpf(start), abs(float(start)) or 1.0
+    step = unit * mp.mpf(10) ** -(mp.dps // 4)
     for _ in range(40):
-        step = unit * mp.mpf(10) ** -(mp.dps // 4)
         before, value, after = (function(x + side * step)[0] for side in (-1, 0, 1))
         if value == 0:
-            break
+            return None if before == after == 0 else x
         slope, bend = (after - before) / (2 * step), (after - 2 * value + before) / step**2
-        # Newton's method on f/f', which converges as fast at a zero that only touches.
         divisor = slope**2 - value * bend
         move = mp.re(value * slope / divisor) if divisor else mp.nan
         if not abs(x - move - start) <= unit:
             return None
         x -= move
-        if abs(move) <= step**2:
-            break
-    else:
+        if abs(move) * unit <= step**2:
+            return x if abs(x) > step else mp.zero
+    return None
+
+
+def _polish(inner: sympy.Expr, start: float) -> sympy.Expr | None:
+    # Most false starts fail at the first, cheap, precision.
+    x: Any = start
+    for mp in (context(120), context(IRRATIONAL_DIGITS)):
+        if (x := _newton(inner, x, mp)) is None:
+            return None
+    if not abs(mp_function((inner,), mp)(x)[0]) < mp.mpf(10) ** -(mp.dps // 8):
         return None
-    if not abs(function(x)[0]) < mp.mpf(10) ** -(mp.dps // 8):
-        return None
-    if abs(x) < step:
-        return sympy.Integer(0)
+    step = abs(x) * mp.mpf(10) ** -(mp.dps // 4)
     for constant in (sympy.Integer(1), sympy.pi):
         multiple = x / mp.convert(constant.evalf(mp.dps))
         ratio = sympy.Rational(float(multiple)).limit_denominator(10**6)
-        if math.isfinite(multiple) and abs(multiple * ratio.q - ratio.p) < step:
+        if math.isfinite(multiple) and abs(multiple * ratio.q - ratio.p) <= step:
             return ratio * constant
     return sympy.Float(sympy.Float._new(x._mpf_, mp.prec), mp.dps)
 
@@ -163,7 +186,7 @@ def interior_points(support: Interval, breaks: tuple[Break, ...], count: int) ->
         edges.insert(1, mpq(0))
     shares = [mpq(math.fmod((index + 1) * 0.6180339887498949, 1)) for index in range(count)]
     points = []
-    for left, right in zip(edges, edges[1:], strict=False):
+    for left, right in itertools.pairwise(edges):
         if is_infinite(left):
             points += [right - 3 * share for share in shares]
         elif is_infinite(right):

@@ -39,9 +39,8 @@ def mp_function(
 
     lambdify's own "mpmath" module would compute in the global context.
     """
-    names = {name: getattr(mp, name) for name in dir(mpmath) if hasattr(mp, name)}
     printer = MpmathPrinter({"fully_qualified_modules": False, "allow_unknown_functions": True})
-    function = sympy.lambdify(X, list(_about(formulas, origin)), [names], printer=printer)
+    function = _lambdify(list(_about(formulas, origin)), [_names(mp)], printer)
 
     def evaluate(x: Any) -> list[Any]:
         try:
@@ -63,7 +62,7 @@ def _float_function(formulas: Formulas, origin: sympy.Expr | None) -> Callable[[
     ]
     called = {type(call).__name__ for f in shifted for call in f.atoms(sympy.Function)}
     special = any(not hasattr(np, name.lower()) for name in called - {"Piecewise"})
-    function = sympy.lambdify(X, shifted, ["scipy", "numpy"] if special else "numpy")
+    function = _lambdify(shifted, ["scipy", "numpy"] if special else "numpy")
 
     def evaluate(x: Floats) -> Any:
         try:
@@ -72,6 +71,21 @@ def _float_function(formulas: Formulas, origin: sympy.Expr | None) -> Callable[[
             raise InputError(f"NumPy and SciPy cannot evaluate a formula: {error}.") from None
 
     return evaluate
+
+
+@functools.lru_cache(maxsize=64)
+def _names(mp: Context) -> dict[str, Any]:
+    return {name: getattr(mp, name) for name in dir(mpmath) if hasattr(mp, name)}
+
+
+def _lambdify(formulas: list[sympy.Expr], modules: Any, printer: Any = None) -> Any:
+    try:
+        return sympy.lambdify(X, formulas, modules, printer=printer, docstring_limit=0)
+    except (NotImplementedError, KeyError):
+        raise InputError(
+            f"One of the formulas {formulas!s:.200} cannot be evaluated as numbers. Write it with"
+            " elementary or SciPy's special functions."
+        ) from None
 
 
 def _long(number: sympy.Rational) -> bool:

@@ -79,7 +79,7 @@ def as_formula(given: Any, variables: Sequence[str] | None = ("x",)) -> sympy.Ex
         raise InputError(f"The formula {given} calls the undefined function {undefined.pop()}.")
     decimals = {f: sympy.Rational(_shortest(f)) for f in given.atoms(sympy.Float)}
     formula = given.xreplace({free: symbol(name) for free, name in names.items()} | decimals)
-    if _power(formula) > limits.MAX_EXPONENT:
+    if growth(formula) > limits.MAX_EXPONENT:
         raise InputError(f"The formula {given} has a power over {limits.MAX_EXPONENT}.")
     return _number(formula)
 
@@ -104,8 +104,10 @@ def read_formula(text: str, variables: tuple[str, ...] | None = ("x",)) -> sympy
             f"The formula {text!r:.80} cannot be read. Write it as in Python: 2*x**2, log(x),"
             " x <= 1/2."
         ) from None
-    except TypeError:  # SymPy's refusal to order numbers that are not real
-        raise InputError(f"The formula {text!r:.80} compares values that are not real.") from None
+    except (TypeError, AttributeError, ArithmeticError):  # how SymPy fails to order two values
+        raise InputError(
+            f"The formula {text!r:.80} has values that are not real, or cannot be ordered."
+        ) from None
 
 
 class _Reader:
@@ -157,7 +159,7 @@ class _Reader:
             case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
                 sides = itertools.pairwise(map(number, [node.left, *node.comparators]))
                 pairs = zip(ops, sides, strict=True)
-                return sympy.And(*(_COMPARISONS[type(op)](*two) for op, two in pairs))
+                return sympy.And(*(_compared(_COMPARISONS[type(op)], *two) for op, two in pairs))
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
                 return _call(name, [number(argument) for argument in arguments])
         piece = ast.get_source_segment(self.source, node)
@@ -171,6 +173,18 @@ class _Reader:
         if self.variables is None and name.isascii() and not name.startswith("_"):
             return symbol(name)
         raise InputError(f"has {_unknown(name, self.variables or ())}")
+
+
+def _compared(relation: Any, left: Any, right: Any) -> Any:
+    # SymPy would try to solve either kind of comparison, for as long as that takes.
+    if left.has(sympy.Piecewise) or right.has(sympy.Piecewise):
+        raise InputError("compares a comparison. Join comparisons with and, or and not.")
+    if (difference := left - right).is_number and not difference.is_Rational:
+        value = difference.evalf(30)
+        if not value.is_comparable:
+            raise InputError("compares two numbers that are too close to tell apart.")
+        return relation(value, 0)
+    return relation(left, right)
 
 
 def _call(name: str, arguments: list[Any]) -> Any:
@@ -201,7 +215,7 @@ def _raised(base: Any, exponent: Any) -> Any:
         digits = sum(abs(n.p).bit_length() + n.q.bit_length() for n in base.atoms(sympy.Rational))
         if size * max(digits, 1) > 8 * limits.MAX_NUMBER_DIGITS:
             raise InputError(f"has a number past {limits.MAX_NUMBER_DIGITS} digits.")
-    elif size * _power(base) > limits.MAX_EXPONENT:
+    elif size * growth(base) > limits.MAX_EXPONENT:
         raise InputError(f"has a power over the limit of {limits.MAX_EXPONENT}.")
     coefficient = base.as_coeff_Mul()[0]
     if exponent.is_Rational and not exponent.is_Integer and coefficient.is_Rational:
@@ -212,13 +226,13 @@ def _raised(base: Any, exponent: Any) -> Any:
     return base**exponent
 
 
-def _power(formula: Any) -> Any:
+def growth(formula: Any) -> Any:
     """The degree that the formula would have if every function of a symbol were the symbol."""
     if not formula.free_symbols:
         return 0
     if formula.is_Pow and formula.exp.is_number:
-        return abs(formula.exp.evalf(5)) * _power(formula.base)
-    inner = [_power(argument) for argument in formula.args]
+        return abs(formula.exp.evalf(5)) * growth(formula.base)
+    inner = [growth(argument) for argument in formula.args]
     return sum(inner) if formula.is_Mul else max(inner, default=1)
 
 
@@ -231,7 +245,7 @@ def _checked(value: Any) -> Any:
             raise InputError("is infinite or not real.")
         if size and not 1 / _LARGEST <= abs(size) <= _LARGEST:
             raise InputError(f"has a number past {limits.MAX_NUMBER_DIGITS} digits.")
-    if _power(value) > limits.MAX_EXPONENT:
+    if growth(value) > limits.MAX_EXPONENT:
         raise InputError(f"has a power over the limit of {limits.MAX_EXPONENT}.")
     return value
 

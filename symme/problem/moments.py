@@ -1,6 +1,7 @@
 """Power moments, and exact conversion between the forms that users hold them in."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
-from gmpy2 import mpq
+from gmpy2 import mpq, sqrt
 
 from symme.arithmetic import (
     EPSILON,
@@ -26,7 +27,7 @@ from symme.arithmetic import (
 )
 from symme.errors import InputError
 from symme.problem.limits import MAX_ORDER
-from symme.problem.numbers import read_count, read_number
+from symme.problem.numbers import is_sequence, read_count, read_number
 
 Number = tuple[Exact, Exact]
 
@@ -116,9 +117,10 @@ class Moments:
             numbers.append(
                 (value + 3, radius and radius + mpq(EPSILON)) if excess else (value, radius)
             )
-        if len(higher) and len(numbers) < 4:
+        beyond = _read_all(higher, "Standardized moment {}", 5)
+        if beyond and len(numbers) < 4:
             raise InputError("Moments of order 5 and up need a skewness and a kurtosis too.")
-        numbers += _read_all(higher, "Standardized moment {}", 5)
+        numbers += beyond
 
         def raw(values: list[Exact]) -> list[Exact]:
             standard = [ONE, ZERO, ONE, *values[2:]]
@@ -139,7 +141,7 @@ class Moments:
 
     @classmethod
     def from_chebyshev_sums(cls, sums: Floats, lower: float, upper: float) -> Self:
-        """From the sums of T_0(u), T_1(u), … over samples, where u maps [lower, upper] to [-1, 1]."""
+        """From the sums of T_0(u), T_1(u), … over samples; u maps [lower, upper] to [-1, 1]."""
         order = len(sums) - 1
         means = exact_array(sums) / mpq(sums[0])
         # Each T_j is off by a few roundings at a sample, and the errors mostly cancel.
@@ -153,6 +155,8 @@ class Moments:
     def from_histogram(cls, counts: Sequence[Any], edges: Sequence[Any], order: int) -> Self:
         """The moments of a histogram, as `numpy.histogram` gives it, each bin filled evenly."""
         order = read_order(order)
+        if not (is_sequence(counts) and is_sequence(edges)):
+            raise InputError("A histogram is a sequence of counts and a sequence of edges.")
         if len(edges) != len(counts) + 1:
             raise InputError(f"{len(counts)} bins need {len(counts) + 1} edges, not {len(edges)}.")
         sizes = exact_array([read_number(count, "A bin's count")[0] for count in counts])
@@ -211,8 +215,9 @@ class Moments:
         central = self._central()
         if self.order < 2 or central[2] <= 0:
             raise InputError("Standardized moments need a positive variance.")
-        even = [to_float(m / central[2] ** (r // 2)) for r, m in enumerate(central)]
-        return np.array(even) / math.sqrt(central[2]) ** (np.arange(len(even)) % 2)
+        std = mpq(sqrt(central[2]))
+        scales = [central[2] ** (r // 2) * std ** (r % 2) for r in range(len(central))]
+        return _result([m / scale for m, scale in zip(central, scales, strict=True)], False)
 
     def _central(self) -> list[Exact]:
         return shifted(self.table[:, 0], -self.table[1, 0] if self.order else ZERO)
@@ -244,7 +249,7 @@ def shifted(moments: Any, shift: Exact) -> list[Any]:
     rows, result = list(moments), []
     while rows:
         result.append(rows[0])
-        rows = [higher + shift * lower for lower, higher in zip(rows, rows[1:], strict=False)]
+        rows = [higher + shift * lower for lower, higher in itertools.pairwise(rows)]
     return result
 
 
@@ -265,7 +270,7 @@ def _chebyshev_to_powers(order: int) -> Objects:
 
 
 def _read_all(values: Any, what: str, first: int) -> list[Number]:
-    if isinstance(values, str | dict | set) or not hasattr(values, "__len__"):
+    if not is_sequence(values):
         raise InputError(f"Moments must be given as a sequence of numbers, not {values!r:.60}.")
     read_count(max(first + len(values) - 1, 0), "The order", 0, MAX_ORDER)
     return [read_number(value, what.format(order)) for order, value in enumerate(values, first)]

@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -21,16 +22,23 @@ IRRATIONAL_DIGITS = MAX_DIGITS + 100
 
 def read_number(value: Any, what: str) -> tuple[Exact, Exact]:
     """A finite number as a rational, and how far rounding may have moved it (0 if exact)."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
     number = read_bound(value, what)
     if isinstance(number, float):
         raise InputError(f"{what} is {number}; it must be finite.")
-    if isinstance(value, float | np.floating) and value != 0:
-        return number, mpq(*np.spacing(abs(value)).as_integer_ratio()) / 2
+    if isinstance(value, float) and value:
+        return number, mpq(math.ulp(value)) / 2
+    if isinstance(value, np.floating) and value:
+        # The gap is measured at half the value, since the largest float has none above it.
+        return number, mpq(*np.spacing(np.abs(value) / 2).as_integer_ratio())
     return number, ZERO
 
 
 def read_bound(value: Any, what: str) -> Exact:
     """A rational, or ±inf as a float."""
+    if isinstance(value, float):
+        return mpq(value) if math.isfinite(value) else _unbounded(value, what)
     if isinstance(value, str):
         return _read_text(value.strip(), what)
     if isinstance(value, Decimal):
@@ -41,11 +49,22 @@ def read_bound(value: Any, what: str) -> Exact:
         return read_bound(value[()], what)
     if hasattr(value, "free_symbols"):
         return _read_symbolic(value, what)
-    if isinstance(value, float | np.floating):
+    if isinstance(value, np.floating):
         return mpq(*value.as_integer_ratio()) if np.isfinite(value) else _unbounded(value, what)
+    if callable(value) and hasattr(value, "_mpf_"):  # a constant such as mpmath.pi
+        return _read_mp(value(dps=IRRATIONAL_DIGITS), what)
     if hasattr(value, "_mpf_"):
         return _read_mp(value, what)
     raise InputError(f"{what} must be a real number, not {type(value).__name__} {value!r:.60}.")
+
+
+def is_sequence(value: Any) -> bool:
+    """Whether the value holds entries in an order, as text, sets and mappings do not."""
+    if isinstance(value, list | tuple):
+        return True
+    if isinstance(value, str | bytes | set | frozenset | Mapping):
+        return False
+    return hasattr(value, "__len__") and getattr(value, "ndim", 1) != 0
 
 
 def read_count(value: Any, what: str, least: int, most: float = math.inf) -> int:

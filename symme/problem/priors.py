@@ -1,5 +1,6 @@
 """The prior q of minimum cross-entropy, for which f = q·exp(-Σ λ·g)."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from symme.arithmetic import Floats, Objects, to_floats
 from symme.errors import InputError
-from symme.problem.numbers import read_bound, read_number
+from symme.problem.numbers import is_sequence, read_bound, read_number
 from symme.problem.supports import Interval, Points, Support
 
 if TYPE_CHECKING:
@@ -46,10 +47,10 @@ def read_prior(prior: Any, support: Support) -> tuple[Prior | None, Support]:
         from symme.problem.formulas import as_formula
 
         text = prior if isinstance(prior, str) else None
-        return Prior(log_formula=logarithm(as_formula(prior)), text=text), support
+        return Prior(log_formula=_read_formula(as_formula(prior), support), text=text), support
     if hasattr(prior, "logpdf") or hasattr(prior, "logpmf"):
         return _read_distribution(prior, support)
-    if not isinstance(support, Points) or not hasattr(prior, "__len__") or isinstance(prior, dict):
+    if not isinstance(support, Points) or not is_sequence(prior):
         raise InputError(
             "A prior is a formula, a frozen SciPy distribution or, with points=, a list with a"
             " weight for each point."
@@ -60,6 +61,27 @@ def read_prior(prior: Any, support: Support) -> tuple[Prior | None, Support]:
     if weights.min() < 0 or not weights.any():
         raise InputError("The prior's weights must not be negative, nor all zero.")
     return Prior(weights=weights[support.order] / weights.sum()), support
+
+
+@functools.lru_cache(maxsize=512)
+def _read_formula(formula: "sympy.Expr", support: Support) -> "sympy.Expr":
+    from symme.problem.breaks import find_breaks, interior_points
+    from symme.problem.evaluation import float_table
+
+    log_formula = logarithm(formula)
+    if isinstance(support, Points):
+        x = support.values
+    else:
+        x = np.array(interior_points(*find_breaks((log_formula,), support), 3), dtype=np.float64)
+    logs = float_table((log_formula,), x)[0]
+    if not (valid := logs < np.inf).all():
+        raise InputError(
+            f"The prior {formula} is negative or undefined at x = {x[valid.argmin()]:.6g}, which is"
+            " in the support. Narrow the support, or change the prior."
+        )
+    if logs.max() == -np.inf:
+        raise InputError(f"The prior is zero on the whole support {support}.")
+    return log_formula
 
 
 def logarithm(formula: "sympy.Expr") -> "sympy.Expr":
@@ -95,7 +117,11 @@ def _read_distribution(distribution: Any, support: Support) -> tuple[Prior, Supp
     if not lower < upper:
         raise InputError("The prior needs valid scalar parameters, as in scipy.stats.gamma(2).")
     if isinstance(support, Points):
-        return Prior(distribution=distribution), support
+        prior = Prior(distribution=distribution)
+        logs = prior.logs(support.values)
+        if not np.isfinite(logs.max()):
+            raise InputError("The prior must be finite at every point, and positive at some.")
+        return prior, support
     if _is_discrete(distribution):
         raise InputError("The prior is discrete, so give points= in place of support=.")
     lower = max(support.lower, read_bound(lower, "The prior's lower end"))

@@ -13,6 +13,7 @@ from symme.problem.supports import LARGEST_END, Interval
 
 CHUNK = 1 << 20
 _BLOCK = 512
+_LEAST_WEIGHT = 1e-280
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -48,6 +49,8 @@ class Samples:
                 f"The sample is constant (every value is {show(self.lowest, 15)}), so it has no"
                 " density."
             )
+        if self.highest - self.lowest < 1 / LARGEST_END:
+            raise InputError("The sample's range is too narrow for floats. Rescale it.")
 
 
 def read_array(given: Any, what: str) -> Any:
@@ -60,7 +63,7 @@ def read_array(given: Any, what: str) -> Any:
         array = np.asarray(given)
         if array.dtype.kind in "OUS":
             array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must all be numbers: {error}.") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{what} must be real numbers, not {array.dtype}.")
@@ -102,6 +105,8 @@ def read_weights(weights: Any, count: int) -> Any:
         raise InputError(f"Weight {weights.argmin()} is {least}; weights must not be negative.")
     if most == 0:
         raise InputError("The weights are all zero.")
+    if float(most) < _LEAST_WEIGHT:
+        raise InputError(f"The largest weight is {most}, too small for floats. Rescale them.")
     return weights
 
 

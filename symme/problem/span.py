@@ -4,15 +4,19 @@ import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import gmpy2
 import numpy as np
-from gmpy2 import mpq
+from gmpy2 import mpfr, mpq
 
 from symme.arithmetic import (
     ONE,
     ZERO,
+    Floats,
+    Mask,
     Objects,
     context,
     eliminate,
+    exact_array,
     from_mp,
     identity,
     inverse,
@@ -20,13 +24,16 @@ from symme.arithmetic import (
     to_mp,
 )
 from symme.errors import InputError
-from symme.problem.limits import MAX_ORDER
+from symme.problem.limits import MAX_DIGITS, MAX_ORDER
+from symme.problem.numbers import read_bound
 from symme.problem.supports import Interval, Points, Support
 
 if TYPE_CHECKING:
     from symme.problem.evaluation import Formulas
 
 _DIGITS = 200
+_IRRATIONAL_DEGREE = 12
+"""Past this degree, exact algebra on the long expansions of numbers such as pi is too slow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +65,8 @@ def find_span(formulas: "Formulas", support: Support) -> Span:
     ):
         independent, transform = _numerical_rank(formulas, support)
     else:
-        independent, _, transform = eliminate(coefficients)
+        noise = ZERO if all(map(_is_rational, formulas)) else mpq(10) ** -MAX_DIGITS
+        independent, _, transform = eliminate(coefficients, noise)
     relations = tuple(transform[row] for row in range(len(transform)) if row not in independent)
     matrix = identity(len(transform))[independent]
     if coefficients is not None and not coefficients[independent, len(independent) :].any():
@@ -69,76 +77,154 @@ def find_span(formulas: "Formulas", support: Support) -> Span:
     return Span(kept, matrix, relations, polynomial, plain=not relations)
 
 
+def _is_rational(polynomial: Any) -> bool:
+    if polynomial.is_Atom:
+        return polynomial.is_Rational or polynomial.is_Symbol
+    whole = (
+        polynomial.is_Add or polynomial.is_Mul or (polynomial.is_Pow and polynomial.exp.is_Integer)
+    )
+    return whole and all(map(_is_rational, polynomial.args))
+
+
 def _coefficients(formulas: "Formulas") -> Objects | None:
-    """Rows of coefficients of 1 and the formulas, if all are polynomials over the rationals."""
-    import sympy
+    """Rows of coefficients of 1 and the formulas, if all are polynomials."""
+    from symme.problem.formulas import growth
 
-    from symme.problem.formulas import X
-
-    if not all(
-        formula.is_polynomial(X) and not formula.has(sympy.Piecewise) for formula in formulas
-    ):
+    if not all(_is_rational(g) or growth(g) <= _IRRATIONAL_DEGREE for g in formulas):
         return None
-    polynomials = [sympy.Poly(formula, X) for formula in (sympy.Integer(1), *formulas)]
-    degree = max(polynomial.degree() for polynomial in polynomials)
-    if degree > MAX_ORDER:
+    polynomials = [exact_array([1])]
+    for formula in formulas:
+        if (polynomial := _expand(formula)) is None:
+            return None
+        polynomials.append(polynomial[: np.flatnonzero(polynomial).max(initial=0) + 1])
+    if (degree := max(map(len, polynomials)) - 1) > MAX_ORDER:
         raise InputError(f"A constraint has degree {degree}; the limit is {MAX_ORDER}.")
-    if any(polynomial.domain not in (sympy.ZZ, sympy.QQ) for polynomial in polynomials):
+    return _stacked(polynomials)
+
+
+def _expand(formula: Any) -> Objects | None:
+    """The coefficients, lowest power first. SymPy's `Poly` would expand the constants too."""
+    if not formula.free_symbols:
+        return exact_array([read_bound(formula, "A constant in a formula")])
+    if formula.is_Symbol:
+        return exact_array([0, 1])
+    power = formula.is_Pow and formula.exp.is_Integer and formula.exp > 0
+    if not (power or formula.is_Add or formula.is_Mul):
         return None
-    rows = np.full((len(polynomials), degree + 1), ZERO, dtype=object)
+    parts = []
+    for argument in [formula.base] if power else formula.args:
+        if (part := _expand(argument)) is None:
+            return None
+        parts.append(part)
+    if formula.is_Add:
+        return _stacked(parts).sum(axis=0)
+    return functools.reduce(np.convolve, parts * int(formula.exp) if power else parts)
+
+
+def _stacked(polynomials: list[Objects]) -> Objects:
+    rows = np.full((len(polynomials), max(map(len, polynomials))), ZERO, dtype=object)
     for row, polynomial in zip(rows, polynomials, strict=True):
-        for (power,), coefficient in polynomial.terms():
-            row[power] = mpq(int(coefficient.p), int(coefficient.q))
+        row[: len(polynomial)] = polynomial
     return rows
 
 
 def _numerical_rank(formulas: "Formulas", support: Support) -> tuple[list[int], Objects]:
     """Eliminate on a table of 200-digit values, which finds identities such as sin² + cos² = 1."""
-    from symme.problem.breaks import find_breaks, interior_points
-    from symme.problem.evaluation import float_table
-
-    noise = mpq(10) ** (20 - _DIGITS)
-    if isinstance(support, Interval):
-        breaks = find_breaks(formulas, support)[1]
-        count = len(formulas) + 3 if len(breaks) < 8 else max(3, 8 * len(formulas) // len(breaks))
-        table = _exact_table(formulas, interior_points(support, breaks, count))
-        independent, _, transform = eliminate(table, noise)
-        return independent, transform
-    floats = np.vstack([np.ones(len(support.values)), float_table(formulas, support.values)])
-    chosen = set(np.linspace(0, len(support.values) - 1, 2 * len(formulas) + 8).astype(int))
-    chosen |= set(np.isfinite(floats).argmin(axis=1))
-    while True:
-        table = _exact_table(formulas, [support.at(support.values[index]) for index in chosen])
-        independent, _, transform = eliminate(table, noise)
+    x, floats, chosen = _probes(formulas, support)
+    exact = support.at if isinstance(support, Points) else mpq
+    table = _exact_table(formulas, [exact(x[index]) for index in sorted(chosen)])
+    independent, transform = _reduce(table)
+    while len(independent) < len(table):
         # A relation that holds on the chosen points may fail on one of the others.
         relations = to_floats(np.delete(transform, independent, axis=0))
-        misses = abs(relations @ floats) - 1e-12 * (abs(relations) @ abs(floats))
+        with np.errstate(all="ignore"):
+            misses = np.nan_to_num(abs(relations @ floats) - 1e-12 * (abs(relations) @ abs(floats)))
         doubtful = set(misses.argmax(axis=1)[misses.max(axis=1) > 0]) - chosen
         if not doubtful:
-            return independent, transform
+            break
         chosen |= doubtful
+        table = np.hstack([table, _exact_table(formulas, [exact(x[index]) for index in doubtful])])
+        independent, transform = _reduce(table)
+    return independent, transform
+
+
+def _probes(formulas: "Formulas", support: Support) -> tuple[Floats, Floats, set[int]]:
+    """Points at which to compare the functions, their values there, and the points to start on."""
+    from symme.problem.breaks import find_breaks, interior_points, probe_grid
+    from symme.problem.evaluation import float_table
+
+    if isinstance(support, Interval):
+        breaks = find_breaks(formulas, support)[1]
+        count = 1 + -(-len(formulas) // (len(breaks) + 1))
+        core = np.array(interior_points(support, breaks, count), dtype=np.float64)
+        edges = [*support.floats(), *(float(each.point) for each in breaks)]
+        x = np.concatenate([core, probe_grid(support, edges[:40], 2)])
+        first = np.arange(len(x)) < len(core)
+        values = float_table(formulas, x)
+        # What a function does at a single point has no weight.
+        usable = ~np.isin(x, edges) & ~_overflows(formulas, x, values)
+        usable &= first | np.isfinite(values).all(axis=0)
+        if not usable.any():
+            raise InputError("A formula overflows on the support. Rescale the variable.")
+        x, values, first = x[usable], values[:, usable], first[usable]
+    else:
+        x, first = support.values, np.zeros(0, dtype=bool)
+        values = float_table(formulas, x)
+        for row, column in np.argwhere(~np.isfinite(values) | _overflows(formulas, x, values))[:1]:
+            raise undefined(formulas[row], x[column])
+    chosen = np.flatnonzero(first) if first.any() else np.linspace(0, len(x) - 1, len(formulas) + 8)
+    return x, np.vstack([np.ones(len(x)), values]), set(chosen.astype(int).tolist())
+
+
+def _overflows(formulas: "Formulas", x: Floats, values: Floats) -> Mask:
+    """Where mpmath would spend without bound, on a tower of exponentials that overflows floats."""
+    import sympy
+
+    from symme.problem.evaluation import float_table
+
+    towers = {
+        part
+        for formula in formulas
+        for call in formula.atoms(sympy.Function, sympy.Pow)
+        for argument in call.args[call.is_Pow :]
+        for part in argument.atoms(sympy.exp, sympy.sinh, sympy.cosh, sympy.Pow)
+    }
+    return np.isinf(np.vstack([values, float_table(tuple(towers), x)])).any(axis=0)
 
 
 def _exact_table(formulas: "Formulas", points: list[Any]) -> Objects:
-    from symme.problem.evaluation import float_table, mp_function
+    from symme.problem.evaluation import mp_function
 
     table = np.full((len(formulas) + 1, len(points)), ONE, dtype=object)
     coarse, fine = context(_DIGITS // 2), context(_DIGITS)
-    # mpmath would spend without bound on a tower of exponentials that overflows floats.
-    huge = np.isinf(float_table(formulas, to_floats(np.array(points, dtype=object)))).any(axis=0)
+    tiny = fine.mpf("1e-20000")
     for row, formula in enumerate(formulas, 1):
-        for column in np.flatnonzero(~huge) if not huge.all() else ():
-            rough, value = (
-                mp_function((formula,), mp)(to_mp(points[column], mp))[0] for mp in (coarse, fine)
-            )
+        roughly, finely = (mp_function((formula,), mp) for mp in (coarse, fine))
+        for column, point in enumerate(points):
+            value = finely(to_mp(point, fine))[0]
             if not (hasattr(value, "_mpf_") and fine.isfinite(value)):
-                raise undefined(formula, float(points[column]))
+                raise undefined(formula, float(point))
             # What changes with the precision is rounding noise, as in sin(pi*x) at whole x.
-            noise = abs(value - rough) > abs(value) or abs(value) < fine.mpf("1e-20000")
+            noise = abs(value) < tiny or abs(value - roughly(to_mp(point, coarse))[0]) > abs(value)
             table[row, column] = ZERO if noise else from_mp(value)
-    if huge.all():
-        raise InputError("A formula overflows on the support. Rescale the variable.")
-    return table[:, ~huge]
+    return table
+
+
+def _reduce(table: Objects) -> tuple[list[int], Objects]:
+    """The independent rows, and the transform whose other rows are the relations."""
+    sizes = abs(table).max(axis=1)
+    sizes[sizes == 0] = ONE
+    if np.linalg.matrix_rank(to_floats(table / sizes[:, None]), tol=1e-9) == len(table):
+        return list(range(len(table))), identity(len(table))
+    # Exact elimination would add 200 digits to every entry at each step.
+    with gmpy2.context(precision=4 * _DIGITS):
+        rounded = np.frompyfunc(lambda value: mpfr(value), 1, 1)(table)
+        independent, _, transform = eliminate(rounded, mpq(10) ** (20 - _DIGITS))
+    transform = exact_array(transform)
+    terms = abs(transform) * sizes
+    negligible = terms * 10 ** (_DIGITS // 2) < terms.max(axis=1, keepdims=True)
+    transform[np.tril(negligible, -1)] = ZERO
+    return independent, transform
 
 
 def undefined(formula: Any, x: float) -> InputError:

@@ -12,7 +12,7 @@ from symme.arithmetic import ONE, ZERO, Exact, Objects, show
 from symme.errors import InfeasibleError, InputError
 from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER
 from symme.problem.moments import Moments, Number, normalised
-from symme.problem.numbers import read_count, read_number
+from symme.problem.numbers import is_sequence, read_count, read_number
 from symme.problem.priors import Prior, read_prior
 from symme.problem.span import Span, find_span, span_of_powers
 from symme.problem.supports import Interval, Support, read_support
@@ -118,7 +118,7 @@ def as_moments(constraints: Any) -> Moments:
     """Moments from a sequence of them, which must start with m0 = 1."""
     if isinstance(constraints, Moments):
         return constraints
-    if isinstance(constraints, str | set) or not hasattr(constraints, "__len__"):
+    if not is_sequence(constraints):
         raise InputError(
             "Constraints are a sequence of moments [1, m1, m2, …], a mapping such as {'x': 0.5},"
             f" or a Moments; not {constraints!r:.60}."
@@ -160,16 +160,20 @@ def _read_mapping(
         raise InputError(
             f"There are {len(constraints)} constraints; the limit is {MAX_CONSTRAINTS}."
         )
-    names, formulas, mass_index = _read_keys(tuple(constraints))
-    values = [read_number(value, f"The value of {key!s:.60}") for key, value in constraints.items()]
+    names, formulas, mass_index = _read_keys(*constraints)
+    labels = [f"The value of {name:.60}" for name in names]
+    if mass_index is not None:
+        labels.insert(mass_index, 'The mass "1"')
+    values = list(map(read_number, constraints.values(), labels))
     mass = (ONE, ZERO) if mass_index is None else values.pop(mass_index)
     if mass[0] <= 0:
         raise InputError(f'The mass "1" must be positive, not {show(mass[0])}.')
     return names, formulas, [mass, *values]
 
 
+# Typed, because the key 1 (the first power) equals SymPy's 1 (the mass).
 @functools.lru_cache(maxsize=512, typed=True)
-def _read_keys(keys: tuple[Any, ...]) -> tuple[tuple[str, ...], "Formulas | None", int | None]:
+def _read_keys(*keys: Any) -> tuple[tuple[str, ...], "Formulas | None", int | None]:
     names = [_name(key) for key in keys]
     mass_index = names.index("1") if "1" in names else None
     kept = [index for index in range(len(keys)) if index != mass_index]

@@ -11,7 +11,7 @@ from gmpy2 import mpq
 from symme.arithmetic import Exact, Floats, Integers, is_infinite, show, to_float
 from symme.errors import InputError
 from symme.problem.limits import MAX_POINTS
-from symme.problem.numbers import read_bound, read_number
+from symme.problem.numbers import is_sequence, read_bound, read_number
 
 LARGEST_END = 1e150
 
@@ -89,7 +89,7 @@ def read_interval(support: Any) -> Interval:
         return REAL_LINE
     if isinstance(support, Interval):
         return support
-    if isinstance(support, str | dict | set) or not hasattr(support, "__len__"):
+    if not is_sequence(support):
         raise InputError(f"The support must be a pair (lower, upper), not {support!r:.60}.")
     if len(support) != 2:
         raise InputError(
@@ -115,21 +115,24 @@ def read_interval(support: Any) -> Interval:
 def _read_points(points: Any) -> Points:
     if isinstance(points, Points):
         return points
-    if isinstance(points, str | dict) or not hasattr(points, "__iter__"):
+    if isinstance(points, str | bytes | dict) or not np.iterable(points):
         raise InputError(f"points must be a sequence of numbers, not {points!r:.60}.")
-    if not hasattr(points, "__len__") or isinstance(points, set):
+    if not isinstance(points, range | np.ndarray):
         points = list(itertools.islice(points, MAX_POINTS + 1))
     if len(points[: MAX_POINTS + 1]) not in range(1, MAX_POINTS + 1):
         raise InputError(f"Give from 1 to {MAX_POINTS:,} points.")
-    exact = {}
-    if np.asarray(points[:1]).ndim != 1:
+    if is_sequence(points[0]):
         raise InputError("points must be a flat sequence of numbers.")
-    if isinstance(points, range | np.ndarray) and np.asarray(points).dtype.kind in "iuf":
-        values = np.array(points, dtype=np.float64)
+    exact = {}
+    if not isinstance(points, list) and (array := np.asarray(points)).dtype.kind in "iuf":
+        short = array.dtype.kind == "f" and array.itemsize < 8
+        values = (array.astype(str) if short else array).astype(np.float64)
     else:
         values = np.empty(len(points))
         for index, point in enumerate(points):
-            if type(point) not in (int, float):
+            if isinstance(point, np.floating):
+                point = float(str(point))
+            elif type(point) not in (int, float):
                 point = read_number(point, f"Point {index}")[0]
                 exact[to_float(point)] = point
             values[index] = to_float(point)
