@@ -35,7 +35,7 @@ class Continuous(Distribution):
     @property
     @abc.abstractmethod
     def _mesh(self) -> Mesh:
-        """Panels that cover the support, end at every kink or jump, and show all mass over 1e-17."""
+        """Panels over the support that end at every kink or jump and show all mass over 1e-17."""
 
     def entropy(self) -> float:
         """The differential entropy -∫ f·log f, in nats, of the normalised density."""
@@ -100,23 +100,27 @@ class Continuous(Distribution):
         trend = finite[-1] - finite[-2]
         return finite[0] if abs(trend) < 1e-8 else math.copysign(math.inf, trend)
 
+    def _bulk(self, depth: float) -> Cumulative:
+        return cumulative(self._mesh, self._log_at, depth, wary=False)
+
     def _table(self, level: int) -> Cumulative:
         tables = self.__dict__.setdefault("_tables", {})
         if level not in tables:
             if level == 0:
-                tables[0] = cumulative(self._mesh, self._log_at, _DEPTHS[0], wary=False)
-            elif (last := self._table(level - 1)).complete and not last.mesh.cut.any():
+                tables[0] = self._bulk(_DEPTHS[0])
+            elif (last := self._table(level - 1)).complete:
                 tables[level] = last
             else:
-                mesh = extended(last.mesh, self._log_at)
+                mesh = extended(last.mesh(self._mesh.anchors), self._log_at)
                 tables[level] = cumulative(mesh, self._log_at, _DEPTHS[level], wary=True)
         return tables[level]
 
     def _tail(self, x: Floats, side: int, level: int = 0) -> Floats:
         table = self._table(level)
-        tail, least = probabilities(*table.table, x, side)
+        tail = np.empty(len(x))
+        least = probabilities(*table.table, x, side, tail)
         lower, upper = self.support()
-        if least < _TRUSTED[level]:
+        if least < _TRUSTED[level] and not table.complete:
             deeper = (tail < _TRUSTED[level]) & (x < upper if side else x > lower)
             if deeper.any():
                 tail[deeper] = self._tail(x[deeper], side, level + 1)
@@ -124,8 +128,10 @@ class Continuous(Distribution):
         return tail
 
     def _quantile(self, q: Floats, side: int, level: int = 0) -> Floats:
-        x, least = quantiles(*self._table(level).table, q, side, *self.support())
-        if least < _TRUSTED[level]:
+        table = self._table(level)
+        x = np.empty(len(q))
+        least = quantiles(*table.table, q, side, *self.support(), x)
+        if least < _TRUSTED[level] and not table.complete:
             deeper = (q < _TRUSTED[level]) | (q > 1 - _TRUSTED[level])
             x[deeper] = self._quantile(q[deeper], side, level + 1)
         return x
@@ -142,7 +148,9 @@ class Continuous(Distribution):
             if part is None:
                 logs[waiting] = self._log_past_mesh(x[waiting], side)
                 break
-            shares = np.where(done, 1.0, probabilities(*part.table, x[waiting], side)[0])
+            shares = np.empty(len(waiting))
+            probabilities(*part.table, x[waiting], side, shares)
+            shares[done] = 1.0
             done |= shares > 1e-290
             logs[waiting[done]] = part.log_total + np.log(shares[done])
             waiting = waiting[~done]
@@ -158,7 +166,7 @@ class Continuous(Distribution):
 
     def _part(self, lower: float, upper: float) -> Cumulative | None:
         """The distribution given lower ≤ x ≤ upper, however unlikely that is."""
-        mesh = extended(self._table(0).mesh, self._log_at).clipped(lower, upper)
+        mesh = extended(self._table(0).mesh(self._mesh.anchors), self._log_at).clipped(lower, upper)
         part = cumulative(mesh, self._log_at, _DEPTHS[-1], wary=True) if len(mesh) else None
         return part if part and part.log_total > -math.inf else None
 
@@ -170,7 +178,8 @@ class Continuous(Distribution):
     def _integral(self, function: Integrand, power: int = 1) -> float:
         """E[g**power], for a g that is smooth on the panels of the mesh."""
         bulk = self._table(0)
-        return integrate(bulk.mesh, self._log_at, function, power) / math.exp(bulk.log_total)
+        mesh = bulk.mesh(self._mesh.anchors)
+        return integrate(mesh, self._log_at, function, power) / math.exp(bulk.log_total)
 
     def _expect(
         self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
@@ -182,7 +191,7 @@ class Continuous(Distribution):
         # Rounding must not carry a node past a bound, where the function may be undefined.
         first, last = np.clip([lower, upper], *self.support())
         mean = integrate(
-            within(part.mesh, part.table.panels[:, MASS] > 0),
+            within(part.mesh(self._mesh.anchors), part.table.panels[:, MASS] > 0),
             lambda nodes: self._log_at(nodes) - part.log_total,
             lambda nodes: function(np.clip(nodes.x, first, last)),
         )

@@ -12,7 +12,9 @@ from symme.densities.discrete import Discrete
 from symme.densities.distribution import Distribution
 from symme.densities.report import Report
 from symme.numerics.bases import formula_table
+from symme.numerics.cumulative import Cumulative
 from symme.numerics.mesh import Mesh, Nodes
+from symme.numerics.series_table import from_series
 from symme.numerics.solution import Series, Source
 from symme.problem.supports import Points
 
@@ -97,6 +99,12 @@ class Density(MaximumEntropy, Continuous):
         source = self.source
         ends = source if isinstance(source, Series) else source.problem.support
         return float(ends.lower), float(ends.upper)
+
+    def _bulk(self, depth: float) -> Cumulative:
+        source = self.source
+        if isinstance(source, Series) and (table := from_series(source, depth)):
+            return table
+        return super()._bulk(depth)
 
     def _log_inside(self, x: Floats) -> Floats:
         return self.source.solution.logpdf(x)

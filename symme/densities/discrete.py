@@ -47,7 +47,7 @@ class Discrete(Distribution):
     def entropy(self) -> float:
         """Shannon's entropy -Σ p·log p, in nats."""
         held = self.probabilities > 0
-        return 0.0 - self.probabilities[held] @ self._log_masses[held]
+        return 0.0 - np.dot(self.probabilities[held], self._log_masses[held])
 
     def shortest_interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
         """The shortest interval that holds at least this probability; of those, the likeliest."""
@@ -112,4 +112,4 @@ class Discrete(Distribution):
                 return math.nan
             logs = logs - np.logaddexp.reduce(logs)
         masses = np.exp(logs)
-        return masses[masses > 0] @ function(self.points[chosen][masses > 0])
+        return np.dot(masses[masses > 0], function(self.points[chosen][masses > 0]))

@@ -97,13 +97,13 @@ class Distribution(abc.ABC):
                 random_state = np.random
             elif not hasattr(random_state, "random"):
                 random_state = np.random.default_rng(random_state)
-            uniform = random_state.random(size)
+            uniform = np.asarray(random_state.random(size))
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"size must be a count or a shape, and random_state a seed or a generator: {error}."
             ) from None
         # A generator can return 0, whose quantile may be infinite.
-        return _elementwise(self._quantile, np.maximum(uniform, 2.0**-54), BELOW)
+        return self.ppf(np.maximum(uniform, 2.0**-54, out=uniform))
 
     def median(self) -> float:
         """The quantile at 1/2."""

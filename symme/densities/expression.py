@@ -68,9 +68,9 @@ def _polynomial(powers: Objects, bulk: Floats) -> sympy.Expr:
             return sympy.Add(*terms, evaluate=False)
     step /= 16
     centres = [round(mpq(point) / step) * step for point in _leja(bulk, degree)]
-    *coefficients, last = _newton_form(powers, centres)
+    *others, last = _newton_form(powers, centres)
     nested = _number(last, _DIGITS)
-    for coefficient, centre in zip(coefficients[::-1], centres[::-1], strict=True):
+    for coefficient, centre in zip(others[::-1], centres[::-1], strict=True):
         product = _product(X - rational(centre), nested)
         nested = sympy.Add(_number(coefficient, _DIGITS), product, evaluate=False)
     return nested

@@ -13,7 +13,7 @@ import numpy as np
 
 from symme.arithmetic import Floats, Integers
 from symme.compiling import compiled, fma
-from symme.numerics.mesh import Mesh, log_span
+from symme.numerics.mesh import Anchors, Mesh, log_span
 from symme.numerics.refinement import (
     COUNT,
     SHARES,
@@ -26,10 +26,10 @@ from symme.numerics.refinement import (
 )
 
 # Columns of a panel's row. START + side is the end from which that side measures.
-HIGH, LOW, START, STOP, SPAN, MASS, CUT, BEYOND, POWER, FITTED = range(10)
+ANCHOR, HIGH, LOW, START, STOP, SPAN, MASS, CUT, BEYOND, POWER, FITTED = range(11)
 _COLUMNS = FITTED + 2
 _EDGES = 2
-_BLOCK = 256
+_BLOCK = 128
 _MEANS = np.array(
     [
         [(-1) ** (k + j) * math.comb(k, j) * math.comb(k + j, j) / (j + 1) for j in range(COUNT)]
@@ -52,11 +52,15 @@ class Table(NamedTuple):
 
 class Cumulative(NamedTuple):
     table: Table
-    mesh: Mesh
     log_total: float
     """The logarithm of the integral of f, by which the table was normalised."""
     complete: bool
-    """Whether no panel was left out as too light."""
+    """Whether no panel is cut or was left out as too light, so that every tail is accurate."""
+
+    def mesh(self, anchors: Anchors) -> Mesh:
+        """The table's panels."""
+        anchor, start, stop, cut = self.table.panels.T[[ANCHOR, START, STOP, CUT]].copy()
+        return Mesh(anchors, anchor.astype(np.int64), start, stop, cut.astype(np.int64))
 
 
 def cumulative(mesh: Mesh, log_at: LogDensity, depth: float, wary: bool) -> Cumulative:
@@ -66,7 +70,7 @@ def cumulative(mesh: Mesh, log_at: LogDensity, depth: float, wary: bool) -> Cumu
         mesh.anchors.pairs, mesh.anchor, mesh.start, mesh.stop, mesh.cut, logs, depth
     )
     series = np.empty((2, len(logs), 2, COUNT))
-    return Cumulative(Table(panels, keys, logs, series), mesh, log_total, complete)
+    return Cumulative(Table(panels, keys, logs, series), log_total, complete and not mesh.cut.any())
 
 
 @compiled
@@ -88,7 +92,7 @@ def tabulate(
         high, low, span = pairs[anchor[p], 0], pairs[anchor[p], 1], log_span(start[p], stop[p])
         row[HIGH], row[LOW], row[START], row[STOP], row[SPAN] = high, low, start[p], stop[p], span
         row[MASS] = row[BEYOND] = row[POWER] = row[FITTED] = row[FITTED + 1] = 0.0
-        row[CUT] = cut[p]
+        row[ANCHOR], row[CUT] = anchor[p], cut[p]
         if top - peak >= -depth:
             row[MASS] = math.exp(top - peak) * project(logs[p], top, WEIGHTS)
             if cut[p]:
@@ -191,10 +195,10 @@ def _search(keys: Floats, values: Floats, rows: Integers, found: Integers, count
 
 @compiled
 def probabilities(
-    panels: Floats, keys: Floats, logs: Floats, series: Floats, x: Floats, side: int
-) -> tuple[Floats, float]:
-    """The mass under each x (side 0) or over it (side 1), and the least of them."""
-    result, least = np.empty(len(x)), 1.0
+    panels: Floats, keys: Floats, logs: Floats, series: Floats, x: Floats, side: int, result: Floats
+) -> float:
+    """Store the mass under each x (side 0) or over it (side 1). Returns the least of them."""
+    least = 1.0
     rows, found = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
     for i in range(_BLOCK):
         rows[i] = _EDGES
@@ -211,7 +215,7 @@ def probabilities(
             offset = _offset(part[i], panels[p, HIGH], panels[p, LOW])
             near, far = panels[p, START + side], panels[p, STOP - side]
             mass, beyond, cut = panels[p, MASS], panels[p, BEYOND], panels[p, CUT] * sign
-            if 0 < sign * (offset - near) and 0 < sign * (far - offset):
+            if sign * (offset - near) > 0 and sign * (far - offset) > 0:
                 if panels[p, SPAN]:
                     share = math.log(offset / near) / (sign * panels[p, SPAN])
                 else:
@@ -221,15 +225,15 @@ def probabilities(
                     mean = fma(mean, share, series[side, p, 0, j])
                 inside = mass * (share * mean) + (beyond if cut < 0 else 0.0)
             elif sign * (offset - near) <= 0:
-                inside = beyond * abs(offset / near) ** panels[p, POWER] if cut < 0 else 0.0
+                inside = beyond * max(offset / near, 0) ** panels[p, POWER] if cut < 0 else 0.0
             else:
                 inside = mass + beyond
                 if cut > 0:
-                    inside -= beyond * abs(offset / far) ** panels[p, POWER]
+                    inside -= beyond * max(offset / far, 0) ** panels[p, POWER]
             value = keys[side, len(panels) - 1 - found[i] if side else found[i]] + inside
             value = offset if offset != offset else 1.0 if value > 1 else value
             result[first + i], least = value, value if value < least else least
-    return result, least
+    return least
 
 
 @compiled
@@ -242,11 +246,13 @@ def quantiles(
     side: int,
     lower: float,
     upper: float,
-) -> tuple[Floats, float]:
-    """The x with mass q under it (side 0) or over it (side 1), and the least tail asked for."""
-    result, least = np.empty(len(q)), 1.0
+    result: Floats,
+) -> float:
+    """Store the x with mass q under it (side 0) or over it (side 1). Returns the least tail."""
+    least = 1.0
     sides, found = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
-    tails, shares = np.empty(_BLOCK), np.empty(_BLOCK)
+    waiting = np.empty(_BLOCK, np.uint64)
+    tails, shares, steps = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
     for first in range(0, len(q), _BLOCK):
         part = q[first : first + _BLOCK]
         for i in range(len(part)):
@@ -265,23 +271,29 @@ def quantiles(
             ratio = 0.0
             for j in range(COUNT - 1, -1, -1):
                 ratio = fma(ratio, fraction, series[way, p, 1, j])
-            shares[i] = fraction * ratio
+            shares[i], waiting[i] = fraction * ratio, i
+        # Short loops over the block let the processor overlap the work on many points.
+        moving = len(part)
+        for _ in range(20):
+            for k in range(moving):
+                n = waiting[k]
+                way, p, share = np.uint64(sides[n]), np.uint64(found[n]), shares[n]
+                mean = slope = 0.0
+                for j in range(COUNT - 1, -1, -1):
+                    slope, mean = fma(slope, share, mean), fma(mean, share, series[way, p, 0, j])
+                steps[n] = fma(share, mean, -tails[n]) / fma(share, slope, mean)
+            count, moving = moving, 0
+            for k in range(count):
+                n = waiting[np.uint64(moving)] = waiting[k]
+                shares[n] -= steps[n]
+                moving += (abs(steps[n]) > 1e-8 * shares[n]) & (tails[n] > 0) & (tails[n] <= 1)
+            if not moving:
+                break
         for i in range(len(part)):
             way, p, sign = np.uint64(sides[i]), np.uint64(found[i]), 1 - 2 * sides[i]
             fraction, share = tails[i], shares[i]
             near, far = panels[p, START + sides[i]], panels[p, STOP - sides[i]]
             if 0 <= fraction <= 1:
-                for _ in range(20):
-                    mean = slope = 0.0
-                    for j in range(COUNT - 1, -1, -1):
-                        slope, mean = (
-                            fma(slope, share, mean),
-                            fma(mean, share, series[way, p, 0, j]),
-                        )
-                    step = fma(share, mean, -fraction) / fma(share, slope, mean)
-                    share -= step
-                    if abs(step) <= 1e-8 * share:
-                        break
                 if panels[p, SPAN]:
                     offset = near * math.exp(sign * share * panels[p, SPAN])
                 else:
@@ -291,6 +303,7 @@ def quantiles(
                 rest = min(part[i], 1 - part[i]) - keys[way, index]
                 if fraction > 1:
                     near, rest = far, max(panels[p, BEYOND] + panels[p, MASS] - rest, 0.0)
+                # Rounding can also carry a fraction just past the end that is not cut.
                 outside = (fraction > 1) == (panels[p, CUT] * sign > 0)
                 offset = near * (rest / panels[p, BEYOND]) ** (outside / panels[p, POWER])
             else:
@@ -301,4 +314,4 @@ def quantiles(
             else:
                 x = (upper if sides[i] else lower) if 0 <= part[i] <= 1 else math.nan
             result[first + i] = x
-    return result, least
+    return least

@@ -22,7 +22,7 @@ SAMPLES = Rule(SHARES, np.ones(COUNT))
 
 
 def _to_legendre() -> Floats:
-    """Values at the nodes to a Legendre series. Unlike Gauss's rule, this allows for rounded nodes."""
+    """From values at the nodes to a Legendre series, corrected for the rounding of the nodes."""
     table = np.polynomial.legendre.legvander(2 * SHARES.astype(np.longdouble) - 1, COUNT - 1)
     rough = table.T * WEIGHTS * (2 * np.arange(COUNT)[:, None] + 1)
     return np.ascontiguousarray(2 * rough - rough @ table @ rough, dtype=np.float64)
