@@ -1,0 +1,70 @@
+"""The summary of a density."""
+
+import math
+from typing import Any
+
+from symme.cli.output import Output, aligned
+
+LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
+
+
+def summarise(density: Any, origin: str = "", **more: Any) -> Output:
+    """Describe a density, after a line on its `origin`. `more` joins the facts."""
+    problem, report = density.source.problem, density.report
+    facts = {
+        **more,
+        "support": [float(problem.support.lower), float(problem.support.upper)],
+        "mass": 1.0 if problem.sampled else float(density.mass),
+        "entropy": float(density.entropy()),
+        "mean": float(density.mean()),
+        "std": float(density.std()),
+        "quantiles": {str(p): float(q) for p, q in zip(LEVELS, density.ppf(LEVELS), strict=True)},
+        "constraints": ["1", *problem.names],
+        "multipliers": [float(multiplier) for multiplier in density.multipliers],
+        "residuals": {name: float(gap) for name, gap in report.residuals.items()},
+        "iterations": int(report.iterations),
+        "error": float(report.error),
+        "sensitivity": float(report.sensitivity),
+    }
+    kind, factor = (
+        ("Maximum-entropy", "") if problem.prior is None else ("Minimum cross-entropy", "prior * ")
+    )
+    sections = [
+        origin,
+        f"{kind} density on {problem.support}",
+        _statistics(facts),
+        f"f(x) = {factor}exp(-sum of multiplier * constraint)",
+        _multipliers(facts),
+        f"Newton took {facts['iterations']} steps. The estimated error is {facts['error']:.1g}"
+        " of the peak.",
+    ]
+    if facts["sensitivity"]:
+        sections[-1] += f"\nRounding of the input could move f by {facts['sensitivity']:.1g} of it."
+    return Output("\n\n".join(filter(None, sections)), facts)
+
+
+def _statistics(facts: dict[str, Any]) -> str:
+    quantiles = facts["quantiles"]
+    # Data far from zero needs more digits for its quantiles to differ.
+    lowest, *_, highest = quantiles.values()
+    offset = abs(highest) / (highest - lowest) if highest > lowest else 1
+    digits = min(17, 6 + int(math.log10(max(offset, 1))))
+    rows = [
+        ("mean", f"{facts['mean']:.{digits}g}"),
+        ("std", f"{facts['std']:.6g}"),
+        ("entropy", f"{facts['entropy']:.6g} nats"),
+        *((f"{100 * float(p):g}% quantile", f"{q:.{digits}g}") for p, q in quantiles.items()),
+    ]
+    if facts["mass"] != 1:
+        rows.insert(0, ("mass", f"{facts['mass']:.15g} (f is normalised to 1)"))
+    return aligned(rows)
+
+
+def _multipliers(facts: dict[str, Any]) -> str:
+    residuals = {name: f"{gap: .1e}" for name, gap in facts["residuals"].items()}
+    # Terms of the exponent cancel, so every digit of a multiplier matters.
+    rows = [
+        (name, f"{multiplier: }", residuals.get(name, ""))
+        for name, multiplier in zip(facts["constraints"], facts["multipliers"], strict=True)
+    ]
+    return aligned([("constraint", " multiplier", " residual"), *rows])
