@@ -9,13 +9,14 @@ targets change basis without rounding.
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import gmpy2
 import numpy as np
 from gmpy2 import mpfr, mpq
 
 from symme.arithmetic import (
+    EPSILON,
     Floats,
     Integers,
     Objects,
@@ -41,6 +42,10 @@ class Basis(Protocol):
     def matrix(self) -> Objects:
         """Row j gives φ_j exactly, as a combination of 1 and the constraints; φ_0 = 1."""
 
+    @property
+    def noise(self) -> float:
+        """The rounding error of the functions where they are about 1."""
+
     def table(self, nodes: Nodes) -> Floats:
         """φ_0 … φ_k (rows) at the nodes."""
 
@@ -57,6 +62,7 @@ class PolynomialBasis:
 
     factors: Floats
     """Rows: the high and low parts of z_j, and s_j."""
+    noise: ClassVar[float] = EPSILON
 
     @functools.cached_property
     def matrix(self) -> Objects:
@@ -95,7 +101,16 @@ class FormulaBasis:
 
     formulas: "Formulas"
     matrix: Objects
-    precise: bool = False
+    cancellation: float = 1.0
+    """How many times larger than a function its terms are."""
+
+    @property
+    def precise(self) -> bool:
+        return not self.cancellation <= _MOST_CANCELLATION
+
+    @property
+    def noise(self) -> float:
+        return EPSILON if self.precise else EPSILON * self.cancellation
 
     def table(self, nodes: Nodes) -> Floats:
         with np.errstate(all="ignore"):
@@ -124,8 +139,12 @@ class FormulaBasis:
         product = exact_array(transform) @ self.matrix
         matrix = np.frompyfunc(lambda entry: mpq(mpfr(entry, _BITS)), 1, 1)(product)
         terms = abs(to_floats(matrix)) @ abs(formula_table(self.formulas, nodes.take(pivots)))
-        precise = np.diag(terms).max() > _MOST_CANCELLATION
-        return replace(self, matrix=matrix, precise=self.precise or bool(precise)), pivots
+        # Rounding x itself moves the functions too, unless the mass is beside a singular point.
+        x = nodes.x[pivots]
+        singular = [nodes.anchors.origins[anchor] is not None for anchor in nodes.anchor[pivots]]
+        shift = np.where(singular, 0, abs(x)).max() / np.ptp(x) if np.ptp(x) else 0.0
+        cancellation = max(np.diag(terms).max(), shift)
+        return replace(self, matrix=matrix, cancellation=cancellation), pivots
 
     @functools.cached_property
     def _floats(self) -> Floats:

@@ -97,6 +97,21 @@ class Series:
 def log_prior(prior: Prior | None, nodes: Nodes) -> Floats:
     if prior is None:
         return np.zeros(len(nodes.high))
-    if prior.log_formula is None:
-        return prior.logs(nodes.x)
-    return formula_table((prior.log_formula,), nodes)[1]
+    if prior.log_formula is not None:
+        return formula_table((prior.log_formula,), nodes)[1]
+    logs = prior.logs(nodes.x)
+    for index, origin in enumerate(nodes.anchors.origins):
+        end = nodes.anchors.pairs[index, 0]
+        beside = (nodes.anchor == index) & (abs(nodes.offset) < 1e-3 * abs(end))
+        if origin is not None and beside.any():
+            logs[beside] = _between_floats(prior, end, nodes.offset[beside])
+    return logs
+
+
+def _between_floats(prior: Prior, end: float, offsets: Floats) -> Floats:
+    """log q at end + offset. SciPy takes only floats, so q is continued as a power of the offset."""
+    least = np.sign(offsets) * np.spacing(abs(end))
+    held = (end + np.where(abs(offsets) > abs(least), offsets, least)) - end
+    with np.errstate(invalid="ignore"):
+        power = (prior.logs(end + 2 * least) - prior.logs(end + least)) / math.log(2)
+    return prior.logs(end + held) + np.nan_to_num(power, posinf=0) * np.log(offsets / held)

@@ -1,0 +1,103 @@
+"""Solving on an interval, where the greatest entropy may not be attained.
+
+The dual is convex, and finite only where the density decays at every open end. Its least value is
+either inside that region, which gives the solution, or on a face of it, where the fastest-growing
+constraint has a multiplier of zero. The face is a smaller problem. Its solution either meets that
+constraint too, or overshoots it (the least value is inside), or falls short (there is no maximum).
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from symme.arithmetic import to_float
+from symme.errors import ConvergenceError, NoMaximumError
+from symme.exact import tuned
+from symme.exact.tails import Face, Tail, find_faces, find_tails, never_integrable
+from symme.numerics.adaptive import Search
+from symme.numerics.response import Response, linearise, sensitivity
+from symme.numerics.solution import Solution, Solved
+from symme.problem.statement import ROUNDINGS, Problem
+
+_BOUND_IT = "Give a bounded support, on which a maximum exists"
+
+
+def solve_interval(problem: Problem) -> Solved:
+    """The solution, with the problem less any constraints whose multipliers must be zero."""
+    search = Search(problem)
+    tails = find_tails(problem, search.layout.mesh)
+    faces = find_faces(problem, tails)
+    if faces and len(faces[0].signs) == 2:
+        solved = _on_face(faces[0])
+        assert solved is not None
+        return solved
+    solution = search.run(pause=True)
+    if solution is None and never_integrable(tails):
+        raise _spreads(problem, tails)
+    if solution is None and not faces and problem.size:
+        # A far end of a bounded support is as good as open when the last multiplier is noise.
+        last = Face(problem, "", frozenset(), "")
+        faces = [last] if _idle(last, search.paused, 1e-4) else []
+    for face in faces:
+        if (solution is None or _idle(face, solution, 1e-10)) and (solved := _on_face(face)):
+            return solved
+    solution = solution or search.run(pause=False)
+    assert solution is not None
+    if problem.rounded:
+        solution = replace(solution, sensitivity=sensitivity(problem, linearise(problem, solution)))
+    return Solved(problem, solution)
+
+
+def _on_face(face: Face) -> Solved | None:
+    """The solution if it lies on this face; None if it lies inside."""
+    forced = len(face.signs) == 2
+    try:
+        inner = tuned.from_problem(face.reduced) or solve_interval(face.reduced)
+    except (NoMaximumError, ConvergenceError):
+        if forced:
+            raise
+        return None
+    response = linearise(face.problem, inner.solution, refine=True)
+    excess = response.excess()
+    if excess in face.signs:
+        raise _escapes(face, response)
+    if excess:
+        return None
+    moved = sensitivity(face.problem, response) if face.problem.rounded else 0.0
+    moved = max(moved, inner.solution.sensitivity)
+    return Solved(inner.problem, replace(inner.solution, sensitivity=moved))
+
+
+def _idle(face: Face, solution: Solution, floor: float) -> bool:
+    """Whether the face's multiplier does no more to the density than rounding could."""
+    response = linearise(face.problem, solution)
+    mass = np.exp(response.logs + response.nodes.log_weight)
+    exponent = solution.coefficients @ solution.basis.table(response.nodes)
+    effect = abs(response.functions[-1] * mass @ exponent)
+    return not effect > floor + 4 * ROUNDINGS * abs(response.targets[:, 1:]).sum()
+
+
+def _escapes(face: Face, response: Response) -> NoMaximumError:
+    problem, name = face.problem, face.name
+    stated = to_float(problem.targets[-1, 0])
+    reached = to_float(problem.targets[-1, 0] - response.gap())
+    digits = 4 + max(2, int(math.log10(1 + abs(stated) / (abs(stated - reached) or 1e-300))))
+    digits = min(digits, 17)
+    limit = "exactly" if len(face.signs) == 2 else "at most" if 1 in face.signs else "at least"
+    return NoMaximumError(
+        f"Densities on {problem.support} have these values, but none has the greatest entropy."
+        f" Given the other constraints, a maximum needs E[{name}] to be {limit}"
+        f" {reached:.{digits}g}, and it is {stated:.{digits}g}. The difference can be carried by"
+        f" an ever smaller mass ever nearer to x = {face.place}, at no cost in entropy."
+        f" {_BOUND_IT}, or leave out {name}."
+    )
+
+
+def _spreads(problem: Problem, tails: list[Tail]) -> NoMaximumError:
+    places = " or ".join(dict.fromkeys(t.place for t in tails if t.slopes is not None))
+    return NoMaximumError(
+        f"On {problem.support} the entropy has no maximum: these constraints cannot stop the mass"
+        f" from spreading without end towards x = {places}. {_BOUND_IT}; or add a prior, or a"
+        " constraint that grows there, such as x**2."
+    )

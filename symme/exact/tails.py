@@ -1,0 +1,167 @@
+"""How the constraints grow at the open ends of a support, which decides if a maximum exists.
+
+An open end is ±inf or a singular point. A constraint that outgrows every logarithm there can take
+any excess from a vanishing mass that moves out to that end, at no cost in entropy.
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from gmpy2 import mpq
+
+from symme.arithmetic import ZERO, Floats, Objects, identity, is_infinite, show
+from symme.errors import InputError
+from symme.numerics.bases import formula_table
+from symme.numerics.mesh import Mesh
+from symme.numerics.rules import Rule
+from symme.numerics.solution import log_prior
+from symme.problem.statement import Problem
+
+_SAMPLES = Rule(np.linspace(0.02, 0.98, 9), np.ones(9))
+
+
+@dataclass(frozen=True, eq=False)
+class Tail:
+    place: str
+    direction: Objects | None = None
+    """The ratios of 1, h1, …, hk in the limit, if some h outgrows the logarithm and the prior."""
+    slopes: Floats | None = None
+    """If nothing does: f is integrable here when slopes·(1, λ) > 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """The problem with the combination that grows fastest at one end moved to the last place."""
+
+    problem: Problem
+    place: str
+    signs: frozenset[int]
+    """The signs that this combination takes at the ends where it outgrows all the others."""
+    name: str
+
+    @property
+    def reduced(self) -> Problem:
+        return self.problem.leading(self.problem.size - 1)
+
+
+def find_tails(problem: Problem, mesh: Mesh) -> list[Tail]:
+    if problem.span.formulas is None and problem.prior is None:
+        ends = [end for end in (problem.support.lower, problem.support.upper) if is_infinite(end)]
+        if not problem.size:
+            return [Tail(show(end), slopes=-np.ones(1)) for end in ends]
+        top = identity(problem.size + 1)[-1]
+        return [Tail(show(end), top * int(math.copysign(1, end)) ** problem.size) for end in ends]
+    tails = [tail for panel in np.flatnonzero(mesh.cut) if (tail := _tail(problem, mesh, panel))]
+    for first, second in zip(tails, tails[1:], strict=False):
+        if first.place == second.place and _alignment(first, second) < 0:
+            raise InputError(
+                f"A constraint has a pole at x = {first.place} where it changes sign, so it has no"
+                " mean. Keep the support to one side of that point."
+            )
+    return tails
+
+
+def find_faces(problem: Problem, tails: list[Tail]) -> list[Face]:
+    """One face for each direction of escape; first those that escape with both signs."""
+    faces, seen = [], []
+    for tail in tails:
+        if tail.direction is None or any(_alignment(tail, other) for other in seen):
+            continue
+        seen.append(tail)
+        last = int(np.flatnonzero(tail.direction)[-1])
+        sign = 1 if tail.direction[last] > 0 else -1
+        signs = frozenset(sign * _alignment(tail, other) for other in tails) - {0}
+        rows = identity(problem.size + 1)
+        rows[:, last] -= tail.direction / tail.direction[last]
+        rows = np.vstack([np.delete(rows, last, axis=0), identity(problem.size + 1)[last]])
+        unchanged = (rows == identity(problem.size + 1)).all()
+        ordered = problem if unchanged else problem.combined(rows)
+        faces.append(Face(ordered, tail.place, signs, function_name(problem, last)))
+    return sorted(faces, key=lambda face: -len(face.signs))
+
+
+def never_integrable(tails: list[Tail]) -> bool:
+    """Whether no multipliers at all give a finite mass."""
+    rows = np.array([tail.slopes for tail in tails if tail.slopes is not None])
+    if not len(rows):
+        return False
+    if ((rows[:, 0] <= 0) & ~rows[:, 1:].any(axis=1)).any():
+        return True
+    if len(rows) == 1 or not rows[:, 1:].any():
+        return False
+    from scipy.optimize import linprog
+
+    free = rows.shape[1] - 1
+    return linprog(np.zeros(free), -rows[:, 1:], rows[:, 0] - 1e-6, bounds=(None, None)).status == 2
+
+
+def function_name(problem: Problem, index: int) -> str:
+    if problem.span.formulas is None:
+        return "x" if index == 1 else f"x**{index}"
+    return str(problem.span.formulas[index - 1])
+
+
+def _alignment(first: Tail, second: Tail) -> int:
+    """1 or -1 if the directions are the same or opposite, and otherwise 0."""
+    if first.direction is None or second.direction is None:
+        return 0
+    return next((s for s in (1, -1) if (first.direction == s * second.direction).all()), 0)
+
+
+def _tail(problem: Problem, mesh: Mesh, panel: int) -> Tail | None:
+    side = int(mesh.cut[panel])
+    outward = (mesh.stop[panel] if side > 0 else mesh.start[panel]) * side > 0
+    end = (problem.support.lower, problem.support.upper)[side > 0]
+    if outward and not is_infinite(end):
+        return None
+    place = show(end if outward else mesh.anchors.points[mesh.anchor[panel]])
+    nodes = mesh.take(np.array([panel])).nodes(_SAMPLES).take(slice(None, None, side))
+    depth = np.log(abs(nodes.offset)) * (1 if outward else -1)
+    with np.errstate(all="ignore"):
+        rows = formula_table(problem.formulas, nodes)
+        # Row 0 becomes -log(q·|offset|), the rest of what decides whether f is integrable.
+        rows[0] = -log_prior(problem.prior, nodes) - depth * (1 if outward else -1)
+        slopes = np.diff(rows) / np.diff(depth)
+        growth = slopes[:, -1] / slopes[:, 0]
+        steady = (np.sign(slopes) == np.sign(slopes[:, :1])).all(axis=1)
+        fast = steady & (growth > 1.01) & (abs(slopes[:, -1]) > 1e-9 * abs(rows[:, -1]))
+        top = int(np.argmax(np.where(fast, growth, 0)))
+        if not np.isfinite(rows).all():
+            return Tail(place)
+        if not fast.any():
+            logarithmic = steady & (abs(growth - 1) < 1e-6)
+            bounded = _bounded(problem, mesh, rows)
+            if not (logarithmic | bounded).all():
+                return Tail(place)
+            return Tail(place, slopes=np.where(logarithmic, slopes[:, -1], 0.0).round(9))
+        alike = fast & (abs(growth / growth[top] - 1) < 1e-6)
+        if (
+            alike[0]
+            or (
+                ~steady
+                & (abs(rows).max(axis=1) > 1e-6 * abs(rows[top, -1]))
+                & ~_bounded(problem, mesh, rows)
+            ).any()
+        ):
+            return Tail(place)
+    unit = abs(slopes[np.flatnonzero(alike)[-1], -1])
+    ratios = [
+        _simplest(s / unit) if same else ZERO for s, same in zip(slopes[:, -1], alike, strict=True)
+    ]
+    return Tail(place, np.array(ratios, dtype=object))
+
+
+def _bounded(problem: Problem, mesh: Mesh, rows: Floats) -> Floats:
+    """Which rows are no larger at the end than they are at ordinary distances."""
+    ordinary = formula_table(problem.formulas, mesh.take(mesh.cut == 0).nodes(_SAMPLES))
+    return (
+        abs(rows - rows[:, :1]).max(axis=1)
+        <= 10 * np.nanquantile(abs(ordinary), 0.5, axis=1) * (np.arange(len(rows)) > 0) + 1e-9
+    )
+
+
+def _simplest(ratio: float) -> object:
+    near = Fraction(ratio).limit_denominator(10**6)
+    return mpq(near) if abs(near - ratio) <= 1e-12 * abs(ratio) else mpq(ratio)

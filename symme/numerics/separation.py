@@ -1,0 +1,94 @@
+"""Refusals that rest on a separating combination of the constraints.
+
+If Σ c·(g(x) - a) is positive on the whole support, its mean cannot be 0, so no density fits.
+"""
+
+import numpy as np
+
+from symme.arithmetic import Floats, Objects, exact_array, show, to_float
+from symme.errors import BoundaryRoundingError, ConvergenceError, InfeasibleError, SymmeError
+from symme.numerics.bases import Basis
+from symme.numerics.fitted import Fitted, log_sum
+from symme.numerics.mesh import Nodes
+from symme.problem.statement import ROUNDINGS, Problem
+from symme.problem.supports import Points
+
+
+def impossible(problem: Problem, basis: Basis, coefficients: Floats, margin: float) -> SymmeError:
+    """The refusal when the exponent exceeds its own mean everywhere, by `margin` at least."""
+    weights, unit = _stated(problem, basis, coefficients)
+    mean, *roundings = weights @ problem.table
+    certain = margin / unit > ROUNDINGS * sum(map(abs, roundings))
+    least = mean + exact_array([margin / unit])[0]
+    digits = min(30, 3 + max(3, int(np.log10(1 + abs(to_float(mean)) * unit / margin))))
+    message = (
+        f"No density on {problem.support} has these values. Everywhere on it,"
+        f" {_spelled(problem, weights, digits)} is at least {show(least, digits)}, but the values"
+        f" give it a mean of {show(mean, digits)}."
+    )
+    if not certain:
+        message += " The gap is within the rounding of floats; pass exact values, as strings."
+        return BoundaryRoundingError(message, combination=_named(problem, weights))
+    message += " Check these values and the support."
+    return InfeasibleError(message, combination=_named(problem, weights))
+
+
+def on_boundary(problem: Problem, fitted: Fitted, nodes: Nodes) -> SymmeError:
+    """Why Newton's method did not end: the values are on the boundary, if that can be shown."""
+    table = fitted.basis.table(nodes)
+    for direction in (fitted.drift, fitted.coefficients):
+        weights, unit = (
+            _stated(problem, fitted.basis, direction)
+            if np.isfinite(direction).all() and direction[1:].any()
+            else (None, 0.0)
+        )
+        if weights is None:
+            continue
+        excess = direction[1:] @ (table[1:] - fitted.targets[1:, None])
+        usual = np.median(excess[excess > 1e-9 * abs(direction[1:]).sum()].tolist() or [0.0])
+        terms = to_float(abs(weights) @ abs(problem.table[:, 0])) * unit
+        if excess.min() >= -1e-13 * min(terms or usual, usual) and usual > 0:
+            return _boundary(problem, fitted, nodes, table, weights)
+    return ConvergenceError(
+        "Newton's method could neither confirm a density nor prove that there is none. The values"
+        " may lie extremely near the edge of what is possible; try fewer constraints, or a"
+        " narrower support."
+    )
+
+
+def _boundary(
+    problem: Problem, fitted: Fitted, nodes: Nodes, table: Floats, weights: Objects
+) -> InfeasibleError:
+    message = (
+        f"These values are on the boundary of what is possible on {problem.support}:"
+        f" {_spelled(problem, weights, 6)} has the mean {show(weights @ problem.table[:, 0], 6)},"
+        " which is also its least value, so all the mass must lie where it is least."
+    )
+    points = masses = None
+    if isinstance(problem.support, Points):
+        logs = nodes.log_weight - fitted.coefficients @ table
+        shares = np.exp(logs - log_sum(logs))
+        points, masses = nodes.x[shares > 1e-12].tolist(), shares[shares > 1e-12].tolist()
+        listed = [f"{m:.6g} at {p:.10g}" for p, m in zip(points[:8], masses, strict=False)]
+        message += f" That leaves {', '.join(listed)}{', …' * (len(points) > 8)}."
+    message += " Narrow the support to that part, or move the values inside."
+    combination = _named(problem, weights)
+    return InfeasibleError(message, points=points, masses=masses, combination=combination)
+
+
+def _stated(problem: Problem, basis: Basis, coefficients: Floats) -> tuple[Objects, float]:
+    """The weights of the stated constraints, the largest made ±1, and the factor taken out."""
+    weights = exact_array(coefficients) @ basis.matrix @ problem.span.matrix
+    weights[0] *= 0
+    unit = abs(weights).max()
+    return weights / unit, to_float(unit)
+
+
+def _named(problem: Problem, weights: Objects) -> dict[str, float]:
+    return {name: to_float(c) for name, c in zip(problem.names, weights[1:], strict=True)}
+
+
+def _spelled(problem: Problem, weights: Objects, digits: int) -> str:
+    pairs = zip(problem.names, weights[1:], strict=True)
+    terms = [f"{show(c, digits)}·({name})" for name, c in pairs if c]
+    return " + ".join(terms).replace("+ -", "- ")
