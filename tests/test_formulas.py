@@ -44,6 +44,7 @@ def without_hanging(seconds=10):
         ("abs(x) - Abs(x - 1/3)", abs(X) - abs(X - Rational(1, 3))),
         ("e**x * cos(pi*x)", sympy.exp(X) * sympy.cos(sympy.pi * X)),
         ("chebyshevt(3, x)", 4 * X**3 - 3 * X),
+        ("exp(2*log(x) - x)", X**2 * sympy.exp(-X)),
         ("legendre(2, x)", (3 * X**2 - 1) / 2),
         ("max(x - 1, 0)", sympy.Max(X - 1, 0)),
         ("0 < x <= 0.5", indicator((X > 0) & (Rational(1, 2) >= X))),
@@ -77,6 +78,7 @@ def test_sympy_input_gets_real_symbols_and_exact_decimals():
         ("x # + 1", "#"),
         ("x and x < 1", "not a comparison"),
         ("x/0", "infinite"),
+        ("(x < 1) < x", "compares a comparison"),
         ("sqrt(-1)*x", "not real"),
         ("1j", "not arithmetic"),
         ("x % 2", "not arithmetic"),
@@ -196,3 +198,16 @@ def test_mpmath_evaluation_has_the_precision_of_its_context():
     mp = context(60)
     [value] = mp_function((read_formula("exp(x/3) + pi/7 + 0.1"),), mp)(mp.mpf(1))
     assert abs(value - (mp.exp(mp.mpf(1) / 3) + mp.pi / 7 + mp.mpf("0.1"))) < 1e-58
+
+
+@pytest.mark.parametrize("exponent", ["2.35781", "9.000000001", "0.1234", "1/3"])
+def test_a_scaled_power_with_a_long_exponent_is_quick_and_exact(exponent):
+    mp = context(60)
+    expected = (10 / mp.mpf("37.3")) ** mp.mpf(exponent)
+    with without_hanging():
+        for base, origin in (("x/37.3", None), ("x/37.3 - 1", Rational("37.3"))):
+            formulas = (read_formula(f"({base})**({exponent}) - 9"),)
+            assert abs(mp_function(formulas, mp, origin)(mp.mpf(10))[0] + 9 - expected) < 1e-58
+            assert float_table(formulas, np.array([10.0]), origin) == pytest.approx(
+                float(expected) - 9
+            )

@@ -15,7 +15,7 @@ from sympy.printing.pycode import MpmathPrinter
 
 from symme.arithmetic import Context, Floats
 from symme.errors import InputError
-from symme.problem.formulas import X
+from symme.problem.formulas import X, power
 
 Formulas = tuple[sympy.Expr, ...]
 
@@ -109,6 +109,6 @@ def _about(formulas: Formulas, origin: sympy.Expr | None) -> Formulas:
         arguments = [shift(argument) for argument in part.args]
         if isinstance(part, sympy.Function) and len(arguments) == 1 and arguments[0].is_Mul:
             arguments = [sympy.expand_mul(arguments[0])]
-        return part.func(*arguments)
+        return power(*arguments) if part.is_Pow else part.func(*arguments)
 
     return tuple(map(shift, formulas))

@@ -16,7 +16,7 @@ import sympy
 
 from symme.errors import InputError
 from symme.problem import limits
-from symme.problem.numbers import read_decimal
+from symme.problem.numbers import IRRATIONAL_DIGITS, read_decimal
 
 X = sympy.Symbol("x", real=True)
 
@@ -205,10 +205,19 @@ def _call(name: str, arguments: list[Any]) -> Any:
             size = abs(term.evalf(5)) if term.is_number else abs(term.as_coeff_Mul()[0])
             if size > limits.MAX_NUMBER_DIGITS and (term.is_number or term.has(sympy.log)):
                 raise InputError(f"takes {name} of too large a number.")
+    if name == "exp":
+        terms = [term.as_coeff_Mul() for term in sympy.Add.make_args(last)]
+        factors = (
+            _raised(t.args[0], c) if t.func is sympy.log else sympy.exp(c * t) for c, t in terms
+        )
+        if any(term.func is sympy.log for _, term in terms):
+            return sympy.Mul(*factors)
     return known[name](*arguments)
 
 
 def _raised(base: Any, exponent: Any) -> Any:
+    if base is sympy.E:
+        return _call("exp", [exponent])
     constant = exponent.as_coeff_Add()[0] if exponent.free_symbols else exponent
     size = abs(constant.evalf(5))
     if base.is_number:
@@ -217,12 +226,19 @@ def _raised(base: Any, exponent: Any) -> Any:
             raise InputError(f"has a number past {limits.MAX_NUMBER_DIGITS} digits.")
     elif size * growth(base) > limits.MAX_EXPONENT:
         raise InputError(f"has a power over the limit of {limits.MAX_EXPONENT}.")
+    return power(base, exponent)
+
+
+def power(base: Any, exponent: Any) -> Any:
+    """base**exponent, with a long float for an exponent that SymPy would labour over.
+
+    SymPy factors the number under a root and raises the factors to the exponent's numerator.
+    """
     coefficient = base.as_coeff_Mul()[0]
     if exponent.is_Rational and not exponent.is_Integer and coefficient.is_Rational:
-        # SymPy factors the number under a root, and raises the factors to the numerator.
         bits = abs(coefficient.p).bit_length() + coefficient.q.bit_length()
-        if bits > 2 and (bits > 700 or exponent.q > 10_000):
-            return sympy.exp(sympy.Mul(exponent, sympy.log(base), evaluate=False), evaluate=False)
+        if bits > 2 and bits * exponent.q > 1400:
+            exponent = sympy.Float(exponent, IRRATIONAL_DIGITS)
     return base**exponent
 
 

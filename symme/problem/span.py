@@ -162,7 +162,7 @@ def _probes(formulas: "Formulas", support: Support) -> tuple[Floats, Floats, set
         first = np.arange(len(x)) < len(core)
         values = float_table(formulas, x)
         # What a function does at a single point has no weight.
-        usable = ~np.isin(x, edges) & ~_overflows(formulas, x, values)
+        usable = ~np.isin(x, edges) & ~_overflows(formulas, x, values, first)
         usable &= first | np.isfinite(values).all(axis=0)
         if not usable.any():
             raise InputError("A formula overflows on the support. Rescale the variable.")
@@ -176,8 +176,11 @@ def _probes(formulas: "Formulas", support: Support) -> tuple[Floats, Floats, set
     return x, np.vstack([np.ones(len(x)), values]), set(chosen.astype(int).tolist())
 
 
-def _overflows(formulas: "Formulas", x: Floats, values: Floats) -> Mask:
-    """Where mpmath would spend without bound, on a tower of exponentials that overflows floats."""
+def _overflows(formulas: "Formulas", x: Floats, values: Floats, strict: Mask | bool = True) -> Mask:
+    """Where mpmath would spend without bound, on a tower of exponentials that overflows floats.
+
+    At the `strict` points, a tower that is not real is an error.
+    """
     import sympy
 
     from symme.problem.evaluation import float_table
@@ -189,7 +192,14 @@ def _overflows(formulas: "Formulas", x: Floats, values: Floats) -> Mask:
         for argument in call.args[call.is_Pow :]
         for part in argument.atoms(sympy.exp, sympy.sinh, sympy.cosh, sympy.Pow)
     }
-    return np.isinf(np.vstack([values, float_table(tuple(towers), x)])).any(axis=0)
+    inner = float_table(tuple(towers), x)
+    huge = np.isinf(np.vstack([values, inner])).any(axis=0)
+    # A complex tower would overflow unseen.
+    for row, column in np.argwhere(np.isnan(values) & np.isnan(inner).any(axis=0) & ~huge & strict)[
+        :1
+    ]:
+        raise undefined(formulas[row], x[column])
+    return huge
 
 
 def _exact_table(formulas: "Formulas", points: list[Any]) -> Objects:
