@@ -176,7 +176,7 @@ def test_die(die):
     assert_array_equal(die.isf(levels), peer.isf(levels))
     assert_array_equal(die.ppf(die.cdf(die.points)), die.points)
     assert_array_equal(die.isf(die.sf(die.points)), die.points)
-    assert_allclose(die.stats("mvsk"), peer.stats("mvsk"), rtol=1e-11)
+    assert_allclose(die.stats("mvsk"), peer.stats(moments="mvsk"), rtol=1e-11)
     assert_allclose(die.entropy(), peer.entropy(), rtol=1e-14)
     assert die.pmf(2.5) == 0
     assert die.shortest_interval(0.5) == (5, 6)

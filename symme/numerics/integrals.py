@@ -58,7 +58,7 @@ def integrate(mesh: Mesh, log_at: LogDensity, function: Integrand, power: int = 
             mesh, terms = within(mesh, finite), terms[finite]
         size = abs(terms[:, :COUNT]).sum()
         ends = np.flatnonzero(mesh.cut)
-        beyond = [_beyond(mesh.take(np.array([p])), terms[p, :COUNT], size) for p in ends]
+        beyond = [_beyond(mesh.take(np.array([p])), log_at, terms[p, :COUNT], size) for p in ends]
         if not math.isfinite(sum(beyond)):
             return sum(beyond)
         for _ in range(_MOST_ROUNDS):
@@ -85,27 +85,36 @@ def within(mesh: Mesh, kept: Mask) -> Mesh:
     return replace(mesh, cut=cut).take(kept)
 
 
-def _beyond(panel: Mesh, terms: Floats, size: float) -> float:
-    """The integral past a cut, where the integrand must be negligible or a power of the offset."""
-    nodes, side = panel.nodes(), int(panel.cut[0])
-    edge = (panel.stop if side > 0 else panel.start)[0]
-    chosen = [0, COUNT // 2, COUNT - 1][::side]
-    offsets = nodes.offset[chosen]
-    # The integrand per unit of log|offset|, against that logarithm counted outwards.
-    logs = np.log(abs(terms[chosen])) - nodes.log_weight[chosen] + np.log(abs(offsets))
-    places = np.log(offsets / edge) * np.sign(side * edge)
-    inner, outer = np.diff(logs) / np.diff(places)
+def _beyond(panel: Mesh, log_at: LogDensity, terms: Floats, size: float) -> float:
+    """The integral past a cut: negligible, or that of a power of the offset or its logarithm."""
     if not abs(terms).sum() > 1e-4 * _TOLERANCE * size:
         return 0.0
-    sign = math.copysign(1, terms[chosen[-1]])
-    if outer > -1e-9 and outer > inner - 1e-7 and abs(math.log10(abs(edge) or 1)) > 2:
-        return sign * math.inf
-    rest = np.exp(logs[-1] - outer * places[-1]) / -outer
-    # A slope that drifts by d for each unit changes the rest by about d / slope² of itself.
-    drift = abs(outer - inner) / (places[-1] - places[0]) * 2
-    if outer < 0 and rest * min(drift / outer**2, 1) <= _ACCEPTED * size:
-        return sign * float(rest)
-    if abs(terms).sum() <= 1e-3 * _ACCEPTED * size and not outer > 0:
+    side = int(panel.cut[0])
+    edge = (panel.stop if side > 0 else panel.start)[0]
+    chosen = [0, COUNT // 2, COUNT - 1][::side]
+    nodes = panel.nodes().take(chosen)
+    # Against t = log|offset|, counted outwards from the edge, a power is exp(slope·t).
+    places = np.log(nodes.offset / edge) * np.sign(side * edge)
+    whole = np.log(abs(terms[chosen])) - nodes.log_weight + np.log(abs(nodes.offset))
+    density = log_at(nodes) + np.log(abs(nodes.offset))
+
+    def slopes(values: Floats) -> tuple[float, float]:
+        inner, outer = np.diff(values) / np.diff(places)
+        return outer, (outer - inner) / (places[-1] - places[0]) * 2
+
+    slope, bend = slopes(whole)
+    if slope > -1e-9 and bend > -1e-7 and abs(math.log10(abs(edge) or 1)) > 2:
+        return math.copysign(math.inf, terms[chosen[-1]])
+    for logs in (whole, density):
+        # The integrand as exp(logs) times a factor that is linear in t.
+        factors = np.sign(terms[chosen]) * np.exp(whole - logs)
+        (rate, drift), (growth, curve) = slopes(logs), slopes(factors)
+        mass = np.exp(logs[-1] - rate * places[-1]) / -rate
+        mean = factors[-1] - growth * (places[-1] + 1 / rate)
+        doubt = mass * (abs(mean) * min(abs(drift) / rate**2, 1) + abs(curve) / rate**2)
+        if rate < 0 and doubt <= _ACCEPTED * size:
+            return float(mass * mean)
+    if abs(terms).sum() <= 1e-3 * _ACCEPTED * size and not slope > 0:
         return 0.0
     raise _unsettled("has not died away where floats give out")
 
