@@ -246,6 +246,7 @@ def test_a_scipy_prior_narrows_the_support():
         ({"constraints": {"log(x)": 0}, "points": range(3)}, "at x = 0"),
         ({"constraints": {"exp(x**2)": 1}, "support": (100, 200)}, "overflows"),
         ({"constraints": {"sin(x) > 0": 0.5}}, "over 500"),
+        ({"constraints": {"sin(x)*tanh(1e300**pi)": 0.5}}, "cannot evaluate"),
         ({"constraints": {sympy.Integral(x, x): 0.5}}, "cannot be evaluated"),
         ({"support": (1, 0)}, "reversed"),
         ({"support": (1, 1)}, "no width"),

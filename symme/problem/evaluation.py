@@ -67,7 +67,7 @@ def _float_function(formulas: Formulas, origin: sympy.Expr | None) -> Callable[[
     def evaluate(x: Floats) -> Any:
         try:
             return function(x)
-        except (NameError, TypeError) as error:
+        except (NameError, TypeError, ArithmeticError) as error:
             raise InputError(f"NumPy and SciPy cannot evaluate a formula: {error}.") from None
 
     return evaluate
