@@ -1,0 +1,1 @@
+"""One module to a topic. A new module is found by its name."""
