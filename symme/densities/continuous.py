@@ -136,6 +136,11 @@ class Continuous(Distribution):
             x[deeper] = self._quantile(q[deeper], side, level + 1)
         return x
 
+    def _draw(self, uniform: Floats) -> Floats:
+        # Uniform draws come in steps of 1e-16, so the bulk is all that they can reach.
+        quantiles(*self._table(0).table, uniform, BELOW, *self.support(), uniform)
+        return uniform
+
     def _log_far_tail(self, x: Floats, side: int) -> Floats:
         lower, upper = self.support()
         logs = np.full(len(x), -math.inf)

@@ -103,7 +103,7 @@ class Distribution(abc.ABC):
                 f"size must be a count or a shape, and random_state a seed or a generator: {error}."
             ) from None
         # A generator can return 0, whose quantile may be infinite.
-        return self.ppf(np.maximum(uniform, 2.0**-54, out=uniform))
+        return _elementwise(self._draw, np.maximum(uniform, 2.0**-54, out=uniform))
 
     def median(self) -> float:
         """The quantile at 1/2."""
@@ -177,6 +177,9 @@ class Distribution(abc.ABC):
             raise InputError(f"func must be a function such as lambda x: x**2, not {func!r:.60}.")
         function = np.asarray if func is None else functools.partial(_apply, func)
         return np.float64(self._expect(function, lower, upper, conditional))
+
+    def _draw(self, uniform: Floats) -> Floats:
+        return self._quantile(uniform, BELOW)
 
     def _pdf(self, x: Floats) -> Floats:
         logs = self._logpdf(x)

@@ -248,7 +248,10 @@ def quantiles(
     upper: float,
     result: Floats,
 ) -> float:
-    """Store the x with mass q under it (side 0) or over it (side 1). Returns the least tail."""
+    """Store the x with mass q under it (side 0) or over it (side 1). Returns the least tail.
+
+    `result` may be `q` itself.
+    """
     least = 1.0
     sides, found = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
     waiting = np.empty(_BLOCK, np.uint64)
