@@ -45,7 +45,7 @@ class MaximumEntropy(Distribution):
 
     @property
     def mass(self) -> float:
-        """The total mass that was stated as "1". The density itself is normalised."""
+        """The total mass that was stated as "1", or a sample's size. The density itself is normalised."""
         return to_float(self.source.problem.mass)
 
     @functools.cached_property
@@ -84,7 +84,7 @@ class MaximumEntropy(Distribution):
         stated = [f"E[{name}] = {value:.6g}" for name, value in pairs]
         if len(stated) > 6:
             stated[4:-1] = ["…"]
-        if problem.mass != 1:
+        if problem.mass != 1 and not problem.sampled:
             stated.append(f"mass {self.mass:.6g}")
         if problem.prior is not None:
             stated.append(f"prior {problem.prior.text}" if problem.prior.text else "with a prior")

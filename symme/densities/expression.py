@@ -6,7 +6,7 @@ import numpy as np
 import sympy
 from gmpy2 import mpq
 
-from symme.arithmetic import Exact, Floats, Objects, exact_array, to_floats
+from symme.arithmetic import Exact, Floats, Objects, to_floats
 from symme.numerics.bases import formula_table
 from symme.numerics.solution import Solution
 from symme.problem.formulas import X
@@ -21,7 +21,7 @@ def expression(problem: Problem, solution: Solution, bulk: Floats) -> sympy.Expr
     """q·exp(-λ0 - Σ λr·gr), given increasing points that span the mass of the density."""
     x = sympy.Symbol("x")
     if problem.span.formulas is None:
-        powers = exact_array(solution.coefficients) @ solution.basis.matrix
+        powers = solution.exponent.exact()
         exponent = _polynomial(-powers, bulk)
     else:
         multipliers = solution.multipliers(problem)

@@ -6,12 +6,11 @@ constraint has a multiplier of zero. The face is a smaller problem. Its solution
 constraint too, or overshoots it (the least value is inside), or falls short (there is no maximum).
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from symme.arithmetic import to_float
+from symme.arithmetic import ZERO, show
 from symme.errors import ConvergenceError, NoMaximumError
 from symme.exact import tuned
 from symme.exact.tails import Face, Tail, find_faces, find_tails, never_integrable
@@ -60,7 +59,7 @@ def _on_face(face: Face) -> Solved | None:
         return None
     response = linearise(face.problem, inner.solution, refine=True)
     excess = response.excess()
-    if excess in face.signs:
+    if excess in face.signs or (forced and response.divergent):
         raise _escapes(face, response)
     if excess:
         return None
@@ -73,24 +72,27 @@ def _idle(face: Face, solution: Solution, floor: float) -> bool:
     """Whether the face's multiplier does no more to the density than rounding could."""
     response = linearise(face.problem, solution)
     mass = np.exp(response.logs + response.nodes.log_weight)
-    exponent = solution.coefficients @ solution.basis.table(response.nodes)
+    exponent = solution.exponent.at(response.nodes)
     effect = abs(response.functions[-1] * mass @ exponent)
     return not effect > floor + 4 * ROUNDINGS * abs(response.targets[:, 1:]).sum()
 
 
 def _escapes(face: Face, response: Response) -> NoMaximumError:
     problem, name = face.problem, face.name
-    stated = to_float(problem.targets[-1, 0])
-    reached = to_float(problem.targets[-1, 0] - response.gap())
-    digits = 4 + max(2, int(math.log10(1 + abs(stated) / (abs(stated - reached) or 1e-300))))
-    digits = min(digits, 17)
+    stated, gap = problem.targets[-1, 0], response.gap()
+    reached = stated - gap if abs(stated - gap) > 1e-10 * abs(gap) else ZERO
+    digits = 5 + len(str(int(abs(stated / gap)))) if gap else 6
     limit = "exactly" if len(face.signs) == 2 else "at most" if 1 in face.signs else "at least"
+    reason = (
+        f"a maximum needs E[{name}] to be {limit} {show(reached, digits)}, and it is"
+        f" {show(stated, digits)}. The difference"
+    )
+    if response.divergent:
+        reason = f"the tails are too heavy for E[{name}] to exist. Any value"
     return NoMaximumError(
         f"Densities on {problem.support} have these values, but none has the greatest entropy."
-        f" Given the other constraints, a maximum needs E[{name}] to be {limit}"
-        f" {reached:.{digits}g}, and it is {stated:.{digits}g}. The difference can be carried by"
-        f" an ever smaller mass ever nearer to x = {face.place}, at no cost in entropy."
-        f" {_BOUND_IT}, or leave out {name}."
+        f" Given the other constraints, {reason} can be carried by an ever smaller mass ever nearer"
+        f" to x = {face.place}, at no cost in entropy. {_BOUND_IT}, or leave out {name}."
     )
 
 

@@ -10,7 +10,15 @@ import numpy as np
 from symme.arithmetic import EPSILON, Floats, Integers, Mask, to_pair
 from symme.errors import ConvergenceError, SymmeError
 from symme.numerics.bases import PolynomialBasis
-from symme.numerics.fitted import Fitted, first_basis, fit_nodes, newton
+from symme.numerics.fitted import (
+    Fitted,
+    best_between,
+    first_basis,
+    fit_nodes,
+    log_sum,
+    newton,
+    usual_sizes,
+)
 from symme.numerics.layout import FIRST_WINDOW, lay_out
 from symme.numerics.mesh import Mesh
 from symme.numerics.review import NEGLIGIBLE, Grid
@@ -20,9 +28,8 @@ from symme.problem.statement import Problem
 
 CONFIRMED, TOLERATED = 1e-11, 1e-8
 """The change that the second rule may ask for; and that, once refining no longer lessens it."""
-_ROUNDS, _MOST_PANELS, _MOST_STEPS = 120, 20_000, 6000
+_ROUNDS, _MOST_PANELS, _MOST_STEPS = 120, 4000, 20_000
 _RUNAWAY = np.log(1e3)
-_SHARES = np.concatenate([[1.0, 0.0], 1 - 2.0 ** -np.arange(1, 50), 2.0 ** -np.arange(2, 130, 2)])
 
 
 class Search:
@@ -49,11 +56,12 @@ class Search:
             polished = 0
             while self._may_go_on():
                 fitted = self._fit()
-                table = fitted.basis.table(self.grid.nodes)
                 if fitted.separated:
-                    self._seek_counterexample(fitted, table)
+                    self._seek_counterexample(fitted)
                     continue
-                weight, pieces, beyond = self._review(fitted, table)
+                table = self.basis.table(self.grid.nodes)
+                values = fitted.exponent.at(self.grid.nodes, table)
+                weight, pieces, beyond = self._review(fitted, table, values)
                 runaway = max(weight[~self._active].max(initial=beyond), beyond) > _RUNAWAY
                 if pause and fitted.settled and runaway:
                     self.paused = self._solution(self.grid.mesh.take(self._active), np.inf)
@@ -72,7 +80,7 @@ class Search:
                         " (or nearer to a singular point). Narrow the support."
                     )
                 if fitted.fresh:
-                    error = self._confirm(fitted, table)
+                    error = self._confirm(fitted, table, values)
                     polished += 1
                     if error <= (CONFIRMED if polished == 1 else TOLERATED):
                         return self._solution(self.grid.mesh, error)
@@ -82,8 +90,9 @@ class Search:
 
     def _solution(self, mesh: Mesh, error: float) -> Solution:
         assert self.fitted is not None
-        found = self.fitted.basis, self.fitted.coefficients
-        return Solution(*found, mesh.anchors, mesh, self.problem.prior, self.steps, error)
+        return Solution(
+            self.fitted.exponent, mesh.anchors, mesh, self.problem.prior, self.steps, error
+        )
 
     @property
     def _active(self) -> Mask:
@@ -92,7 +101,7 @@ class Search:
     def _may_go_on(self) -> bool:
         self.rounds += 1
         within = len(self.grid.mesh) <= _MOST_PANELS and self.steps <= _MOST_STEPS
-        finite = self.fitted is None or np.isfinite(self.fitted.coefficients).all()
+        finite = self.fitted is None or np.isfinite(self.fitted.exponent.coefficients).all()
         return bool(self.rounds <= _ROUNDS and within and finite)
 
     def _fit(self) -> Fitted:
@@ -104,23 +113,22 @@ class Search:
             distance = (nodes.high - self.centre[0]) + (nodes.low - self.centre[1])
             exponent, mean = (distance / self.layout.scale) ** 2 / 2, 0.5
         if (last := self.fitted) is not None:
-            latest = last.coefficients @ table
-            latest_mean = last.coefficients @ last.targets
-            exponent = _best_between(log_weight, exponent - mean, latest - latest_mean)
+            latest = last.exponent.at(nodes, table)
+            exponent = best_between(log_weight, exponent - mean, latest - last.mean)
         self.fitted = fit_nodes(self.problem, self.basis, nodes, table, log_weight, exponent)
-        self.basis = self.fitted.basis
+        self.basis = self.fitted.exponent.basis
         self.steps += self.fitted.steps
         return self.fitted
 
     def _landmarks(self, fitted: Fitted) -> tuple[Floats, Floats] | None:
         """For a polynomial, every point where the exponent can be least, and minus it there."""
-        basis = fitted.basis
-        if not isinstance(basis, PolynomialBasis):
+        basis = self.basis
+        if not isinstance(basis, PolynomialBasis) or self.problem.prior is not None:
             return None
         lower, upper = np.clip(self.problem.support.floats(), -1e300, 1e300)
-        x = basis.stationary_points(fitted.coefficients)
+        x = basis.stationary_points(fitted.exponent.coefficients)
         x = np.append(x[(x > lower) & (x < upper)], [lower, upper])
-        return x, -basis.exponent(fitted.coefficients, self.grid.mesh.anchors, x)
+        return x, -fitted.exponent.of(self.grid.mesh.anchors, x)
 
     def _past_cuts(self, landmarks: tuple[Floats, Floats] | None) -> float:
         """The greatest value at a landmark that the mesh does not reach."""
@@ -135,15 +143,15 @@ class Search:
         past = ((x[:, None] - edges) * side > 0) & (offsets * side > 0)
         return values[past.any(axis=1)].max(initial=-np.inf)
 
-    def _review(self, fitted: Fitted, table: Floats) -> tuple[Floats, Integers, float]:
+    def _review(
+        self, fitted: Fitted, table: Floats, exponent: Floats
+    ) -> tuple[Floats, Integers, float]:
         grid, chosen = self.grid, self.grid.rule(self._active)
-        exponent = fitted.coefficients @ table
-        mass = np.exp(grid.log_weight[chosen] - exponent[chosen])
-        squares = np.maximum(table[:, chosen] ** 2 @ mass, 1e-150)
-        noise = 4 * fitted.basis.noise * (1 + abs(fitted.coefficients) @ abs(table))
+        scales = usual_sizes(table[:, chosen], grid.log_weight[chosen] - exponent[chosen])
+        noise = fitted.exponent.noise(table, exponent)
         noise += 4 * EPSILON * np.minimum(abs(grid.log_prior), 1e10)
-        landmarks = self._landmarks(fitted) if self.problem.prior is None else None
-        review = grid.review(grid.log_prior - exponent, table, squares, noise, landmarks)
+        landmarks = self._landmarks(fitted)
+        review = grid.review(grid.log_prior - exponent, table, scales, noise, landmarks)
         beyond = np.inf if self._past_cuts(landmarks) > -1000 else review.beyond
         return review.weight, review.pieces, beyond
 
@@ -154,56 +162,51 @@ class Search:
         runaway = wanted & ~(weight <= _RUNAWAY)
         if runaway.any():
             # The density will change altogether, so refining for it now would be wasted.
-            self.window = self.remoteness[runaway].min()
+            self.window = max(self.remoteness[runaway].min(), 1.5 * self.window)
             return True
         if wanted.any():
             self.window = self.remoteness[wanted].max()
         if (pieces > 1).any():
-            self.grid = Grid(self.grid.mesh.split(pieces), self.problem.prior)
-            self.remoteness = self.remoteness.repeat(pieces)
+            self._split(pieces)
         return bool(wanted.any() or (pieces > 1).any())
 
-    def _seek_counterexample(self, fitted: Fitted, table: Floats) -> None:
-        """The exponent exceeds its mean at every node. Refine where it may not, or refuse."""
-        grid, mean = self.grid, fitted.coefficients @ fitted.targets
-        deficit = np.where(grid.log_prior > -1e300, mean - fitted.coefficients @ table, -1e300)
+    def _seek_counterexample(self, fitted: Fitted) -> None:
+        """The exponent exceeds its mean at every node. Find where it does not, or refuse."""
+        mean = fitted.mean
         landmarks = self._landmarks(fitted)
         landmarks = landmarks and (landmarks[0], landmarks[1] + mean)
-        worst = grid.summits(deficit, landmarks).max(axis=1)
-        doubtful = ~(worst < 0)
-        if not doubtful.any():
-            last, inner = grid.outermost(deficit)
-            if (last - inner > 1e-12 * abs(last)).any() or self._past_cuts(landmarks) >= 0:
-                raise self._failure()
-            raise impossible(self.problem, fitted.basis, fitted.coefficients, -worst.max())
-        pieces = np.where(doubtful & self._active & grid.mesh.divisible(), 6, 1)
-        if not self._adapt(np.where(doubtful, np.inf, -np.inf), pieces):
-            raise self._failure()
+        while len(self.grid.mesh) <= _MOST_PANELS:
+            grid = self.grid
+            deficit = mean - fitted.exponent.at(grid.nodes)
+            forbidden = grid.log_prior <= -1e300
+            deficit[forbidden] = deficit[~forbidden].min()
+            worst = grid.summits(deficit, landmarks).max(axis=1)
+            broken = ~(deficit < 0).reshape(len(worst), -1).all(axis=1)
+            doubtful = (~(worst < 0) | grid.may_vanish(-deficit)) & grid.mesh.divisible()
+            if broken.any():
+                self._adapt(np.where(broken, np.inf, -np.inf), np.where(broken, 6, 1))
+                return
+            if not doubtful.any():
+                last, inner = grid.outermost(deficit)
+                rising = (last - inner > 1e-12 * abs(last)).any() or self._past_cuts(landmarks) >= 0
+                if rising or not worst.max() < 0:
+                    break
+                raise impossible(self.problem, fitted.exponent, -worst.max())
+            self._split(np.where(doubtful, 6, 1))
+        raise self._failure()
 
-    def _confirm(self, fitted: Fitted, table: Floats) -> float:
+    def _split(self, pieces: Integers) -> None:
+        self.grid = Grid(self.grid.mesh.split(pieces), self.problem.prior)
+        self.remoteness = self.remoteness.repeat(pieces)
+
+    def _confirm(self, fitted: Fitted, table: Floats, values: Floats) -> float:
         """The size of the step that Newton would take on the rule that it has not seen."""
         chosen = self.grid.rule(self._active, main=False)
-        given = table[:, chosen], self.grid.log_weight[chosen], fitted.targets, fitted.coefficients
-        found, _, size, _ = newton(self.problem, *given, tolerance=np.inf)
-        change = (found - fitted.coefficients) @ fitted.targets
-        return max(size, abs(change))
+        log_mass = self.grid.log_weight[chosen] - values[chosen]
+        size = newton(self.problem, table[:, chosen], log_mass, fitted.targets, limit=1)[2]
+        return max(size, abs(log_sum(log_mass)))
 
     def _failure(self) -> SymmeError:
         assert self.fitted is not None
         nodes = self.grid.nodes.take(self.grid.log_prior > -1e300)
         return on_boundary(self.problem, self.fitted, nodes)
-
-
-def _best_between(log_weight: Floats, safe: Floats, latest: Floats) -> Floats:
-    """The blend of two exponents, each of mean 0, with the least dual.
-
-    New nodes can reveal a peak of e**1000 in the latest exponent, from which Newton is lost.
-    """
-    blends = latest[None]
-    if not (log_weight - latest).max() < (log_weight - safe).max() - 50 and not latest.min() > -30:
-        blends = safe + _SHARES[:, None] * (latest - safe)
-        blends[0] = latest
-    logs = log_weight - blends
-    peaks = logs.max(axis=1)
-    duals = peaks + np.log(np.exp(np.maximum(logs - peaks[:, None], -700)).sum(axis=1))
-    return blends[np.argmin(np.nan_to_num(duals, nan=np.inf))]

@@ -74,7 +74,7 @@ class PolynomialBasis:
         return rows
 
     def table(self, nodes: Nodes) -> Floats:
-        return _products(self.factors, nodes.high, nodes.low)
+        return products(self.factors, nodes.high, nodes.low)
 
     def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
         return _horner(self.factors, coefficients, x)
@@ -240,7 +240,7 @@ def from_chebyshev(
             older, newer = newer, 2 * u * newer - older
         bend += abs(series[i]) * i * i
     factors, pivots = _leja(high, low, sizes, count - 1)
-    table = _products(factors, high, low)
+    table = products(factors, high, low)
     coefficients = np.empty(count)
     for j in range(count):
         coefficients[j] = values[pivots[j]]
@@ -273,7 +273,7 @@ def _eliminate(table: Floats, sizes: Floats) -> tuple[Floats, Integers]:
 
 
 @compiled
-def _products(factors: Floats, high: Floats, low: Floats) -> Floats:
+def products(factors: Floats, high: Floats, low: Floats) -> Floats:
     table = np.empty((factors.shape[1] + 1, len(high)))
     for i in range(len(high)):
         table[0, i] = 1.0

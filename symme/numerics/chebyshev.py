@@ -59,13 +59,15 @@ def solve_chebyshev(
             multipliers[0], multipliers[1] = -means[0] * precision, precision / 4
     start = total = 0
     fresh = True
+    unscaled = np.empty(order)
+    unscaled[:] = 1.0
     for nodes in SIZES:
         table = rules[start : start + (2 * order + 1) * nodes].reshape((2 * order + 1, nodes))
         start += _ROWS * nodes
         if nodes < 5 * order and nodes < 144:
             continue
         steps, size, value = minimise_table(
-            table, means, multipliers, hessian, 3e-6, reach, -9.0, 50
+            table, means, multipliers, hessian, 3e-6, reach, unscaled, -9.0, 50
         )
         total += steps
         if not size <= 3e-6:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from symme.arithmetic import ZERO, Floats
-from symme.errors import InputError
 from symme.numerics.adaptive import TOLERATED
 from symme.numerics.fitted import first_basis, fit_nodes
 from symme.numerics.mesh import Anchors, Nodes
@@ -20,8 +19,6 @@ def point_nodes(problem: Problem) -> Nodes:
     assert isinstance(problem.support, Points)
     x = problem.support.values
     logs: Floats = np.zeros(len(x)) if problem.prior is None else problem.prior.logs(x)
-    if not (logs < np.inf).all() or not (logs > -np.inf).any():
-        raise InputError("The prior must be finite and not negative at each point, and not all 0.")
     return _ORIGIN.locate(x)._replace(log_weight=logs).take(logs > -np.inf)
 
 
@@ -33,17 +30,14 @@ def solve_points(problem: Problem) -> Solution:
         table = basis.table(nodes)
         for _ in range(6):
             fitted = fit_nodes(problem, basis, nodes, table, nodes.log_weight, exponent)
-            basis, coefficients = fitted.basis, fitted.coefficients
+            basis = fitted.exponent.basis
             table = basis.table(nodes)
-            exponent = coefficients @ table
+            exponent = fitted.exponent.at(nodes, table)
             steps += fitted.steps
             if fitted.separated:
-                margin = exponent.min() - coefficients @ fitted.targets
-                raise impossible(problem, basis, coefficients, margin)
+                raise impossible(problem, fitted.exponent, exponent.min() - fitted.mean)
             if not fitted.settled:
                 break
             if fitted.fresh and fitted.size <= TOLERATED:
-                return Solution(
-                    basis, coefficients, _ORIGIN, None, problem.prior, steps, fitted.size
-                )
+                return Solution(fitted.exponent, _ORIGIN, None, problem.prior, steps, fitted.size)
         raise on_boundary(problem, fitted, nodes)

@@ -7,22 +7,22 @@ import numpy as np
 
 from symme.arithmetic import Floats, Integers, identity, to_floats
 from symme.numerics.bases import Basis, FormulaBasis, PolynomialBasis
+from symme.numerics.exponent import Exponent
 from symme.numerics.mesh import Nodes
 from symme.numerics.newton import minimise_lambdified, minimise_table
 from symme.problem.statement import Problem
 
 SETTLED = 1e-6
 """A step this small leaves an error of its square."""
-_REACH = 1e-3
+_SHARES = np.concatenate([[1.0, 0.0], 1 - 4.0 ** -np.arange(1, 26), 2.0 ** -np.arange(1, 56, 2)])
 _STEPS, _REBASINGS = 25, 40
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """Where Newton's method stopped. The coefficients are normalised on its nodes."""
+    """Where Newton's method stopped. The exponent is normalised on its nodes."""
 
-    basis: Basis
-    coefficients: Floats
+    exponent: Exponent
     targets: Floats
     """The means that φ_0 … φ_k should have."""
     steps: int
@@ -39,6 +39,11 @@ class Fitted:
     def settled(self) -> bool:
         return self.size <= SETTLED
 
+    @property
+    def mean(self) -> float:
+        """The mean that the targets give the exponent."""
+        return self.exponent.coefficients @ self.targets
+
 
 def first_basis(problem: Problem, centre: float, scale: float) -> Basis:
     if problem.span.formulas is None:
@@ -54,7 +59,10 @@ def adapted(
         basis, pivots = basis.rebased(nodes, table, log_mass)
         table = basis.table(nodes)
         # Elimination in floats gains 16 digits at most, so heavy cancellation needs it again.
-        if abs(np.tril(table[:, pivots]) - np.eye(len(table))).max() < 1e-3:
+        if (
+            isinstance(basis, PolynomialBasis)
+            or abs(np.tril(table[:, pivots]) - np.eye(len(table))).max() < 1e-3
+        ):
             break
     return basis, table, pivots
 
@@ -62,58 +70,73 @@ def adapted(
 def newton(
     problem: Problem,
     table: Floats,
-    log_weight: Floats,
+    log_mass: Floats,
     targets: Floats,
-    coefficients: Floats,
-    tolerance: float = SETTLED / 10,
-) -> tuple[Floats, int, float, bool]:
-    """One run in one basis: the coefficients, the steps, the last one's size, and `separated`."""
+    floor: float = -math.inf,
+    limit: int = _STEPS,
+) -> tuple[Floats, int, float]:
+    """One run in one basis: the change of the coefficients, the steps, and the last one's size."""
     minimise = minimise_table if problem.span.polynomial else minimise_lambdified
-    rows = np.vstack([log_weight, table[1:]])
-    found, hessian = coefficients.copy(), np.empty((problem.size, problem.size))
+    rows = table.copy()
+    rows[0] = log_mass
+    change, hessian = np.zeros(len(table)), np.empty((problem.size, problem.size))
     steps, size = 1, 0.0
-    # The dual is at least the entropy of any distribution that fits, so at least this.
-    floor = max(log_weight.min(), -1e12) - 1
     if problem.size:
-        arguments = (found[1:], hessian, tolerance, _REACH, floor, _STEPS)
+        scales = usual_sizes(table[1:], log_mass) + abs(targets[1:])
+        arguments = (change[1:], hessian, SETTLED / 10, 0.0, scales, floor, limit)
         steps, size, _ = minimise(rows, targets[1:], *arguments)
-    exponent = found[1:] @ table[1:]
-    found[0] = log_sum(log_weight - exponent)
-    margin = exponent.min() - found[1:] @ targets[1:]
-    return found, steps, size, margin > 1e-11 * (1 + abs(found[1:]).sum())
+    change[0] = log_sum(log_mass - change @ table)
+    return change, steps, size
 
 
 def fit_nodes(
-    problem: Problem,
-    basis: Basis,
-    nodes: Nodes,
-    table: Floats,
-    log_weight: Floats,
-    exponent: Floats,
+    problem: Problem, basis: Basis, nodes: Nodes, table: Floats, log_weight: Floats, values: Floats
 ) -> Fitted:
-    """Minimise the dual on the nodes, from the given values of the exponent there."""
+    """Minimise the dual on the nodes, from these values of the exponent."""
     total = 0
+    # The dual is at least the entropy of any distribution that fits, so at least this.
+    floor = max(log_weight.min(), -1e12) - 1
     for _ in range(_REBASINGS):
-        basis, table, pivots = adapted(basis, nodes, table, log_weight - exponent)
-        start = _interpolate(table[:, pivots], exponent[pivots])
+        values = values + log_sum(log_weight - values)
+        basis, table, pivots = adapted(basis, nodes, table, log_weight - values)
+        start = Exponent.through(basis, nodes.take(pivots), table[:, pivots], values[pivots])
         targets = to_floats(basis.matrix @ problem.targets[:, 0])
-        found, steps, size, separated = newton(problem, table, log_weight, targets, start)
+        mean = start.coefficients @ targets
+        values = start.at(nodes, table)
+        change, steps, size = newton(problem, table, log_weight - values, targets, floor - mean)
         total += steps
-        exponent = found @ table
-        if size <= SETTLED or separated or not np.isfinite(exponent).all():
+        exponent, values = start.plus(change), values + change @ table
+        margin = values.min() - (mean + change @ targets)
+        separated = margin > 1e-12 * (1 + abs(exponent.coefficients) @ abs(targets))
+        fresh = steps == 1 or abs(change).max() < 3
+        if (size <= SETTLED and fresh) or separated or not np.isfinite(values).all():
             break
-    return Fitted(basis, found, targets, total, size, steps <= 3, separated, found - start)
+        if not abs(change).max() < 1e12:
+            # A wild step leaves only its direction meaningful.
+            values = best_between(
+                log_weight, np.zeros(len(values)), values - mean - change @ targets
+            )
+    return Fitted(exponent, targets, total, size, fresh, separated, change)
 
 
-def _interpolate(corner: Floats, values: Floats) -> Floats:
-    """The coefficients that give these values at the pivots, where the table is nearly triangular."""
-    coefficients = np.zeros(len(values))
-    for _ in range(3 if np.tril(corner, -1).any() else 1):
-        misses = values - coefficients @ corner
-        for j in range(len(values)):
-            coefficients[j] += misses[j]
-            misses -= misses[j] * corner[j]
-    return coefficients
+def best_between(log_weight: Floats, safe: Floats, latest: Floats) -> Floats:
+    """The blend of two exponents, each of mean 0, with the least dual.
+
+    New nodes can reveal a peak of e**1000 in the latest exponent, from which Newton is lost.
+    """
+    if -30 < latest.min() < 0 and (log_weight - latest).max() < (log_weight - safe).max() + 30:
+        return latest
+    shares = np.append(_SHARES, _SHARES[-20:] * 2**40 / max(1, abs(latest.min())))[:, None]
+    blends = (1 - shares) * safe + shares * latest
+    logs = log_weight - blends
+    peaks = logs.max(axis=1)
+    duals = peaks + np.log(np.exp(np.maximum(logs - peaks[:, None], -700)).sum(axis=1))
+    return blends[np.argmin(np.nan_to_num(duals, nan=np.inf))]
+
+
+def usual_sizes(table: Floats, log_mass: Floats) -> Floats:
+    """E|φ_j|, against which a residual is judged: rounding alone leaves about 1e-16 of it."""
+    return np.maximum(abs(table) @ np.exp(log_mass), 1e-300)
 
 
 def log_sum(logs: Floats) -> float:

@@ -42,7 +42,7 @@ def lay_out(problem: Problem) -> Layout:
     if distribution:
         # Nothing tells whether a SciPy prior is singular at an end.
         places = {end: rational(end) for end in places}
-    places |= {each.point: each.origin or places.get(each.point) for each in problem.breaks}
+    places |= {each.point: each.origin for each in problem.breaks if places.get(each.point) is None}
     scale, middle = deviation, mean
     if distribution and not deviation:
         quantile = getattr(distribution, "ppf", None) or distribution.icdf
@@ -109,7 +109,7 @@ def _crossing_scale(problem: Problem, anchors: Anchors) -> float:
     if not len(found):
         return widest if widest < math.inf else between or 1.0
     # On a bounded support a short crossing may be only an oscillation.
-    return widest if widest < 1e3 * found.max() else found.max()
+    return widest if widest < 32 * found.max() else found.max()
 
 
 def _ladders(problem: Problem, anchors: Anchors, scale: float) -> Mesh:
@@ -122,7 +122,7 @@ def _ladders(problem: Problem, anchors: Anchors, scale: float) -> Mesh:
             length = 1e300 if endless else float(abs(neighbour - points[index + 1])) / 2
             if not length:
                 continue
-            rungs = _OUTWARD[length / 1.3 / scale > _OUTWARD] * scale
+            rungs = _OUTWARD[length / 1.3 / _OUTWARD > scale] * scale
             first = rungs[0] if len(rungs) else length
             inner = [0.0] if origin is None else first * _INWARD[1e-305 / first < _INWARD]
             edges = (side * np.concatenate([inner, rungs, [length]]))[::side] + 0.0

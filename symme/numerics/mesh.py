@@ -72,13 +72,13 @@ class Mesh:
     @classmethod
     def even(cls, anchors: Anchors, width: float, count: int) -> "Mesh":
         """`count` equal panels on each half of the interval between two anchors."""
-        return cls(anchors, *_even(width, count))
+        return cls(anchors, *even_panels(width, count))
 
     def __len__(self) -> int:
         return len(self.start)
 
     def nodes(self, rule: Rule = MAIN) -> Nodes:
-        rows = _place(self.anchors.pairs, self.anchor, self.start, self.stop, *rule)
+        rows = place_nodes(self.anchors.pairs, self.anchor, self.start, self.stop, *rule)
         return Nodes(self.anchors, self.anchor.repeat(len(rule.nodes)), *rows)
 
     def take(self, chosen: Mask | Integers) -> "Mesh":
@@ -87,7 +87,7 @@ class Mesh:
 
     def split(self, pieces: Integers) -> "Mesh":
         """Each panel cut into the given number of even pieces."""
-        start, stop, cut = _split(self.start, self.stop, self.cut, pieces)
+        start, stop, cut = split_panels(self.start, self.stop, self.cut, pieces)
         return Mesh(self.anchors, self.anchor.repeat(pieces), start, stop, cut)
 
     def clipped(self, lower: float, upper: float) -> "Mesh":
@@ -110,7 +110,7 @@ def log_span(start: float, stop: float) -> float:
 
 
 @compiled
-def _even(width: float, count: int) -> tuple[Integers, Floats, Floats, Integers]:
+def even_panels(width: float, count: int) -> tuple[Integers, Floats, Floats, Integers]:
     anchor, cut = np.empty(2 * count, np.int64), np.empty(2 * count, np.int64)
     start, stop = np.empty(2 * count), np.empty(2 * count)
     for p in range(2 * count):
@@ -121,7 +121,7 @@ def _even(width: float, count: int) -> tuple[Integers, Floats, Floats, Integers]
 
 
 @compiled
-def _place(
+def place_nodes(
     pairs: Floats, anchor: Integers, start: Floats, stop: Floats, shares: Floats, weights: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     count = len(shares)
@@ -146,7 +146,7 @@ def _place(
 
 
 @compiled
-def _split(
+def split_panels(
     start: Floats, stop: Floats, cut: Integers, pieces: Integers
 ) -> tuple[Floats, Floats, Integers]:
     total = 0

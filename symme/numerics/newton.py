@@ -66,15 +66,16 @@ def minimise(
     hessian: Any,
     tolerance: Any,
     reach: float,
+    scales: Any,
     floor: float,
     limit: int,
     epsilon: Any,
 ) -> tuple[int, Any, Any]:
     """Minimise the dual, updating `multipliers` in place and leaving the Hessian factorised.
 
-    A step's size is the r.m.s. relative change that it makes to the density, or `reach` times the
-    sum of its entries if that is larger. The basis functions are about 1 at most wherever there is
-    mass, so that sum bounds the change in the tails too.
+    A step's size is the r.m.s. relative change that it makes to the density. That is blind to a
+    faint tail, so two other measures count if they are larger: `reach` times the sum of the step's
+    entries, and each residual over its entry of `scales`.
 
     Stops after a step within `tolerance`, when rounding stops the steps shrinking, when the dual
     falls under `floor` (no distribution on the nodes fits), or after `limit` steps. Returns the
@@ -89,14 +90,19 @@ def minimise(
         for r in range(count):
             step[r] = -gradient[r]
         substitute(hessian, step)
-        slope = length = noise = 0.0
+        slope = length = noise = residual = 0.0
         for r in range(count):
             start[r] = multipliers[r]
             slope += gradient[r] * step[r]
             length += abs(step[r])
             noise += abs(multipliers[r])
-        size = max(abs(slope) ** 0.5, reach * length)
-        if size <= tolerance or (size < 1e-6 and size > 0.7 * previous):
+            residual = max(residual, abs(gradient[r]) / scales[r])
+        size = max(abs(slope) ** 0.5, reach * length, residual)
+        if length > 1 and (size < 1e4 * epsilon or limit == 1):
+            # The step is all rounding, and would only stir up a peak too faint to matter.
+            return iteration, size, value
+        stalled = size < 1e-6 and size > 0.7 * previous
+        if length <= 1 and (size <= tolerance or stalled or limit == 1):
             for r in range(count):
                 multipliers[r] += step[r]
             return iteration, size, value + slope / 2
@@ -116,7 +122,7 @@ def minimise(
             for r in range(count):
                 new_slope += gradient[r] * step[r]
             descends = reached <= value + 1e-4 * share * slope + noise
-            if not (descends and (new_slope <= -10 * slope or size < 1e-6)):
+            if not (descends and (new_slope <= -10 * slope or (size < 1e-6 and length <= 1))):
                 long = share
             elif new_slope >= 0.9 * slope or share == 1 or reached < floor or attempt > 80:
                 break
@@ -145,22 +151,23 @@ def minimise_table(
     hessian: Floats,
     tolerance: float,
     reach: float,
+    scales: Floats,
     floor: float,
     limit: int,
 ) -> tuple[int, float, float]:
     """`minimise` on the compiled kernel."""
     dual = tabulated_dual(table, targets)
-    return minimise(dual, multipliers, hessian, tolerance, reach, floor, limit, EPSILON)
+    return minimise(dual, multipliers, hessian, tolerance, reach, scales, floor, limit, EPSILON)
 
 
 def minimise_lambdified(table: Floats, targets: Floats, *rest: Any) -> tuple[int, float, float]:
     """`minimise_table` on SymPy's lambdified gradient and Hessian."""
     from symme.symbolic.lambdified import LambdifiedDual
 
-    multipliers, hessian, tolerance, reach, floor, limit = rest
+    multipliers, hessian, tolerance, reach, scales, floor, limit = rest
     dual = LambdifiedDual(table, targets)
     with np.errstate(all="ignore"):
-        return minimise(dual, multipliers, hessian, tolerance, reach, floor, limit, EPSILON)
+        return minimise(dual, multipliers, hessian, tolerance, reach, scales, floor, limit, EPSILON)
 
 
 Minimiser = Callable[..., tuple[int, float, float]]

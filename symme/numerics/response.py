@@ -36,6 +36,13 @@ class Response:
         """What the last constraint asks for beyond the density's own mean of it."""
         return mpq(self.targets[-1, 0]) * self.unit
 
+    @property
+    def divergent(self) -> bool:
+        """Whether the last constraint's mean comes from mass under e**-100, so has no end."""
+        terms = abs(self.functions[-1]) * np.exp(self.logs + self.nodes.log_weight)
+        remote = self.logs + self.nodes.log_weight < -100
+        return bool(terms[remote].sum() > 1e-3 * terms.sum())
+
     def excess(self) -> int:
         """Whether the last constraint asks for less (-1) or more (1) than the density has, or 0."""
         asked, *roundings = self.targets[-1]
@@ -49,9 +56,9 @@ def linearise(problem: Problem, solution: Solution, refine: bool = False) -> Res
     with np.errstate(all="ignore"):
         if solution.mesh is None:
             nodes = point_nodes(problem)
-            logs = nodes.log_weight - solution.coefficients @ solution.basis.table(nodes)
+            logs = nodes.log_weight - solution.exponent.at(nodes)
             nodes = nodes._replace(log_weight=np.zeros(len(logs)))
-            return _orthonormalise(problem, solution.basis, nodes, logs)
+            return _orthonormalise(problem, solution.exponent.basis, nodes, logs)
         mesh, basis = solution.mesh, None
         for _ in range(20):
             nodes = mesh.nodes()
@@ -62,8 +69,10 @@ def linearise(problem: Problem, solution: Solution, refine: bool = False) -> Res
             table, logs = np.nan_to_num(basis.table(grid.nodes)), solution.log_at(grid.nodes)
             logs = np.fmax(logs, -1e300)
             scales = abs(table) @ np.exp(logs + grid.log_weight - grid.log_prior) + 1e-300
-            noise = 8 * (basis.noise + solution.basis.noise) * (1 + abs(logs).clip(max=1e3))
-            pieces = grid.review(logs, table, scales, noise).pieces
+            noise = (
+                8 * (basis.noise + solution.exponent.basis.noise) * (1 + abs(logs).clip(max=1e3))
+            )
+            pieces = grid.review(logs, table, scales, noise, (np.empty(0), np.empty(0))).pieces
             if (pieces == 1).all() or len(mesh) > 2000:
                 break
             mesh = mesh.split(pieces)
@@ -71,11 +80,11 @@ def linearise(problem: Problem, solution: Solution, refine: bool = False) -> Res
 
 
 def sensitivity(problem: Problem, response: Response) -> float:
-    """How far the rounding of the values could move the density, relative to its peak."""
+    """How far rounding, with any values left unmet, could move the density, against its peak."""
     worst = 0.0
     with np.errstate(all="ignore"):
         for _ in range(5):
-            change = abs(response.targets[:, 1:].T @ response.functions).sum(axis=0)
+            change = abs(response.targets.T @ response.functions).sum(axis=0)
             worst = max(worst, (change * np.exp(response.logs - response.logs.max())).max())
             # A faint far peak may absorb the rounding only until it has vanished. Then the rest
             # of the density must, so measure again without the parts that could vanish.

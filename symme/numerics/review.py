@@ -19,12 +19,13 @@ _COUNT = len(_BOTH.nodes)
 _WEIGHTS = np.concatenate([MAIN.weights, CHECK.weights])
 _IS_MAIN = np.arange(_COUNT) < _MAIN
 _DIFFERENCE = np.where(_IS_MAIN, _WEIGHTS, -_WEIGHTS)
+_PROBES = np.column_stack([_DIFFERENCE, _DIFFERENCE * (2 * _BOTH.nodes - 1)])
 
 
 @dataclass(frozen=True, eq=False)
 class Review:
     weight: Floats
-    """For each panel, the logarithm of the most that it could change a coefficient."""
+    """For each panel, the logarithm of the most that it could add to an integral, over its scale."""
     pieces: Integers
     """How many pieces each panel should become."""
     beyond: float
@@ -53,8 +54,9 @@ class Grid:
         return (stretch.reshape(-1, _COUNT) + np.log(_WEIGHTS)).ravel()
 
     def rule(self, panels: Mask, main: bool = True) -> Integers:
-        """The indices of one rule's nodes on these panels."""
-        return np.flatnonzero(panels[:, None] & (main == _IS_MAIN))
+        """The indices of one rule's nodes on these panels, where the prior allows mass."""
+        chosen = np.flatnonzero(panels[:, None] & (main == _IS_MAIN))
+        return chosen if self.prior is None else chosen[self.log_prior[chosen] > -1e300]
 
     def summits(self, logs: Floats, landmarks: tuple[Floats, Floats] | None = None) -> Floats:
         """For each node of the finer rule, how high the function may rise beside it.
@@ -78,6 +80,14 @@ class Grid:
             nearest = after - (landmarks[0] - x[after - 1] < gaps / 2)
             np.fmax.at(heights.ravel(), nearest[seen], landmarks[1][seen])
         return heights
+
+    def may_vanish(self, gap: Floats) -> Mask:
+        """The panels where a function that is positive at the nodes may not be so between them.
+
+        A zero would make its logarithm singular, and the two rules would disagree on that.
+        """
+        disagreement = np.log(np.minimum(gap, 1e300)).reshape(-1, _COUNT) @ _PROBES
+        return (abs(disagreement) > 1e-3).any(axis=1) & self.mesh.divisible()
 
     def outermost(self, logs: Floats) -> tuple[Floats, Floats]:
         """The values at the last node before each cut, and at the node before that."""
@@ -115,6 +125,9 @@ class Grid:
         pieces = np.ones(len(weight), np.int64)
         pieces[matters] = np.where(hidden | ~(errors < 1e-3), 6, 1 + (errors > _RESOLVED))
         pieces[matters] += (errors > 1e-7) * 2
+        if landmarks is None:
+            # A peak could hide between the nodes of a panel that seems to hold nothing.
+            pieces[~matters & self.may_vanish(np.maximum(logs.max() - logs, 0) + 30)] = 4
         return Review(weight, np.where(self.mesh.divisible(), pieces, 1), beyond)
 
     @functools.cached_property

@@ -5,18 +5,18 @@ If Σ c·(g(x) - a) is positive on the whole support, its mean cannot be 0, so n
 
 import numpy as np
 
-from symme.arithmetic import Floats, Objects, exact_array, show, to_float
+from symme.arithmetic import Objects, exact_array, show, to_float
 from symme.errors import BoundaryRoundingError, ConvergenceError, InfeasibleError, SymmeError
-from symme.numerics.bases import Basis
+from symme.numerics.exponent import Exponent
 from symme.numerics.fitted import Fitted, log_sum
 from symme.numerics.mesh import Nodes
 from symme.problem.statement import ROUNDINGS, Problem
-from symme.problem.supports import Points
+from symme.problem.supports import Interval, Points
 
 
-def impossible(problem: Problem, basis: Basis, coefficients: Floats, margin: float) -> SymmeError:
+def impossible(problem: Problem, exponent: Exponent, margin: float) -> SymmeError:
     """The refusal when the exponent exceeds its own mean everywhere, by `margin` at least."""
-    weights, unit = _stated(problem, basis, coefficients)
+    weights, unit = _stated(problem, exponent)
     mean, *roundings = weights @ problem.table
     certain = margin / unit > ROUNDINGS * sum(map(abs, roundings))
     least = mean + exact_array([margin / unit])[0]
@@ -34,21 +34,25 @@ def impossible(problem: Problem, basis: Basis, coefficients: Floats, margin: flo
 
 
 def on_boundary(problem: Problem, fitted: Fitted, nodes: Nodes) -> SymmeError:
-    """Why Newton's method did not end: the values are on the boundary, if that can be shown."""
-    table = fitted.basis.table(nodes)
-    for direction in (fitted.drift, fitted.coefficients):
-        weights, unit = (
-            _stated(problem, fitted.basis, direction)
-            if np.isfinite(direction).all() and direction[1:].any()
-            else (None, 0.0)
-        )
-        if weights is None:
+    """Why Newton's method did not end: the values are on the boundary, if that can be shown.
+
+    Then the multipliers run off in a direction whose least value on the support is its mean.
+    """
+    basis = fitted.exponent.basis
+    table = basis.table(nodes)
+    # The exact test has already placed power moments on an interval strictly inside.
+    inside = problem.span.formulas is None and isinstance(problem.support, Interval)
+    for direction in (
+        () if inside and not problem.prior else (fitted.drift, fitted.exponent.coefficients)
+    ):
+        if not (np.isfinite(direction).all() and direction[1:].any()):
             continue
+        weights, unit = _stated(problem, Exponent(basis, direction))
         excess = direction[1:] @ (table[1:] - fitted.targets[1:, None])
         usual = np.median(excess[excess > 1e-9 * abs(direction[1:]).sum()].tolist() or [0.0])
         terms = to_float(abs(weights) @ abs(problem.table[:, 0])) * unit
-        if excess.min() >= -1e-13 * min(terms or usual, usual) and usual > 0:
-            return _boundary(problem, fitted, nodes, table, weights)
+        if usual > 0 and abs(excess.min()) <= 1e-13 * (terms or usual):
+            return _boundary(problem, fitted, nodes, weights)
     return ConvergenceError(
         "Newton's method could neither confirm a density nor prove that there is none. The values"
         " may lie extremely near the edge of what is possible; try fewer constraints, or a"
@@ -56,9 +60,7 @@ def on_boundary(problem: Problem, fitted: Fitted, nodes: Nodes) -> SymmeError:
     )
 
 
-def _boundary(
-    problem: Problem, fitted: Fitted, nodes: Nodes, table: Floats, weights: Objects
-) -> InfeasibleError:
+def _boundary(problem: Problem, fitted: Fitted, nodes: Nodes, weights: Objects) -> InfeasibleError:
     message = (
         f"These values are on the boundary of what is possible on {problem.support}:"
         f" {_spelled(problem, weights, 6)} has the mean {show(weights @ problem.table[:, 0], 6)},"
@@ -66,7 +68,7 @@ def _boundary(
     )
     points = masses = None
     if isinstance(problem.support, Points):
-        logs = nodes.log_weight - fitted.coefficients @ table
+        logs = nodes.log_weight - fitted.exponent.at(nodes)
         shares = np.exp(logs - log_sum(logs))
         points, masses = nodes.x[shares > 1e-12].tolist(), shares[shares > 1e-12].tolist()
         listed = [f"{m:.6g} at {p:.10g}" for p, m in zip(points[:8], masses, strict=False)]
@@ -76,9 +78,9 @@ def _boundary(
     return InfeasibleError(message, points=points, masses=masses, combination=combination)
 
 
-def _stated(problem: Problem, basis: Basis, coefficients: Floats) -> tuple[Objects, float]:
+def _stated(problem: Problem, exponent: Exponent) -> tuple[Objects, float]:
     """The weights of the stated constraints, the largest made ±1, and the factor taken out."""
-    weights = exact_array(coefficients) @ basis.matrix @ problem.span.matrix
+    weights = exponent.exact() @ problem.span.matrix
     weights[0] *= 0
     unit = abs(weights).max()
     return weights / unit, to_float(unit)

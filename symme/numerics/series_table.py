@@ -7,10 +7,10 @@ from gmpy2 import mpq
 
 from symme.arithmetic import Floats, to_pair
 from symme.compiling import compiled
-from symme.numerics.bases import _products, from_chebyshev
+from symme.numerics.bases import from_chebyshev, products
 from symme.numerics.chebyshev import EXTRAS
 from symme.numerics.cumulative import Cumulative, Table, tabulate
-from symme.numerics.mesh import _even, _place, _split
+from symme.numerics.mesh import even_panels, place_nodes, split_panels
 from symme.numerics.refinement import COUNT, SAMPLES, assess
 from symme.numerics.solution import Series
 
@@ -57,11 +57,11 @@ def series_table(
         upper_high,
         upper_low,
     )
-    anchor, start, stop, cut = _even(width, 2 + int(math.sqrt(bend) / 4))
+    anchor, start, stop, cut = even_panels(width, 2 + int(math.sqrt(bend) / 4))
     rounds, wary = 0, np.bool_(False)
     while True:
-        _, high, low, flat = _place(pairs, anchor, start, stop, shares, weights)
-        table = _products(factors, high, low)
+        _, high, low, flat = place_nodes(pairs, anchor, start, stop, shares, weights)
+        table = products(factors, high, low)
         for j in range(len(coefficients)):
             for i in range(len(flat)):
                 flat[i] -= coefficients[j] * table[j, i]
@@ -73,7 +73,7 @@ def series_table(
         rounds += 1
         if total == len(start) or rounds > _MOST_ROUNDS:
             break
-        start, stop, cut = _split(start, stop, cut, pieces)
+        start, stop, cut = split_panels(start, stop, cut, pieces)
         anchor = np.empty(total, np.int64)
         for p in range(total):
             anchor[p] = start[p] < 0

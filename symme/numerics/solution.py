@@ -9,9 +9,10 @@ from typing import Protocol
 import numpy as np
 from gmpy2 import mpq
 
-from symme.arithmetic import Exact, Floats, Objects, exact_array, to_pair
-from symme.numerics.bases import Basis, PolynomialBasis, formula_table, from_chebyshev
+from symme.arithmetic import Exact, Floats, Objects, to_pair
+from symme.numerics.bases import PolynomialBasis, formula_table, from_chebyshev
 from symme.numerics.chebyshev import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
+from symme.numerics.exponent import Exponent
 from symme.numerics.mesh import Anchors, Mesh, Nodes
 from symme.problem.priors import Prior
 from symme.problem.statement import Problem
@@ -21,8 +22,7 @@ from symme.problem.statement import Problem
 class Solution:
     """The density f = q·exp(-Σ c_j·φ_j), of mass 1, where q is the prior or 1."""
 
-    basis: Basis
-    coefficients: Floats
+    exponent: Exponent
     anchors: Anchors
     mesh: Mesh | None
     """Panels that cover the support and resolve f wherever it has mass; None for points."""
@@ -35,16 +35,16 @@ class Solution:
 
     def logpdf(self, x: Floats) -> Floats:
         """log f at a flat array of x in the support. A prior of weights needs all the points."""
-        logs = -self.basis.exponent(self.coefficients, self.anchors, x)
+        logs = -self.exponent.of(self.anchors, x)
         return logs if self.prior is None else logs + self.prior.logs(x)
 
     def log_at(self, nodes: Nodes) -> Floats:
         """log f at nodes, which can lie closer to an anchor than any float x."""
-        return log_prior(self.prior, nodes) - self.coefficients @ self.basis.table(nodes)
+        return log_prior(self.prior, nodes) - self.exponent.at(nodes)
 
     def multipliers(self, problem: Problem) -> Objects:
         """The exact values of λ0 … λk for the constraints as stated, for a mass of 1."""
-        spanned = exact_array(self.coefficients) @ self.basis.matrix
+        spanned = self.exponent.exact()
         return spanned if problem.span.plain else spanned @ problem.span.matrix
 
 
@@ -84,8 +84,7 @@ class Series:
         factors, coefficients, bend = from_chebyshev(self.result[:-EXTRAS], *to_pair(lower), width)
         anchors = Anchors((lower, upper), (None, None))
         return Solution(
-            PolynomialBasis(factors),
-            coefficients,
+            Exponent(PolynomialBasis(factors), coefficients),
             anchors,
             Mesh.even(anchors, width, 1 + int(math.sqrt(bend) / 8)),
             iterations=int(self.result[ITERATIONS]),
