@@ -1,0 +1,268 @@
+"""Problems with known solutions: the multipliers are drawn, and the means follow from them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from math import inf
+
+import numpy as np
+from hypothesis import reject
+from hypothesis import strategies as st
+from numpy.polynomial import chebyshev
+
+from symme.errors import InputError
+from symme.testing.cases import Known, moved_moments
+from symme.testing.truth import Domain, Term, density_at, integrate
+
+_BOX = Domain((-1, 1), level=8)
+_HALF = Domain((0, inf), level=7)
+_LINE = Domain((-inf, 0, inf), level=7)
+_UNIT = Domain((0, 0.5, 1))
+_CUT_HALF = Domain((0, 0.5, inf))
+_CUT_LINE = Domain((-inf, 0.5, inf), level=7)
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """The density prior·exp(-Σ multiplier·term) of t, stated for x = shift + scale·t."""
+
+    domain: Domain
+    multipliers: dict[Term, Fraction]
+    ends: tuple[float, float] | None = None
+    """The ends in t, if they cut off a negligible part of the domain."""
+    shift: Fraction = Fraction(0)
+    scale: Fraction = Fraction(1)
+    prior: str | None = None
+    prior_exponent: dict[Term, Fraction] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Menu:
+    """Ranges of multipliers. The required formulas keep the density integrable."""
+
+    domain: Domain
+    optional: dict[str, tuple[float, float]]
+    required: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+
+_ANY, _STEP, _KINK = (-3, 3), "x <= 1/2", "abs(x - 1/2)"
+_MENUS = [
+    _Menu(
+        _UNIT,
+        {"log(x)": (-5, 0.8), "log(1 - x)": (-5, 0.8), _STEP: _ANY, "cos(7*x)": _ANY}
+        | dict.fromkeys(["x", "x**2", "sqrt(x)", _KINK], (-9, 9)),
+    ),
+    _Menu(
+        _CUT_HALF,
+        {"log(x)": (-4, 0.8), "sqrt(x)": (-2, 2), "1/x": (0.05, 3)}
+        | dict.fromkeys([_STEP, "log(1 + x)", "exp(-x)"], _ANY),
+        {"x": (0.3, 4)},
+    ),
+    _Menu(_CUT_HALF, {"log(x)": (-2, 2), _STEP: _ANY, "atan(x)": _ANY}, {"log(x)**2": (0.2, 3)}),
+    _Menu(
+        _CUT_LINE,
+        dict.fromkeys(["x", _KINK, "cos(x)", "log(1 + x**2)", _STEP, "atan(x)"], (-2, 2)),
+        {"x**2": (0.1, 3)},
+    ),
+    _Menu(_CUT_LINE, {"x": (-0.5, 0.5), _STEP: _ANY}, {_KINK: (0.7, 5)}),
+    _Menu(
+        _CUT_LINE,
+        {"atan(x)": (-2, 2), _STEP: _ANY, "1/(1 + x**2)": (-2, 2)},
+        {"log(1 + x**2)": (0.7, 5)},
+    ),
+    _Menu(Domain((1, inf)), {"1/x": _ANY, "exp(-x)": _ANY}, {"log(x)": (1.3, 6)}),
+]
+_SMOOTH = dict.fromkeys(["x", "x**2", _STEP, "cos(7*x)"], _ANY)
+_PRIORS: list[tuple[str, dict[Term, float], _Menu]] = [
+    ("x**2", {"log(x)": -2}, _Menu(_UNIT, _SMOOTH)),
+    ("1/sqrt(x*(1 - x))", {"log(x)": 0.5, "log(1 - x)": 0.5}, _Menu(_UNIT, _SMOOTH)),
+    ("exp(-x)", {"x": 1}, _Menu(_CUT_HALF, {"x": (-0.7, 3), "log(x)": (-3, 0.8), _STEP: _ANY})),
+    (
+        "exp(-x**2/2)",
+        {"x**2": 0.5},
+        _Menu(_CUT_LINE, {"x": (-2, 2), "x**2": (-0.3, 2), _KINK: (-1, 2), _STEP: _ANY}),
+    ),
+    (
+        "1/(1 + x**2)",
+        {"log(1 + x**2)": 1},
+        _Menu(_CUT_LINE, {"atan(x)": _ANY, _STEP: _ANY, "log(1 + x**2)": (-0.3, 3)}),
+    ),
+]
+
+
+def _between(lower: float, upper: float) -> st.SearchStrategy[Fraction]:
+    """Hundredths, which shrink towards zero and read well."""
+    return st.integers(round(100 * lower), round(100 * upper)).map(lambda n: Fraction(n, 100))
+
+
+def _powers(domain: Domain, coefficients: list[Fraction]) -> _Recipe:
+    return _Recipe(domain, dict(enumerate(coefficients, 1)))
+
+
+def _series(coefficients: list[Fraction]) -> _Recipe:
+    """The exponent Σ c·T(t) on [-1, 1], from T1 up."""
+    powers = list(chebyshev.cheb2poly(np.array([Fraction(0), *coefficients], dtype=object)))[1:]
+    return _powers(_BOX, powers + [Fraction(0)] * (len(coefficients) - len(powers)))
+
+
+def _bounded(draw: st.DrawFn, most: int) -> _Recipe:
+    order, size = draw(st.integers(1, most)), draw(st.sampled_from([1, 3, 10, 30]))
+    return _series([draw(_between(-size, size)) / r for r in range(1, order + 1)])
+
+
+def _multimodal(draw: st.DrawFn, most: int) -> _Recipe:
+    lower = [draw(_between(-1, 1)) for _ in range(draw(st.integers(min(4, most), most)) - 1)]
+    return _series([*lower, draw(_between(2, 8))])
+
+
+def _decaying(draw: st.DrawFn, domain: Domain, order: int) -> _Recipe:
+    lower = [draw(_between(-2, 2)) / math.isqrt(math.factorial(r)) for r in range(1, order)]
+    return _powers(domain, [*lower, draw(_between(0.2, 1))])
+
+
+def _half_line(draw: st.DrawFn, most: int) -> _Recipe:
+    return _decaying(draw, _HALF, draw(st.integers(1, min(most, 7))))
+
+
+def _real_line(draw: st.DrawFn, most: int) -> _Recipe:
+    return _decaying(draw, _LINE, 2 * draw(st.integers(1, min(most // 2, 4))))
+
+
+def _narrow(draw: st.DrawFn, most: int) -> _Recipe:
+    width = 10 ** draw(st.integers(2, 7))
+    return replace(_real_line(draw, most), ends=(-width * draw(st.integers(1, 3)), width))
+
+
+def _edge(draw: st.DrawFn, most: int) -> _Recipe:
+    return replace(_half_line(draw, most), ends=(0, 10 ** draw(st.integers(3, 7))))
+
+
+def _far_bump(draw: st.DrawFn, most: int) -> _Recipe:
+    """t²(1 - t/L)²/2 + depth·(t/L)²: a bump at L whose mass, near 1/L⁴, adds to the kurtosis."""
+    far = draw(st.sampled_from([30, 100, 1000, 10_000]))
+    depth = round(4 * math.log(far)) + draw(_between(-3, 2))
+    coefficients = [Fraction(0), Fraction(1, 2) + depth / far**2, Fraction(-1, far)]
+    domain = Domain((-inf, 0, 12, far - 12, far, inf))
+    return _powers(domain, [*coefficients, Fraction(1, 2 * far**2)])
+
+
+def _moved(family: "_Family") -> "_Family":
+    def moved(draw: st.DrawFn, most: int) -> _Recipe:
+        recipe = family(draw, most)
+        # A power of two leaves the ends exact as floats.
+        scale = draw(st.sampled_from([1, -1])) * Fraction(2) ** draw(st.integers(-30, 40))
+        return replace(recipe, scale=scale, shift=scale * draw(st.sampled_from([0, 1, -3, 1000])))
+
+    return moved
+
+
+def _from_menu(draw: st.DrawFn, menu: _Menu, most: int) -> _Recipe:
+    names = st.lists(
+        st.sampled_from(list(menu.optional)),
+        min_size=not menu.required,
+        max_size=min(4, most - len(menu.required)),
+        unique=True,
+    )
+    ranges = {name: menu.optional[name] for name in draw(names)} | menu.required
+    return _Recipe(menu.domain, {name: draw(_between(*ends)) for name, ends in ranges.items()})
+
+
+def _formulas(draw: st.DrawFn, most: int) -> _Recipe:
+    return _from_menu(draw, draw(st.sampled_from(_MENUS)), most)
+
+
+def _prior(draw: st.DrawFn, most: int) -> _Recipe:
+    prior, exponent, menu = draw(st.sampled_from(_PRIORS))
+    exact = {term: Fraction(value) for term, value in exponent.items()}
+    return replace(_from_menu(draw, menu, most), prior=prior, prior_exponent=exact)
+
+
+def _points(draw: st.DrawFn, most: int) -> _Recipe:
+    eighths = draw(st.sets(st.integers(1, 16), min_size=6))
+    options = dict.fromkeys(["x", "x**2", "log(x)", "cos(7*x)"], (-2, 2))
+    return _from_menu(draw, _Menu(Domain(tuple(n / 8 for n in sorted(eighths)), 0), options), most)
+
+
+_Family = Callable[[st.DrawFn, int], _Recipe]
+# Each family, with the fewest constraints that it can have.
+_FAMILIES: dict[str, tuple[_Family, int]] = {
+    "bounded": (_bounded, 1),
+    "shifted": (_moved(_bounded), 1),
+    "multimodal": (_multimodal, 4),
+    "narrow": (_moved(_narrow), 2),
+    "edge": (_moved(_edge), 1),
+    "half_line": (_moved(_half_line), 1),
+    "real_line": (_moved(_real_line), 2),
+    "far_bump": (_moved(_far_bump), 4),
+    "formulas": (_formulas, 1),
+    "points": (_points, 1),
+    "prior": (_prior, 1),
+}
+FAMILIES = tuple(_FAMILIES)
+"""The names that `problems` takes."""
+_HIGHEST_ORDER = 14
+
+
+def problems(*families: str, max_order: int = 8) -> st.SearchStrategy[Known]:
+    """Problems with known solutions.
+
+    Parameters
+    ----------
+    *families
+        Names from `FAMILIES`. By default, all that `max_order` allows.
+    max_order
+        The most constraints in a problem, from 1 to 14.
+    """
+    if not 1 <= max_order <= _HIGHEST_ORDER:
+        raise InputError(f"max_order is {max_order}, but must be from 1 to {_HIGHEST_ORDER}.")
+    for name in families:
+        if name not in _FAMILIES:
+            raise InputError(f"There is no family {name!r}. Choose from {', '.join(FAMILIES)}.")
+        if max_order < _FAMILIES[name][1]:
+            raise InputError(f"The family {name!r} needs max_order={_FAMILIES[name][1]} or more.")
+    allowed = [name for name, (_, fewest) in _FAMILIES.items() if fewest <= max_order]
+    return st.one_of([_known(name, max_order) for name in families or allowed])
+
+
+@st.composite
+def _known(draw: st.DrawFn, family: str, most: int) -> Known:
+    recipe = _FAMILIES[family][0](draw, most)
+    domain, shift, scale = recipe.domain, recipe.shift, recipe.scale
+    stated, multipliers = list(recipe.multipliers), list(recipe.multipliers.values())
+    exponent = dict(recipe.prior_exponent)
+    for term, value in recipe.multipliers.items():
+        exponent[term] = exponent.get(term, 0) + value
+    truth = integrate(domain, exponent, stated)
+    if truth is None:
+        reject()
+    x = float(shift) + float(scale) * truth.landmarks
+    # The density may jump or be infinite at a cut.
+    x = x[~np.isin(x, domain.cuts)] if domain.level and stated[0] != 1 else x
+    t = [(Fraction(point) - shift) / scale for point in x]
+    pdf = np.array([density_at(point, exponent, truth.log_partition) for point in t])
+    constraints: object = dict(zip(stated, truth.means, strict=True))
+    if stated[0] == 1:
+        constraints = moved_moments([Fraction(1), *truth.means], shift, scale)
+        multipliers = _moved_multipliers(multipliers, shift, scale)
+    ends = recipe.ends or (domain.cuts[0], domain.cuts[-1])
+    lower, upper = sorted(float(shift) + float(scale) * end for end in ends)
+    return Known(
+        constraints=constraints,
+        support=(lower, upper) if domain.level else None,
+        points=None if domain.level else domain.cuts,
+        prior=recipe.prior,
+        family=family,
+        multipliers=tuple(multipliers),
+        x=x,
+        pdf=pdf / abs(float(scale)),
+    )
+
+
+def _moved_multipliers(values: list[Fraction], shift: Fraction, scale: Fraction) -> list[Fraction]:
+    """The coefficients of x, x², … in Σ λ·((x - shift)/scale)**r."""
+    scaled = [(r, value / scale**r) for r, value in enumerate(values, 1)]
+    return [
+        sum((math.comb(r, j) * c * (-shift) ** (r - j) for r, c in scaled[j - 1 :]), Fraction(0))
+        for j in range(1, len(values) + 1)
+    ]

@@ -1,0 +1,168 @@
+"""The means of a density with given multipliers, by a quadrature that the solver does not use.
+
+Each smooth piece has a double-exponential rule. Values come from mpmath and are kept as integers
+over UNIT, so that sums are exact and the tables serve every draw.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from symme.arithmetic import Floats, Objects, context
+
+_DIGITS = 60
+_BITS = 200
+UNIT = 1 << _BITS
+# Nodes come within exp(-280) of each end, which leaves under 1e-24 of the mass of x**-0.8.
+_REACH = math.asinh(280)
+# Halving the step of such a rule about doubles its digits.
+_AGREEMENT = 1e-12
+
+Term = int | str
+"""A power of x, or a key of FORMULAS."""
+
+FORMULAS: dict[str, Callable[[Any, Any], Any]] = {
+    "x": lambda mp, x: x,
+    "x**2": lambda mp, x: x * x,
+    "1/x": lambda mp, x: 1 / x,
+    "1/(1 + x**2)": lambda mp, x: 1 / (1 + x * x),
+    "sqrt(x)": lambda mp, x: mp.sqrt(x),
+    "log(x)": lambda mp, x: mp.log(x),
+    "log(x)**2": lambda mp, x: mp.log(x) ** 2,
+    "log(1 - x)": lambda mp, x: mp.log(1 - x),
+    "log(1 + x)": lambda mp, x: mp.log(1 + x),
+    "log(1 + x**2)": lambda mp, x: mp.log(1 + x * x),
+    "exp(-x)": lambda mp, x: mp.exp(-x),
+    "cos(x)": lambda mp, x: mp.cos(x),
+    "cos(7*x)": lambda mp, x: mp.cos(7 * x),
+    "atan(x)": lambda mp, x: mp.atan(x),
+    "abs(x - 1/2)": lambda mp, x: abs(x - 0.5),
+    "x <= 1/2": lambda mp, x: mp.mpf(x <= 0.5),
+}
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Smooth pieces between `cuts`, with 2**level nodes to a unit step; or, at level 0, points."""
+
+    cuts: tuple[float, ...]
+    level: int = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Integrals:
+    log_partition: Any
+    means: list[Fraction]
+    landmarks: Floats
+    """Nodes spread through the mass, and the one that adds most to the last mean."""
+
+
+def integrate(
+    domain: Domain, exponent: dict[Term, Fraction], stated: Sequence[Term]
+) -> Integrals | None:
+    """The means under exp(-Σ multiplier·term), or None if the rule cannot confirm them."""
+    mp = context(_DIGITS)
+    nodes, log_weights, steps = _rule(domain)
+    logs = log_weights - sum(
+        _column(domain, term) * value.numerator // value.denominator
+        for term, value in exponent.items()
+    )
+    top = logs.max()
+    live = np.flatnonzero(logs > top - 120 * UNIT)
+    logs, steps = logs[live] - top, steps[live]
+    table = np.array([_column(domain, term)[live] for term in (0, *stated)])
+    terms = (table / UNIT).astype(float) * np.exp((logs / UNIT).astype(float))
+    stride = _stride(terms, steps) if domain.level else 1
+    if not stride:
+        return None
+    kept = steps % stride == 0
+    masses = np.array([_fixed(mp.exp(mp.ldexp(log, -_BITS))) for log in logs[kept]], dtype=object)
+    total, *sums = table[:, kept] @ masses
+    shares = np.cumsum(terms[0]) / terms[0].sum()
+    marks = [*np.searchsorted(shares, np.linspace(0.02, 0.98, 13)), abs(terms[-1]).argmax()]
+    return Integrals(
+        mp.ldexp(top, -_BITS) + mp.log(mp.ldexp(total * stride, -2 * _BITS)),
+        [Fraction(part * 10**55 // total, 10**55) for part in sums],
+        np.unique([float(nodes[live[mark]]) for mark in marks]),
+    )
+
+
+def density_at(t: Fraction, exponent: dict[Term, Fraction], log_partition: Any) -> float:
+    mp = context(_DIGITS)
+    x = mp.convert(t)
+    values = (x**term if isinstance(term, int) else FORMULAS[term](mp, x) for term in exponent)
+    return float(mp.exp(-log_partition - mp.fdot(map(mp.convert, exponent.values()), values)))
+
+
+def _stride(terms: Floats, steps: Any) -> int:
+    """The widest spacing of nodes at which twice that spacing is already good; 0 if none is."""
+    totals, sizes = terms.sum(axis=1), abs(terms).sum(axis=1)
+    for stride in (1, 2, 4, 8, 16):
+        coarse = 2 * stride * terms[:, steps % (2 * stride) == 0].sum(axis=1)
+        if (abs(coarse - totals) > _AGREEMENT * sizes).any():
+            break
+    return stride // 2
+
+
+def _fixed(value: Any) -> int:
+    return int(context(_DIGITS).ldexp(value, _BITS))
+
+
+@functools.lru_cache(maxsize=64)
+def _rule(domain: Domain) -> tuple[list[Any], Objects, Any]:
+    """The nodes in increasing order, the logarithms of their weights, and their step numbers."""
+    if domain.level:
+        pieces = (_piece(*ends, domain.level) for ends in itertools.pairwise(domain.cuts))
+        rows = list(itertools.chain.from_iterable(pieces))
+    else:
+        rows = [(context(_DIGITS).mpf(point), 0, 0) for point in domain.cuts]
+    nodes, log_weights, steps = zip(*rows, strict=True)
+    return list(nodes), np.array(log_weights, dtype=object), np.array(steps)
+
+
+@functools.lru_cache(maxsize=64)
+def _piece(lower: float, upper: float, level: int) -> list[tuple[Any, int, int]]:
+    mp = context(_DIGITS)
+    rows = []
+    for step, ratio, log_weight in _half_line(level):
+        if math.isinf(upper):
+            end, offset = lower, ratio
+        elif math.isinf(lower):
+            end, offset, log_weight = upper, -1 / ratio, log_weight - 2 * _fixed(mp.log(ratio))
+        else:
+            share = (upper - lower) / (1 + ratio)
+            end, offset = (lower, share * ratio) if step < 0 else (upper, -share)
+            log_weight += _fixed(mp.log(share / (1 + ratio)))
+        # An exact sum keeps the distance to a singular end, however small.
+        rows.append((mp.fadd(end, offset, exact=True), log_weight, step))
+    return rows
+
+
+@functools.cache
+def _half_line(level: int) -> list[tuple[int, Any, int]]:
+    """The trapezoidal rule in s for x = exp(sinh s)."""
+    mp = context(_DIGITS)
+    last = int(_REACH * 2**level)
+    rows = []
+    for step in range(-last, last + 1):
+        s = mp.ldexp(step, -level)
+        log_node = mp.sinh(s)
+        rows.append((step, mp.exp(log_node), _fixed(log_node + mp.log(mp.cosh(s) / 2**level))))
+    return rows
+
+
+@functools.lru_cache(maxsize=512)
+def _column(domain: Domain, term: Term) -> Objects:
+    nodes = _rule(domain)[0]
+    if term == 0:
+        return np.full(len(nodes), UNIT, dtype=object)
+    if isinstance(term, int) and term > 1:
+        return _column(domain, term - 1) * _column(domain, 1) >> _BITS
+    formula, mp = FORMULAS["x" if term == 1 else str(term)], context(_DIGITS)
+    return np.array([_fixed(formula(mp, x)) for x in nodes], dtype=object)
