@@ -15,6 +15,7 @@ from symme.errors import (
 if TYPE_CHECKING:
     from symme.exact.fitting import fit
     from symme.exact.solving import solve
+    from symme.precise.reference import reference
     from symme.problem.moments import Moments
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "PrecisionError",
     "SymmeError",
     "fit",
+    "reference",
     "solve",
 ]
 
@@ -33,6 +35,7 @@ __all__ = [
 _HOMES = {
     "Moments": "problem.moments",
     "fit": "exact.fitting",
+    "reference": "precise.reference",
     "solve": "exact.solving",
 }
 

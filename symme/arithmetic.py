@@ -63,6 +63,8 @@ def to_pair(value: Exact) -> tuple[float, float]:
 def to_mp(value: Exact, mp: Context) -> Any:
     if isinstance(value, float | int):
         return mp.mpf(value)
+    if not hasattr(value, "numerator"):  # gmpy2's infinity, from arithmetic on an open end
+        return mp.mpf(float(value))
     return mp.mpf(int(value.numerator)) / int(value.denominator)
 
 

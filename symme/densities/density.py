@@ -14,8 +14,9 @@ from symme.densities.report import Report
 from symme.numerics.bases import formula_table
 from symme.numerics.cumulative import Cumulative
 from symme.numerics.mesh import Mesh, Nodes
+from symme.numerics.response import linearise, sensitivity
 from symme.numerics.series_table import from_series
-from symme.numerics.solution import Series, Source
+from symme.numerics.solution import Series, Solved, Source
 from symme.problem.supports import Points
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class MaximumEntropy(Distribution):
 
     @property
     def mass(self) -> float:
-        """The total mass that was stated as "1", or a sample's size. The density itself is normalised."""
+        """The mass stated as "1", or a sample's size. The density itself is normalised."""
         return to_float(self.source.problem.mass)
 
     @functools.cached_property
@@ -70,7 +71,11 @@ class MaximumEntropy(Distribution):
             means = [self._mean_of(formula) for formula in problem.given]
         gaps = np.array(means) - to_floats(problem.table[1:, 0])
         residuals = dict(zip(problem.names, gaps.tolist(), strict=True))
-        return Report(solution.iterations, residuals, solution.error, solution.sensitivity)
+        moved = solution.sensitivity
+        if moved > 1e-10 and not isinstance(self.source, Solved):
+            # The tuned path gives only a bound.
+            moved = min(moved, sensitivity(problem, linearise(problem, solution)))
+        return Report(solution.iterations, residuals, solution.error, moved)
 
     @abc.abstractmethod
     def _mean_of(self, formula: "sympy.Expr") -> float: ...

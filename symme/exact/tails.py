@@ -4,6 +4,7 @@ An open end is ±inf or a singular point. A constraint that outgrows every logar
 any excess from a vanishing mass that moves out to that end, at no cost in entropy.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 from gmpy2 import mpq
 
-from symme.arithmetic import ZERO, Floats, Objects, identity, is_infinite, show
+from symme.arithmetic import Floats, Mask, Objects, identity, is_infinite, show
 from symme.errors import InputError
 from symme.numerics.bases import formula_table
 from symme.numerics.mesh import Mesh
@@ -53,8 +54,10 @@ def find_tails(problem: Problem, mesh: Mesh) -> list[Tail]:
             return [Tail(show(end), slopes=-np.ones(1)) for end in ends]
         top = identity(problem.size + 1)[-1]
         return [Tail(show(end), top * int(math.copysign(1, end)) ** problem.size) for end in ends]
-    tails = [tail for panel in np.flatnonzero(mesh.cut) if (tail := _tail(problem, mesh, panel))]
-    for first, second in zip(tails, tails[1:], strict=False):
+    tails = [
+        tail for panel in np.flatnonzero(mesh.cut).tolist() if (tail := _tail(problem, mesh, panel))
+    ]
+    for first, second in itertools.pairwise(tails):
         if first.place == second.place and _alignment(first, second) < 0:
             raise InputError(
                 f"A constraint has a pole at x = {first.place} where it changes sign, so it has no"
@@ -65,7 +68,8 @@ def find_tails(problem: Problem, mesh: Mesh) -> list[Tail]:
 
 def find_faces(problem: Problem, tails: list[Tail]) -> list[Face]:
     """One face for each direction of escape; first those that escape with both signs."""
-    faces, seen = [], []
+    faces: list[Face] = []
+    seen: list[Tail] = []
     for tail in tails:
         if tail.direction is None or any(_alignment(tail, other) for other in seen):
             continue
@@ -122,44 +126,33 @@ def _tail(problem: Problem, mesh: Mesh, panel: int) -> Tail | None:
     with np.errstate(all="ignore"):
         rows = formula_table(problem.formulas, nodes)
         # Row 0 becomes -log(q·|offset|), the rest of what decides whether f is integrable.
-        rows[0] = -log_prior(problem.prior, nodes) - depth * (1 if outward else -1)
-        slopes = np.diff(rows) / np.diff(depth)
-        growth = slopes[:, -1] / slopes[:, 0]
-        steady = (np.sign(slopes) == np.sign(slopes[:, :1])).all(axis=1)
-        fast = steady & (growth > 1.01) & (abs(slopes[:, -1]) > 1e-9 * abs(rows[:, -1]))
-        top = int(np.argmax(np.where(fast, growth, 0)))
+        rows[0] = -log_prior(problem.prior, nodes) - np.log(abs(nodes.offset))
         if not np.isfinite(rows).all():
             return Tail(place)
-        if not fast.any():
-            logarithmic = steady & (abs(growth - 1) < 1e-6)
-            bounded = _bounded(problem, mesh, rows)
-            if not (logarithmic | bounded).all():
-                return Tail(place)
-            return Tail(place, slopes=np.where(logarithmic, slopes[:, -1], 0.0).round(9))
-        alike = fast & (abs(growth / growth[top] - 1) < 1e-6)
-        if (
-            alike[0]
-            or (
-                ~steady
-                & (abs(rows).max(axis=1) > 1e-6 * abs(rows[top, -1]))
-                & ~_bounded(problem, mesh, rows)
-            ).any()
-        ):
+        slopes = np.diff(rows) / np.diff(depth)
+        growth = slopes[:, -1] / slopes[:, 0]
+    steady = (np.sign(slopes) == np.sign(slopes[:, :1])).all(axis=1)
+    fast = steady & (growth > 1.01) & (abs(slopes[:, -1]) > 1e-9 * abs(rows[:, -1]))
+    if not fast.any():
+        logarithmic = steady & (abs(growth - 1) < 1e-6)
+        if not (logarithmic | _bounded(problem, mesh, rows)).all():
             return Tail(place)
-    unit = abs(slopes[np.flatnonzero(alike)[-1], -1])
-    ratios = [
-        _simplest(s / unit) if same else ZERO for s, same in zip(slopes[:, -1], alike, strict=True)
-    ]
-    return Tail(place, np.array(ratios, dtype=object))
+        return Tail(place, slopes=np.where(logarithmic, slopes[:, -1], 0.0).round(9))
+    top = int(np.argmax(np.where(fast, growth, 0)))
+    alike = fast & (abs(growth / growth[top] - 1) < 1e-6)
+    erratic = ~steady & (abs(rows).max(axis=1) > 1e-6 * abs(rows[top, -1]))
+    if alike[0] or (erratic.any() and (erratic & ~_bounded(problem, mesh, rows)).any()):
+        return Tail(place)
+    ratios = np.where(alike, slopes[:, -1], 0.0) / abs(slopes[np.flatnonzero(alike)[-1], -1])
+    return Tail(place, np.array(list(map(_simplest, ratios)), dtype=object))
 
 
-def _bounded(problem: Problem, mesh: Mesh, rows: Floats) -> Floats:
-    """Which rows are no larger at the end than they are at ordinary distances."""
-    ordinary = formula_table(problem.formulas, mesh.take(mesh.cut == 0).nodes(_SAMPLES))
-    return (
-        abs(rows - rows[:, :1]).max(axis=1)
-        <= 10 * np.nanquantile(abs(ordinary), 0.5, axis=1) * (np.arange(len(rows)) > 0) + 1e-9
-    )
+def _bounded(problem: Problem, mesh: Mesh, rows: Floats) -> Mask:
+    """Which rows vary no more at the end than their size elsewhere."""
+    elsewhere = formula_table(problem.formulas, mesh.take(mesh.cut == 0).nodes(_SAMPLES))
+    allowed = 10 * np.nanmedian(abs(elsewhere), axis=1)
+    allowed[0] = 0.0
+    return np.ptp(rows, axis=1) <= allowed + 1e-9
 
 
 def _simplest(ratio: float) -> object:

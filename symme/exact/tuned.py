@@ -1,19 +1,22 @@
 """The routes into the tuned path. Each gives None for what that path cannot confirm."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from symme.arithmetic import to_floats
 from symme.numerics import chebyshev
+from symme.numerics.layout import stated_spread
 from symme.numerics.solution import Series
+from symme.numerics.windows import Windowed, first_window, next_window
 from symme.problem.limits import MAX_ORDER
-from symme.problem.moments import Moments, chebyshev_matrix
+from symme.problem.moments import Moments, chebyshev_means
 from symme.problem.statement import Problem, state
 from symme.problem.supports import Interval
 
-TRUSTED = 1e-6
+TRUSTED = 1e-3
 """The tuned path's sensitivity is a loose bound. Past this, the adaptive solver measures it."""
 _PLAIN = (float, np.float64)
 
@@ -52,14 +55,36 @@ def from_sums(sums: Any, lower: float, upper: float) -> Series | None:
     return Series(result, lower, upper, functools.partial(state_sums, sums, lower, upper))
 
 
-def from_problem(problem: Problem) -> Series | None:
-    """Solve any statement of all the powers up to some order on a bounded interval."""
+def from_problem(problem: Problem) -> Series | Windowed | None:
+    """Solve any statement of all the powers up to some order on an interval."""
     support, order = problem.support, problem.size
-    if not (isinstance(support, Interval) and support.bounded and problem.prior is None):
+    if not isinstance(support, Interval) or problem.prior or problem.span.formulas or not order:
         return None
-    if problem.span.formulas is not None or not order:
+    mean, deviation = stated_spread(problem)
+    if mean is not None and order == 1:
+        deviation = 2 * float(min(mean - support.lower, support.upper - mean))
+    if mean is None or deviation is None or not 1e-100 < deviation < 1e100:
         return None
-    means = to_floats(chebyshev_matrix(order, support.lower, support.upper) @ problem.targets)[1:]
+    window = first_window(support, mean, deviation, order)
+    for _ in range(4):
+        if not (solved := _on_window(problem, window)):
+            return None
+        series, gain = solved
+        if window == support:
+            return series
+        # A last multiplier near zero may lie on either side of a face; see `existence`.
+        if abs(series.result[order]) < 1e-6 + 100 * series.result[chebyshev.SENSITIVITY]:
+            return None
+        if (wider := next_window(series, support, math.log(1e-13 / gain))) == window:
+            return Windowed(problem, series)
+        window = wider
+    return None
+
+
+def _on_window(problem: Problem, window: Interval) -> tuple[Series, float] | None:
+    """The series, and how many times it magnifies an error in the means."""
+    order = problem.size
+    means = to_floats(chebyshev_means(problem.targets, window.lower, window.upper))
     result, hessian = np.empty(order + 1 + chebyshev.EXTRAS), np.empty((order, order))
     if not chebyshev.solve_chebyshev(
         means[:, 0].copy(), result, hessian, chebyshev.tables(), chebyshev.EXACT_REACH, False
@@ -70,7 +95,8 @@ def from_problem(problem: Problem) -> Series | None:
     )
     if not result[chebyshev.SENSITIVITY] < TRUSTED:
         return None
-    return Series(result, support.lower, support.upper, functools.partial(_same, problem))
+    series = Series(result, window.lower, window.upper, functools.partial(_same, problem))
+    return series, chebyshev.gain(hessian)
 
 
 def state_sums(sums: Any, lower: float, upper: float) -> Problem:

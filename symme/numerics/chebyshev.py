@@ -16,7 +16,7 @@ from symme.numerics.newton import minimise_table, substitute
 from symme.numerics.rules import gauss
 from symme.problem.limits import MAX_ORDER
 
-SIZES = (32, 48, 64, 96, 144, 256)
+SIZES = (32, 48, 64, 96, 144, 224, 352, 544)
 CONFIRMED = 1e-10
 """The largest relative change of the density that the confirming rule may ask for."""
 ROUNDED_REACH, EXACT_REACH = 1e-4, 0.1
@@ -64,7 +64,7 @@ def solve_chebyshev(
     for nodes in SIZES:
         table = rules[start : start + (2 * order + 1) * nodes].reshape((2 * order + 1, nodes))
         start += _ROWS * nodes
-        if nodes < 5 * order and nodes < 144:
+        if nodes < 5 * order and nodes < 224:
             continue
         steps, size, value = minimise_table(
             table, means, multipliers, hessian, 3e-6, reach, unscaled, -9.0, 50
@@ -95,6 +95,17 @@ def response(hessian: Floats, change: Floats) -> float:
         total += abs(entry)
     # Once for the exponent, and once for the normalising constant.
     return 2 * total
+
+
+@compiled
+def gain(hessian: Floats) -> float:
+    """`response` to an error of 1 in every mean, whatever their signs."""
+    change, total = np.empty(len(hessian)), 0.0
+    for r in range(len(change)):
+        for j in range(len(change)):
+            change[j] = j == r
+        total += response(hessian, change)
+    return total
 
 
 @compiled
@@ -162,10 +173,5 @@ def solve_sums(sums: Floats, result: Floats, rules: Floats, warm: bool) -> bool:
         means[r] = sums[r + 1] / sums[0]
     if not solve_chebyshev(means, result, hessian, rules, ROUNDED_REACH, warm):
         return False
-    bound = 0.0
-    for r in range(order):
-        for j in range(order):
-            means[j] = j == r
-        bound += response(hessian, means)
-    result[SENSITIVITY] = bound * EPSILON
+    result[SENSITIVITY] = gain(hessian) * EPSILON
     return True

@@ -42,7 +42,7 @@ class Fitted:
     @property
     def mean(self) -> float:
         """The mean that the targets give the exponent."""
-        return self.exponent.coefficients @ self.targets
+        return float(self.exponent.coefficients @ self.targets)
 
 
 def first_basis(problem: Problem, centre: float, scale: float) -> Basis:
@@ -101,7 +101,7 @@ def fit_nodes(
         basis, table, pivots = adapted(basis, nodes, table, log_weight - values)
         start = Exponent.through(basis, nodes.take(pivots), table[:, pivots], values[pivots])
         targets = to_floats(basis.matrix @ problem.targets[:, 0])
-        mean = start.coefficients @ targets
+        mean = float(start.coefficients @ targets)
         values = start.at(nodes, table)
         change, steps, size = newton(problem, table, log_weight - values, targets, floor - mean)
         total += steps

@@ -48,7 +48,7 @@ def integrate(mesh: Mesh, log_at: LogDensity, function: Integrand, power: int = 
 
     with np.errstate(all="ignore"):
         terms = terms_on(mesh)
-        if not (finite := np.isfinite(terms[:, :COUNT]).all(axis=1)).all():
+        if not (finite := np.isfinite(abs(terms[:, :COUNT]).max(axis=1))).all():
             nodes = mesh.take(~finite).nodes()
             lost = np.exp(log_at(nodes) + nodes.log_weight)
             if lost[np.isnan(terms[~finite, :COUNT]).ravel()].sum() > _ACCEPTED:

@@ -81,9 +81,9 @@ class Mesh:
         rows = place_nodes(self.anchors.pairs, self.anchor, self.start, self.stop, *rule)
         return Nodes(self.anchors, self.anchor.repeat(len(rule.nodes)), *rows)
 
-    def take(self, chosen: Mask | Integers) -> "Mesh":
-        parts = (self.anchor, self.start, self.stop, self.cut)
-        return Mesh(self.anchors, *(part[chosen] for part in parts))
+    def take(self, chosen: Any) -> "Mesh":
+        start, stop = self.start[chosen], self.stop[chosen]
+        return Mesh(self.anchors, self.anchor[chosen], start, stop, self.cut[chosen])
 
     def split(self, pieces: Integers) -> "Mesh":
         """Each panel cut into the given number of even pieces."""

@@ -66,7 +66,10 @@ def linearise(problem: Problem, solution: Solution, refine: bool = False) -> Res
             if not refine:
                 break
             grid, basis = Grid(mesh, problem.prior), response.basis
-            table, logs = np.nan_to_num(basis.table(grid.nodes)), solution.log_at(grid.nodes)
+            table, logs = (
+                np.nan_to_num(basis.table(grid.nodes)).clip(-1e200, 1e200),
+                solution.log_at(grid.nodes),
+            )
             logs = np.fmax(logs, -1e300)
             scales = abs(table) @ np.exp(logs + grid.log_weight - grid.log_prior) + 1e-300
             noise = (

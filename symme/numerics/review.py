@@ -25,7 +25,7 @@ _PROBES = np.column_stack([_DIFFERENCE, _DIFFERENCE * (2 * _BOTH.nodes - 1)])
 @dataclass(frozen=True, eq=False)
 class Review:
     weight: Floats
-    """For each panel, the logarithm of the most that it could add to an integral, over its scale."""
+    """For each panel, the log of the most that it could add to an integral, over its scale."""
     pieces: Integers
     """How many pieces each panel should become."""
     beyond: float

@@ -1,7 +1,7 @@
 """Gauss–Legendre rules."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,18 @@ class Rule(NamedTuple):
 
 @functools.cache
 def gauss(count: int) -> Rule:
-    """By Newton's method on the Legendre polynomial; NumPy's weights lose two digits at 100 nodes."""
+    """By Newton's method on the Legendre polynomial; NumPy's weights lose digits at 100 nodes."""
     x = -np.cos(np.pi * (np.arange(count, dtype=np.longdouble) + 0.75) / (count + 0.5))
     for _ in range(4):
-        older, newer = np.ones_like(x), x
-        for degree in range(1, count):
-            older, newer = newer, ((2 * degree + 1) * x * newer - degree * older) / (degree + 1)
-        slope = count * (older - x * newer) / ((1 - x) * (1 + x))
-        x = x - newer / slope
+        _, value, slope = legendre_pair(count, x)
+        x = x - value / slope
     weights = 1 / ((1 - x) * (1 + x) * slope**2)
     return Rule(((1 + x) / 2).astype(np.float64), (weights / weights.sum()).astype(np.float64))
+
+
+def legendre_pair(count: int, x: Any) -> tuple[Any, Any, Any]:
+    """P_{n-1}, P_n and the derivative of P_n, in the arithmetic of x."""
+    older, newer = x * 0 + 1, x
+    for degree in range(1, count):
+        older, newer = newer, ((2 * degree + 1) * x * newer - degree * older) / (degree + 1)
+    return older, newer, count * (older - x * newer) / ((1 - x) * (1 + x))

@@ -58,7 +58,7 @@ def series_table(
         upper_low,
     )
     anchor, start, stop, cut = even_panels(width, 2 + int(math.sqrt(bend) / 4))
-    rounds, wary = 0, np.bool_(False)
+    rounds, wary = 0, depth < 0  # never; a literal would compile `assess` again
     while True:
         _, high, low, flat = place_nodes(pairs, anchor, start, stop, shares, weights)
         table = products(factors, high, low)

@@ -108,7 +108,7 @@ def log_prior(prior: Prior | None, nodes: Nodes) -> Floats:
 
 
 def _between_floats(prior: Prior, end: float, offsets: Floats) -> Floats:
-    """log q at end + offset. SciPy takes only floats, so q is continued as a power of the offset."""
+    """log q at end + offset. SciPy takes only floats, so q goes on as a power of the offset."""
     least = np.sign(offsets) * np.spacing(abs(end))
     held = (end + np.where(abs(offsets) > abs(least), offsets, least)) - end
     with np.errstate(invalid="ignore"):

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
 
+import gmpy2
 import numpy as np
-from gmpy2 import mpq, sqrt
+from gmpy2 import mpfr, mpq, sqrt
 
 from symme.arithmetic import (
     EPSILON,
@@ -251,6 +252,23 @@ def shifted(moments: Any, shift: Exact) -> list[Any]:
         result.append(rows[0])
         rows = [higher + shift * lower for lower, higher in itertools.pairwise(rows)]
     return result
+
+
+def chebyshev_means(table: Objects, lower: Exact, upper: Exact) -> Objects:
+    """Rows E[T_1] … E[T_k] on [lower, upper], from rows of E[1], E[x] … E[x**k]."""
+    order, width = len(table) - 1, upper - lower
+    # Each order can cancel this many bits, and floats of that length are faster than rationals.
+    lost = 3 + int(max(abs(lower), abs(upper)) / width).bit_length()
+    with gmpy2.context(precision=120 + order * lost):
+        slope, offset = mpfr(4 / width), mpfr(-2 * (lower + upper) / width)
+        # Row i holds E[T_j·x**i].
+        older = np.frompyfunc(mpfr, 1, 1)(table)
+        newer = older[1:] * (slope / 2) + older[:-1] * (offset / 2)
+        means = [newer[0]]
+        while len(newer) > 1:
+            older, newer = newer, newer[1:] * slope + newer[:-1] * offset - older[:-2]
+            means.append(newer[0])
+    return np.array(means)
 
 
 def chebyshev_matrix(order: int, lower: Exact, upper: Exact) -> Objects:

@@ -98,13 +98,7 @@ def state(constraints: Any, support: Any = None, points: Any = None, prior: Any 
         names, given = power_names(moments.order), None
         table, mass, sampled = moments.table, moments.exact_mass, moments.sampled
 
-    breaks: tuple[Break, ...] = ()
-    if isinstance(domain, Interval):
-        with_prior = () if prior is None or prior.log_formula is None else (prior.log_formula,)
-        if given or with_prior:
-            from symme.problem.breaks import find_breaks
-
-            domain, breaks = find_breaks((*(given or ()), *with_prior), domain)
+    domain, breaks = _with_breaks(given, prior, domain)
     if given is None and (isinstance(domain, Interval) or len(domain.values) > len(names)):
         span = span_of_powers(len(names))
     else:
@@ -112,6 +106,26 @@ def state(constraints: Any, support: Any = None, points: Any = None, prior: Any 
     problem = Problem(names, given, table, span, domain, prior, breaks, mass, sampled)
     _require_consistent(problem)
     return problem
+
+
+def with_prior(problem: Problem, formula: Any) -> Problem:
+    """The same problem, with a formula for its prior."""
+    prior, domain = read_prior(formula, problem.support)
+    domain, breaks = _with_breaks(problem.given, prior, domain)
+    return replace(problem, prior=prior, support=domain, breaks=breaks)
+
+
+def _with_breaks(
+    given: "Formulas | None", prior: Prior | None, support: Support
+) -> tuple[Support, tuple["Break", ...]]:
+    formulas = given or ()
+    if prior is not None and prior.log_formula is not None:
+        formulas += (prior.log_formula,)
+    if not formulas or not isinstance(support, Interval):
+        return support, ()
+    from symme.problem.breaks import find_breaks
+
+    return find_breaks(formulas, support)
 
 
 def as_moments(constraints: Any) -> Moments:

@@ -58,6 +58,9 @@ class Points:
     def upper(self) -> Exact:
         return self.at(self.values[-1])
 
+    def floats(self) -> tuple[float, float]:
+        return self.values[0], self.values[-1]
+
     @functools.cached_property
     def _key(self) -> tuple[bytes, tuple[Exact, ...]]:
         return self.values.tobytes(), tuple(self.exact.values())

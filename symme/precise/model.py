@@ -1,0 +1,69 @@
+"""A problem's functions and prior, evaluated in mpmath."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from gmpy2 import mpq
+
+from symme.arithmetic import Context, Objects, to_mp, to_mps
+from symme.numerics.mesh import Anchors
+from symme.precise.quadrature import dot
+from symme.problem.statement import Problem
+from symme.problem.supports import Points
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    problem: Problem
+    anchors: Anchors
+    mp: Context
+
+    def x(self, anchor: int, offsets: Objects) -> Objects:
+        point = self.anchors.points[anchor]
+        return offsets + to_mp(point, self.mp) if point else offsets
+
+    def functions(self, anchor: int, offsets: Objects) -> Objects:
+        """1, h1, …, hk (rows) at the offsets from an anchor."""
+        rows = [np.full(len(offsets), self.mp.one, dtype=object)]
+        if self.problem.span.formulas is not None:
+            return np.vstack([*rows, self.evaluate(self.problem.span.formulas, anchor, offsets)])
+        x = self.x(anchor, offsets)
+        for power in range(self.problem.size):
+            rows.append(rows[-1] * x if power else x)
+        return np.array(rows)
+
+    def log_prior(self, anchor: int, offsets: Objects) -> Objects | int:
+        """log q. Unless q is a formula, the offsets must be all the points."""
+        prior = self.problem.prior
+        if prior is None:
+            return 0
+        if prior.log_formula is not None:
+            return self.evaluate((prior.log_formula,), anchor, offsets)[0]
+        if prior.weights is not None:
+            return np.frompyfunc(self.mp.log, 1, 1)(
+                to_mps(prior.weights / prior.weights.max(), self.mp)
+            )
+        assert isinstance(self.problem.support, Points)
+        return to_mps(prior.logs(self.problem.support.values), self.mp)
+
+    def density(self, weights: Objects, anchor: int, offsets: Objects) -> tuple[Objects, Objects]:
+        """log f for the exponent Σ weights·(1, h), and the functions."""
+        functions = self.functions(anchor, offsets)
+        return self.log_prior(anchor, offsets) - dot(functions.T, weights, self.mp), functions
+
+    def exp(self, logs: Objects) -> Objects:
+        mp = self.mp
+        return np.array([mp.exp(log) if not log < -1e15 else mp.zero for log in logs], dtype=object)
+
+    def evaluate(self, formulas: tuple[object, ...], anchor: int, offsets: Objects) -> Objects:
+        from symme.problem.evaluation import mp_function
+
+        origin = self.anchors.origins[anchor]
+        function = mp_function(formulas, self.mp, origin)
+        places = self.x(anchor, offsets) if origin is None else offsets
+        return np.array([function(place) for place in places], dtype=object).T
+
+    def points(self) -> Objects:
+        support = self.problem.support
+        assert isinstance(support, Points)
+        return to_mps([mpq(support.at(value)) for value in support.values], self.mp)

@@ -1,0 +1,236 @@
+"""`reference`: the maximum-entropy density to any number of digits."""
+
+import functools
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import mpmath
+import numpy as np
+
+from symme.arithmetic import Exact, Objects, from_mp, is_infinite, to_float, to_mp
+from symme.densities.density import Density, DiscreteDensity, density_of
+from symme.errors import ConvergenceError, InputError
+from symme.exact.solving import solve_problem
+from symme.numerics.solution import Solved
+from symme.precise.polish import polish
+from symme.precise.polished import Polished
+from symme.precise.quadrature import DivergenceError
+from symme.problem.limits import MAX_DIGITS
+from symme.problem.numbers import read_bound, read_count
+from symme.problem.statement import Problem, state, with_prior
+from symme.problem.supports import Interval, Points
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_LOCK = threading.RLock()
+
+
+def exclusive(function: Function) -> Function:
+    """Run under one lock: mpmath's caches of constants are shared even between contexts."""
+
+    @functools.wraps(function)
+    def locked(*arguments: Any, **options: Any) -> Any:
+        with _LOCK:
+            return function(*arguments, **options)
+
+    return locked  # type: ignore[return-value]
+
+
+@exclusive
+def reference(
+    constraints: Any,
+    support: Any = None,
+    *,
+    points: Any = None,
+    prior: Any = None,
+    digits: int = 50,
+) -> "Reference":
+    """What `solve` finds, to any number of digits, confirmed by a second quadrature.
+
+    Takes the arguments of `solve`, and raises the same errors. A float is taken at its exact binary
+    value, so give 0.1 as "0.1".
+    """
+    return reference_of(state(constraints, support, points, prior), digits)
+
+
+@exclusive
+def reference_of(problem: Problem, digits: int) -> "Reference":
+    digits = read_count(digits, "digits", 1, MAX_DIGITS)
+    if isinstance(problem.support, Interval) and problem.prior and problem.prior.distribution:
+        from symme.precise.priors import prior_formula
+
+        problem = with_prior(problem, prior_formula(problem.prior.distribution))
+    return Reference(polish(problem, solve_problem(problem), digits))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reference:
+    """A density to many digits. Its methods take exact numbers or lists, and give mpmath numbers.
+
+    The results carry all their digits whatever mpmath's global precision is, but arithmetic on
+    them and `print` follow that precision: use `mpmath.workdps` or `mpmath.nstr`.
+    """
+
+    polished: Polished
+
+    @property
+    def digits(self) -> int:
+        return self.polished.digits
+
+    @property
+    def problem(self) -> Problem:
+        return self.polished.problem
+
+    @property
+    def multipliers(self) -> tuple[Any, ...]:
+        """λ0 … λk, for the constraints as written and a mass of 1."""
+        weights = self.polished.weights @ self.problem.span.matrix
+        return tuple(_public(to_mp(weight, self.polished.model.mp)) for weight in weights)
+
+    @property
+    def residual(self) -> Any:
+        """The greatest relative residual that the second quadrature found."""
+        return _public(to_mp(self.polished.residual, self.polished.model.mp))
+
+    @functools.cached_property
+    def density(self) -> Density | DiscreteDensity:
+        """The same density in floats."""
+        return density_of(Solved(self.problem, self.polished.guide))
+
+    def logpdf(self, x: Any) -> Any:
+        return _each(self._logpdf, x)
+
+    def pdf(self, x: Any) -> Any:
+        """The density; on points, the probability."""
+        return _each(self._pdf, x)
+
+    def cdf(self, x: Any) -> Any:
+        return _each(lambda point: self._mass(-math.inf, point), x)
+
+    def sf(self, x: Any) -> Any:
+        """P(X > x), with full relative accuracy in the tail."""
+        discrete = isinstance(self.problem.support, Points)
+        return _each(lambda at: self._mass(at, math.inf) - (self._pdf(at) if discrete else 0), x)
+
+    def ppf(self, q: Any) -> Any:
+        return _each(self._quantile, q)
+
+    @exclusive
+    def expect(self, function: Callable[[Any], Any]) -> Any:
+        """E[function(x)], for a function of one mpmath number that is smooth between breaks.
+
+        It should compute in the argument's own context, as in `lambda x: x.context.sin(x)`.
+        """
+        model = self.polished.model
+        apply = np.frompyfunc(lambda x: model.mp.convert(function(x)), 1, 1)
+        return _public(self._mean(lambda anchor, offsets, _: apply(model.x(anchor, offsets)), 8))
+
+    @exclusive
+    def moment(self, order: int) -> Any:
+        """E[x**order]; ±inf or NaN if it diverges."""
+        return _public(self._moment(read_count(order, "The order", 0, 1000), 0))
+
+    def mean(self) -> Any:
+        return self.moment(1)
+
+    @exclusive
+    def var(self) -> Any:
+        mean = self._moment(1, 0)
+        return _public(self._moment(2, mean) if mpmath.isfinite(mean) else abs(mean))
+
+    @exclusive
+    def std(self) -> Any:
+        return _public(self.polished.model.mp.sqrt(self.var()))
+
+    @exclusive
+    def entropy(self) -> Any:
+        """Shannon's entropy, in nats."""
+        return _public(-self._mean(lambda anchor, offsets, logs: logs, 2))
+
+    def __repr__(self) -> str:
+        names = ("1", *self.problem.names)
+        rows = (
+            f"  {n}: {mpmath.nstr(m, self.digits)}"
+            for n, m in zip(names, self.multipliers, strict=True)
+        )
+        return "\n".join([f"<Reference on {self.problem.support}, with multipliers", *rows]) + ">"
+
+    def _logpdf(self, x: Exact) -> Any:
+        polished, support = self.polished, self.problem.support
+        mp = polished.model.mp
+        if is_infinite(x) or not support.lower <= x <= support.upper:
+            return mp.ninf
+        if isinstance(support, Points):
+            found = np.flatnonzero(support.values == to_float(x))
+            return polished.logs(0, polished.model.points())[found[0]] if len(found) else mp.ninf
+        points = polished.guide.anchors.points
+        anchor = min(range(len(points)), key=lambda index: abs(x - points[index]))
+        value = polished.logs(anchor, np.array([to_mp(x - points[anchor], mp)]))[0]
+        return mp.mpf(self.density.logpdf(float(x))) if mp.isnan(value) else value
+
+    def _pdf(self, x: Exact) -> Any:
+        return self.polished.model.mp.exp(self._logpdf(x))
+
+    def _mass(self, lower: Exact, upper: Exact) -> Any:
+        ones = lambda anchor, offsets, logs: np.ones((1, len(logs)), dtype=object)  # noqa: E731
+        total = self.polished.integrate(ones, lambda nodes: 0 * nodes.high, lower, upper)[0][0]
+        return self.polished.model.mp.convert(total)
+
+    def _quantile(self, q: Exact) -> Any:
+        mp, support = self.polished.model.mp, self.problem.support
+        if not 0 <= q <= 1:
+            raise InputError(f"A probability is from 0 to 1, not {to_float(q)}.")
+        if q in (0, 1):
+            return to_mp(support.upper if q else support.lower, mp)
+        tolerance = mp.mpf(10) ** -(self.digits + 1)
+        if isinstance(support, Points):
+            points = self.polished.model.points()
+            totals = np.cumsum(self.polished.model.exp(self.polished.logs(0, points)))
+            return points[np.argmax(totals >= to_mp(q, mp) * (1 - tolerance))]
+        upper = q > 0.5
+        tail = 1 - q if upper else q
+        guess = (self.density.isf if upper else self.density.ppf)(to_float(tail))
+        x = read_bound(guess, "The quantile")
+        for _ in range(20):
+            if not support.lower < x < support.upper:
+                break
+            mass = self._mass(x, math.inf) if upper else self._mass(-math.inf, x)
+            miss = mp.log(mass / to_mp(tail, mp))
+            if abs(miss) <= tolerance:
+                return to_mp(x, mp)
+            x += from_mp(miss * mass / self._pdf(x)) * (1 if upper else -1)
+        raise ConvergenceError("This quantile is nearer to an end than floats can find.")
+
+    def _moment(self, order: int, centre: Any) -> Any:
+        model = self.polished.model
+        try:
+            return self._mean(lambda anchor, at, _: (model.x(anchor, at) - centre) ** order, order)
+        except DivergenceError:
+            # The float density tells the two tails apart.
+            value = self.density.var() if centre else self.density.moment(order)
+            if math.isfinite(value):
+                raise
+            return model.mp.mpf(value)
+
+    def _mean(self, row: Callable[[int, Objects, Objects], Objects], growth: int) -> Any:
+        """`growth` is a power of x that bounds the row."""
+        middle = self.density.median()
+        spread = abs(middle) + np.ptp(self.density.interval(0.5))
+        return self.polished.integrate(
+            lambda *at: row(*at)[None],
+            lambda nodes: growth * np.log(spread + abs(nodes.high)),
+        )[0][0]
+
+
+def _public(value: Any) -> Any:
+    """The number as mpmath's own type, which pickles, with every digit kept."""
+    return mpmath.mp.make_mpf(value._mpf_)
+
+
+@exclusive
+def _each(function: Callable[[Exact], Any], values: Any) -> Any:
+    if isinstance(values, list | tuple | range) or np.ndim(values):
+        return [_each(function, value) for value in values]
+    return _public(function(read_bound(values, "The argument")))

@@ -1,0 +1,135 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from math import inf
+
+import mpmath
+import pytest
+import scipy.stats
+from mpmath import mpf
+
+import symme
+
+
+@pytest.fixture(autouse=True)
+def many_digits():
+    with mpmath.workdps(340):
+        yield
+
+
+def assert_close(found, true, digits):
+    found, true = (list(v) if isinstance(v, list | tuple) else [v] for v in (found, true))
+    size = max(map(abs, true))
+    assert max(abs(a - b) for a, b in zip(found, true, strict=True)) <= size * mpf(10) ** -digits
+
+
+@pytest.mark.parametrize("digits", [15, 50, 300])
+def test_truncated_exponential(digits):
+    mean = 1 / mpf(3) - 1 / mpmath.expm1(3)
+    found = symme.reference([1, mean], (0, 1), digits=digits)
+    assert_close(found.multipliers, [mpmath.log(-mpmath.expm1(-3) / 3), 3], digits)
+
+
+def test_every_method_of_a_normal():
+    normal = symme.reference([1, 1, 5], digits=40)
+    assert_close(normal.pdf("1/3"), mpmath.npdf(mpf(1) / 3, 1, 2), 40)
+    assert_close(normal.cdf([0, 4]), [mpmath.ncdf(x, 1, 2) for x in (0, 4)], 40)
+    assert_close(normal.sf(61), mpmath.ncdf(-30), 40)
+    assert_close(normal.ppf("0.975"), 1 + 2 * mpmath.sqrt(2) * mpmath.erfinv(mpf("0.95")), 40)
+    assert_close([normal.mean(), normal.var(), normal.std(), normal.moment(4)], [1, 4, 2, 73], 40)
+    assert_close(normal.entropy(), mpmath.log(8 * mpmath.pi * mpmath.e) / 2, 40)
+    assert_close(normal.expect(lambda x: x.context.cos(x)), mpmath.cos(1) * mpmath.exp(-2), 40)
+    assert (normal.cdf(-inf), normal.pdf(inf), normal.ppf(1)) == (0, 0, inf)
+
+
+def test_singular_ends():
+    a, b = mpf(1) / 10, mpf(1) / 2
+    logs = [mpmath.digamma(shape) - mpmath.digamma(a + b) for shape in (a, b)]
+    beta = symme.reference({"log(x)": logs[0], "log(1 - x)": logs[1]}, (0, 1), digits=40)
+    assert_close(beta.multipliers, [mpmath.log(mpmath.beta(a, b)), 1 - a, 1 - b], 40)
+    assert_close(beta.cdf("0.3"), mpmath.betainc(a, b, 0, mpf("0.3"), regularized=True), 40)
+
+
+def test_heavy_tail():
+    pareto = symme.reference({"log(x)": "2/5"}, (1, inf), digits=30)
+    assert_close(pareto.multipliers, [-mpmath.log(2.5), 3.5], 30)
+    assert_close(pareto.moment(2), 5, 30)
+    assert pareto.moment(3) == inf
+
+
+def test_a_jump_at_a_point_that_no_float_holds():
+    found = symme.reference({"x <= 1/3": "0.9"}, ("0.1", 1), digits=40)
+    assert_close(found.pdf(["0.2", "0.5"]), [mpf(27) / 7, mpf(3) / 20], 40)
+
+
+def test_points_with_a_prior():
+    found = symme.reference({"x": "4/3"}, points=[2, 0, 1], prior=[1, 1, 2], digits=60)
+    assert_close(found.pdf([0, 1, 2]), [mpf(1) / 9, mpf(4) / 9, mpf(4) / 9], 60)
+    assert_close([found.cdf(1), found.sf(1)], [mpf(5) / 9, mpf(4) / 9], 60)
+    assert found.ppf("5/9") == 1
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        scipy.stats.uniform(-1, 4),
+        scipy.stats.norm(0.5, scale=2),
+        scipy.stats.halfnorm(),
+        scipy.stats.expon(scale=3),
+        scipy.stats.laplace(0.25),
+        scipy.stats.cauchy(),
+        scipy.stats.logistic(),
+        scipy.stats.gamma(a=2.5),
+        scipy.stats.chi2(3),
+        scipy.stats.beta(2, 0.5),
+        scipy.stats.pareto(2, scale=0.25),
+        scipy.stats.weibull_min(1.5),
+        scipy.stats.lognorm(0.5),
+        scipy.stats.t(4),
+    ],
+    ids=lambda prior: prior.dist.name,
+)
+def test_scipy_priors_mean_what_they_do_in_solve(prior):
+    stated = {"constraints": {"x": "0.6"}, "support": (0, 2), "prior": prior}
+    found = symme.reference(**stated, digits=15).multipliers
+    assert_close(found, symme.solve(**stated).multipliers.tolist(), 11)
+
+
+def test_a_prior_known_only_in_floats_is_refused():
+    with pytest.raises(symme.InputError, match="formula"):
+        symme.reference({"x": 1}, (0, 2), prior=scipy.stats.gumbel_r())
+
+
+def test_limit_cases_are_judged_by_every_digit():
+    assert symme.reference([1, 0, 1, 0, 3], digits=40).multipliers[3:] == (0, 0)
+    nudge = mpf(10) ** -20
+    # To first order the fourth cumulant is -24·λ4.
+    under = symme.reference([1, 0, 1, 0, 3 - nudge], digits=40)
+    assert_close(under.multipliers[4], nudge / 24, 15)
+    with pytest.raises(symme.NoMaximumError):
+        symme.reference([1, 0, 1, 0, 3 + nudge], digits=40)
+
+
+def test_threads_agree_and_leave_the_global_precision_alone():
+    def solve(digits):
+        return symme.reference([1, "2/5", "1/5"], (0, 1), digits=digits).multipliers
+
+    mpmath.mp.dps = 15
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(solve, [20, 70, 35, 50]))
+    assert mpmath.mp.dps == 15
+    with mpmath.workdps(80):
+        for digits, found in zip([20, 35, 50], [results[0], *results[2:]], strict=True):
+            assert_close(found, results[1], digits)
+
+
+def test_pickles():
+    found = symme.reference({"x": 2, "log(x)": "0.4228"}, (0, inf), digits=20)
+    again = pickle.loads(pickle.dumps(found))
+    assert again.multipliers == found.multipliers
+    assert pickle.loads(pickle.dumps(again.pdf(1))) == found.pdf(1)
+
+
+@pytest.mark.parametrize("digits", [0, 1001, 2.5])
+def test_digits_are_limited(digits):
+    with pytest.raises(symme.InputError, match="digits"):
+        symme.reference([1, "1/2"], (0, 1), digits=digits)
