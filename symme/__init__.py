@@ -13,6 +13,7 @@ from symme.errors import (
 )
 
 if TYPE_CHECKING:
+    from symme.deriving.derivation import derive
     from symme.exact.fitting import fit
     from symme.exact.solving import solve
     from symme.precise.reference import reference
@@ -26,6 +27,7 @@ __all__ = [
     "NoMaximumError",
     "PrecisionError",
     "SymmeError",
+    "derive",
     "fit",
     "reference",
     "solve",
@@ -34,6 +36,7 @@ __all__ = [
 # Each name loads on first use, so that importing symme costs neither SymPy nor numba.
 _HOMES = {
     "Moments": "problem.moments",
+    "derive": "deriving.derivation",
     "fit": "exact.fitting",
     "reference": "precise.reference",
     "solve": "exact.solving",

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy
@@ -71,12 +71,22 @@ class Jaynes:
 
     def dual_of(self, partition: sympy.Expr) -> sympy.Expr:
         """The dual, given Z in any form."""
-        penalty = sum(weight * function for weight, function, _ in self._terms)
-        log_ratio = sympy.powsimp(self.density / self.prior).as_base_exp()[1]
+        # Placeholders keep SymPy from expanding the user's formulas, which may be of any size.
+        values = tuple(sympy.Dummy() for _ in self.values)
+        plain = replace(
+            self,
+            functions=tuple(sympy.Dummy() for _ in self.functions),
+            values=values,
+            prior=sympy.S.One,
+        )
+        penalty = sum(weight * function for weight, function, _ in plain._terms)
         # The integrand is f times this constant, and f has mass 1.
-        constant = sympy.expand(-log_ratio - penalty)
-        at_optimum = constant + sum(weight * value for weight, _, value in self._terms)
-        return sympy.expand(at_optimum).xreplace({self.multipliers[0]: sympy.log(partition)})
+        constant = sympy.expand(-plain.density.as_base_exp()[1] - penalty)
+        at_optimum = constant + sum(weight * value for weight, _, value in plain._terms)
+        stated = dict(zip(values, self.values, strict=True))
+        return sympy.expand(at_optimum).xreplace(
+            {self.multipliers[0]: sympy.log(partition), **stated}
+        )
 
     @functools.cached_property
     def gradient(self) -> sympy.Matrix:

@@ -1,0 +1,78 @@
+"""The symbols that derivations need beyond SymPy's, and their LaTeX."""
+
+import re
+from typing import Any
+
+import sympy
+from sympy.printing.latex import LatexPrinter
+
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
+
+
+class Mean(sympy.Function):
+    """E[g], the mean of g under the density."""
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return _raised(rf"\mathbb{{E}}\left[{printer._print(self.args[0])}\right]", exp)
+
+
+class Indicator(sympy.Function):
+    """1 where a condition holds, else 0. An integral of k `Piecewise` would unfold 2**k cases."""
+
+    is_commutative = True
+
+    @classmethod
+    def eval(cls, condition: Any) -> Any:
+        return sympy.Integer(bool(condition)) if condition in (sympy.true, sympy.false) else None
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return _raised(rf"\mathbf{{1}}\left[{printer._print(self.args[0])}\right]", exp)
+
+
+class Entry(sympy.Function):
+    """Entry(name, values, i) is printed as name_i, and becomes the i-th value, counted from 1."""
+
+    is_commutative = True
+
+    @classmethod
+    def eval(cls, name: Any, values: Any, index: Any) -> Any:
+        return values[index - 1] if index.is_Integer else None
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return _raised(f"{self.args[0]}_{{{printer._print(self.args[2])}}}", exp)
+
+
+class Label(sympy.Symbol):
+    """A symbol whose name is LaTeX, for the author of a document. Users' text never becomes one."""
+
+
+def latex(expression: Any) -> str:
+    """LaTeX that pdflatex, MathJax and GitHub all accept."""
+    text = _Printer({"mat_delim": "[", "mat_str": "matrix"}).doprint(expression)
+    # GitHub forbids \operatorname, and reads < as the start of a tag.
+    text = text.replace(r"\operatorname", r"\mathrm").replace(r"\limits", "")
+    return text.replace("<", r"\lt ").replace(">", r"\gt ")
+
+
+class _Printer(LatexPrinter):
+    def _print_Label(self, label: Label) -> str:
+        return label.name
+
+    def _print_Symbol(self, symbol: sympy.Symbol, style: str = "plain") -> str:
+        if NAME.fullmatch(symbol.name):
+            return super()._print_Symbol(symbol, style)
+        return rf"\mathrm{{{re.sub('[^A-Za-z0-9]', '?', symbol.name)}}}"
+
+    def _print_polygamma(self, call: Any, exp: str | None = None) -> str:
+        order, argument = map(self._print, call.args)
+        name = r"\psi" if order == "0" else rf"\psi_{{{order}}}"
+        return _raised(rf"{name}\left({argument}\right)", exp)
+
+    def _print_ExpBase(self, call: Any, exp: str | None = None) -> str:
+        if sympy.count_ops(call.args[0]) < 3:
+            return super()._print_ExpBase(call, exp)
+        return _raised(rf"\exp\left({self._print(call.args[0])}\right)", exp)
+
+
+def _raised(text: str, exponent: str | None) -> str:
+    return text if exponent is None else f"{text}^{{{exponent}}}"

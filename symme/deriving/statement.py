@@ -1,0 +1,251 @@
+"""Reading the arguments of `derive`, in which any number may be a symbol."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+
+from symme.deriving.notation import NAME, Entry, Indicator
+from symme.errors import InputError
+from symme.problem.formulas import as_formula, symbol
+from symme.problem.limits import MAX_ORDER
+from symme.problem.moments import Moments
+from symme.problem.numbers import is_sequence, read_bound
+from symme.problem.priors import read_prior
+from symme.problem.statement import rational
+from symme.problem.supports import Points, read_support
+from symme.symbolic.jaynes import Jaynes, multiplier_symbols
+
+MAX_LISTED = 1000
+MAX_VARIABLES = 6
+_INDEX = sympy.Symbol("i", integer=True)
+_WEIGHT = sympy.Function("q", positive=True)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A variable, on an interval, on the integers between two ends, or on listed points."""
+
+    variable: sympy.Symbol
+    lower: sympy.Expr
+    upper: sympy.Expr
+    discrete: bool = False
+    listed: tuple[sympy.Expr, ...] = ()
+    weights: tuple[sympy.Expr, ...] = ()
+
+    def total(self, term: sympy.Expr) -> sympy.Expr:
+        if not self.listed:
+            kind = sympy.Sum if self.discrete else sympy.Integral
+            return kind(term, (self.variable, self.lower, self.upper))
+        return sympy.Sum(self.at(term, _INDEX), (_INDEX, 1, len(self.listed)))
+
+    def at(self, term: sympy.Expr, index: Any) -> sympy.Expr:
+        """The term at the listed point of this index, counted from 1."""
+        tables = {self.variable: ("X", self.listed), _WEIGHT(self.variable): ("q", self.weights)}
+        return term.xreplace(
+            {
+                old: Entry(sympy.Symbol(name), sympy.Tuple(*values), index)
+                for old, (name, values) in tables.items()
+                if values
+            }
+        )
+
+
+@dataclass(frozen=True)
+class Statement:
+    jaynes: Jaynes
+    axes: tuple[Axis, ...]
+
+
+def read_statement(constraints: Any, support: Any, points: Any, prior: Any) -> Statement:
+    reader = _Reader()
+    if points is not None and support is not None:
+        raise InputError("Give either support (an interval) or points, not both.")
+    weighted = prior is not None and is_sequence(prior)
+    if points is not None:
+        axes = [reader.points(points, prior if weighted else None)]
+    else:
+        sides = support if isinstance(support, Mapping) else {"x": support}
+        if not 1 <= len(sides) <= MAX_VARIABLES:
+            raise InputError(f"A derivation takes from 1 to {MAX_VARIABLES} variables.")
+        axes = [reader.interval(name, ends) for name, ends in sides.items()]
+    variables = [axis.variable for axis in axes]
+    functions, values = reader.constraints(constraints, variables)
+    if axes[0].weights:
+        weight = _WEIGHT(variables[0])
+    elif prior is None or isinstance(prior, str | sympy.Expr):
+        weight = reader.formula("1" if prior is None else prior)
+    else:
+        raise InputError(
+            "A derivation needs the prior as a formula, such as 'exp(-x**2/2)', or as a weight for"
+            " each of the listed points."
+        )
+    if weight.is_nonpositive:
+        raise InputError(f"The prior {weight} is nowhere positive.")
+    for fixed in (*values, *(end for axis in axes for end in (axis.lower, axis.upper))):
+        if fixed.has(*variables):
+            raise InputError(f"A value or a bound must not depend on a variable, as {fixed} does.")
+
+    def total(term: sympy.Expr) -> sympy.Expr:
+        for axis in axes:
+            term = axis.total(term)
+        return term
+
+    multipliers = multiplier_symbols(len(functions))
+    reader.reserve([*(m.name for m in multipliers), "f", "Z"])
+    unknown = sympy.Function("f", positive=True)(*variables)
+    return Statement(Jaynes(functions, values, multipliers, unknown, total, weight), tuple(axes))
+
+
+class _Reader:
+    """Gives each name one symbol: the user's own if it came as one, so that `subs` finds it."""
+
+    def __init__(self) -> None:
+        self.symbols: dict[str, sympy.Symbol] = {}
+
+    def formula(self, given: Any) -> sympy.Expr:
+        read = as_formula(given, None)
+        own = {free.name: free for free in getattr(given, "free_symbols", ())}
+        for free in read.free_symbols:
+            if not NAME.fullmatch(free.name):
+                raise InputError(
+                    f"The name {free.name!r:.40} cannot be typeset. Use ASCII letters and digits,"
+                    " with _ before a subscript, as in sigma_1."
+                )
+            # The variable is read before any formula, and stays real.
+            self.symbols.setdefault(free.name, own.get(free.name, free))
+        read = read.xreplace({free: self.symbols[free.name] for free in read.free_symbols})
+        return read.replace(_is_indicator, lambda part: Indicator(part.args[0].cond))
+
+    def number(self, given: Any, what: str, infinite: bool = False) -> sympy.Expr:
+        if isinstance(given, sympy.Expr) and not (given.is_Number):
+            return self.formula(given)
+        if isinstance(given, str) and given.strip().lower().lstrip("+-") not in _NOT_FINITE:
+            return self.formula(given)
+        value = read_bound(given, what)
+        if isinstance(value, float):
+            if not infinite:
+                raise InputError(f"{what} is {value}; it must be finite.")
+            return sympy.oo if value > 0 else -sympy.oo
+        if not isinstance(given, float):
+            return rational(value)
+        halves = round(2 * (given / math.pi)) if abs(given) < 100 else 0
+        if halves and given == halves * math.pi / 2:
+            return halves * sympy.pi / 2
+        return sympy.Rational(repr(float(given)))
+
+    def interval(self, name: Any, ends: Any) -> Axis:
+        variable = self.formula(str(name))
+        if not variable.is_Symbol:
+            raise InputError(f"{name!r:.40} cannot name a variable. Use a name such as x or y.")
+        ends = (-math.inf, math.inf) if ends is None else ends
+        if not is_sequence(ends) or len(ends) != 2:
+            raise InputError(f"The support must be a pair (lower, upper), not {ends!r:.60}.")
+        lower, upper = (self.number(end, "An end of the support", True) for end in ends)
+        if lower == upper or (upper - lower).is_extended_negative:
+            raise InputError(f"The support ({lower}, {upper}) is empty. Give the lower end first.")
+        return Axis(variable, lower, upper)
+
+    def points(self, points: Any, weights: Any) -> Axis:
+        x = self.formula("x")
+        if points is sympy.S.Naturals or points is sympy.S.Naturals0:
+            points = [points.inf, ...]
+        elif isinstance(points, range) and points.step == 1 and points and weights is None:
+            points = [points.start, ..., points.stop - 1]
+        if isinstance(points, list | tuple) and any(map(_is_dots, points)):
+            return self._integers(x, points)
+        if not isinstance(points, str | Mapping) and hasattr(points, "__iter__"):
+            points = list(itertools.islice(points, MAX_LISTED + 1))
+            if len(points) > MAX_LISTED:
+                raise InputError(
+                    f"A derivation lists at most {MAX_LISTED} points. Write consecutive integers as"
+                    " [1, 2, ..., n], or [0, 1, ...] if they have no end."
+                )
+        support = read_support(None, points)
+        assert isinstance(support, Points)
+        listed = tuple(self.number(points[index], "A point") for index in support.order)
+        prior = read_prior(weights, support)[0]
+        if (
+            prior is None
+            and listed[0].is_Integer
+            and all(b - a == 1 for a, b in itertools.pairwise(listed))
+        ):
+            return Axis(x, listed[0], listed[-1], True)
+        shares = []
+        if prior is not None:
+            shares = [self.number(weights[index], "A weight") for index in support.order]
+        return Axis(x, listed[0], listed[-1], True, listed, tuple(w / sum(shares) for w in shares))
+
+    def _integers(self, x: sympy.Symbol, points: Any) -> Axis:
+        dots = [_is_dots(point) for point in points].index(True)
+        head = [self.number(point, "A point") for point in points[:dots]]
+        tail = [self.number(point, "The last point", True) for point in points[dots + 1 :]]
+        if (
+            not head
+            or len(tail) > 1
+            or any(b - a != 1 for a, b in itertools.pairwise(head))
+            or any(end.is_Number and end != sympy.oo and not end.is_Integer for end in head + tail)
+            or (tail and (tail[0] - head[-1]).is_extended_negative)
+        ):
+            raise InputError(
+                "Points with ... are consecutive integers, as in [0, 1, ...] or [1, 2, ..., 'n']."
+            )
+        return Axis(x, head[0], tail[0] if tail else sympy.oo, True)
+
+    def constraints(self, given: Any, variables: list[sympy.Symbol]) -> tuple[Any, Any]:
+        if isinstance(given, Moments):
+            given = list(given.table[:, 0])
+        if not isinstance(given, Mapping) and not is_sequence(given):
+            raise InputError(
+                "Constraints are a list of formulas such as ['x', 'log(x)'], a mapping such as"
+                f" {{'x': 'mu'}}, or the moments [1, m1, m2, …]; not {given!r:.60}."
+            )
+        if len(given) > MAX_ORDER + 1:
+            raise InputError(f"A derivation takes at most {MAX_ORDER} constraints.")
+        if isinstance(given, Mapping):
+            functions = [
+                self.formula(f"{variables[0]}**{key}" if isinstance(key, int) else key)
+                for key in given
+            ]
+            values = [self.number(v, f"The value of {key!s:.60}") for key, v in given.items()]
+        else:
+            functions = [self.number(entry, "A constraint") for entry in given]
+            if functions[:1] == [1] and not any(entry.has(*variables) for entry in functions):
+                functions, values = [variables[0] ** r for r in range(len(functions))], functions
+            else:
+                functions = [function for function in functions if function != 1]
+                names = [f"a_{r + 1}" for r in range(len(functions))]
+                self.reserve(names)
+                values = list(map(symbol, names))
+        if 1 in functions:
+            mass = values.pop(functions.index(1))
+            if mass.is_nonpositive:
+                raise InputError(f'The mass "1" must be positive, not {mass}.')
+            functions.remove(1)
+            values = [value / mass for value in values]
+        for function in functions:
+            if not function.has(*variables):
+                raise InputError(
+                    f"The constraint {function} does not depend on"
+                    f" {' or '.join(map(str, variables))}. Name other variables in the support, as"
+                    " in {'t': (0, 1)}; a sequence of moments starts with 1."
+                )
+        return tuple(functions), tuple(values)
+
+    def reserve(self, names: list[str]) -> None:
+        if taken := sorted(set(names) & set(self.symbols)):
+            raise InputError(f"The derivation itself uses the name {taken[0]}. Choose another.")
+
+
+_NOT_FINITE = ("inf", "infinity", "oo", "∞", "nan")
+
+
+def _is_dots(point: Any) -> bool:
+    return point is ... or (isinstance(point, str) and point == "...")
+
+
+def _is_indicator(part: Any) -> bool:
+    return part.is_Piecewise and [case.expr for case in part.args] == [1, 0]
