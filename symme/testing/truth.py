@@ -60,7 +60,7 @@ class Integrals:
     log_partition: Any
     means: list[Fraction]
     landmarks: Floats
-    """Nodes spread through the mass, and the one that adds most to the last mean."""
+    """Nodes at quantiles from 0.001 to 0.999."""
 
 
 def integrate(
@@ -85,7 +85,7 @@ def integrate(
     masses = np.array([_fixed(mp.exp(mp.ldexp(log, -_BITS))) for log in logs[kept]], dtype=object)
     total, *sums = table[:, kept] @ masses
     shares = np.cumsum(terms[0]) / terms[0].sum()
-    marks = [*np.searchsorted(shares, np.linspace(0.02, 0.98, 13)), abs(terms[-1]).argmax()]
+    marks = np.searchsorted(shares, np.linspace(0.001, 0.999, 15))
     return Integrals(
         mp.ldexp(top, -_BITS) + mp.log(mp.ldexp(total * stride, -2 * _BITS)),
         [Fraction(part * 10**55 // total, 10**55) for part in sums],
