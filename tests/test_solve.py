@@ -118,11 +118,12 @@ def test_values_that_a_density_has_are_never_called_impossible(case, floats, dat
         assert count < len(values) and inf in np.abs(case.support)
 
 
-@settings(max_examples=11)
-@given(problems(max_order=4))
-def test_the_reference_agrees(case):
+@pytest.mark.parametrize("family", FAMILIES)
+@settings(max_examples=2)
+@given(st.data())
+def test_the_reference_agrees(family, data):
+    case = data.draw(problems(family, max_order=4))
     reference = case.solve(lambda *given, **more: symme.reference(*given, **more, digits=20))
-    function = reference.pmf if case.points else reference.pdf
-    precise = [float(function(x)) for x in case.x]
+    precise = [float(reference.pdf(x)) for x in case.x]
     assert precise == pytest.approx(case.pdf, rel=1e-14, abs=0)
     assert case.values(case.solve(symme.solve)) == pytest.approx(precise, rel=1e-9, abs=0)

@@ -1,7 +1,7 @@
 """Problems with known solutions: the multipliers are drawn, and the means follow from them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from math import inf
@@ -42,8 +42,8 @@ class _Menu:
     """Ranges of multipliers. The required formulas keep the density integrable."""
 
     domain: Domain
-    optional: dict[str, tuple[float, float]]
-    required: dict[str, tuple[float, float]] = field(default_factory=dict)
+    optional: Mapping[str, tuple[float, float]]
+    required: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
 
 _ANY, _STEP, _KINK = (-3, 3), "x <= 1/2", "abs(x - 1/2)"
@@ -164,7 +164,7 @@ def _from_menu(draw: st.DrawFn, menu: _Menu, most: int) -> _Recipe:
         max_size=min(4, most - len(menu.required)),
         unique=True,
     )
-    ranges = {name: menu.optional[name] for name in draw(names)} | menu.required
+    ranges = {name: menu.optional[name] for name in draw(names)} | dict(menu.required)
     return _Recipe(menu.domain, {name: draw(_between(*ends)) for name, ends in ranges.items()})
 
 

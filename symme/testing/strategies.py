@@ -5,6 +5,7 @@ it, from 0 to 1. A density exists exactly when every p is strictly between 0 and
 """
 
 from fractions import Fraction
+from itertools import pairwise
 from math import inf
 
 import numpy as np
@@ -77,7 +78,7 @@ def samples(draw: st.DrawFn, min_size: int = 50, max_size: int = 2000) -> Floats
 
 def _moments(canonical: list[Fraction], support: tuple[float, float]) -> list[Fraction]:
     """Skibinsky's recurrence S[i, j] = S[i, j-1] + ζ[j-i+1]·S[i-1, j], where m[i] = S[i, i]."""
-    zeta = [(1 - before) * p for before, p in zip([0, *canonical], canonical, strict=False)]
+    zeta = [(1 - before) * p for before, p in pairwise([Fraction(0), *canonical])]
     row, moments = [Fraction(1)] * (len(zeta) + 1), [Fraction(1)]
     while len(row) > 1:
         row = list(np.cumsum([z * s for z, s in zip(zeta, row[1:], strict=False)]))
