@@ -13,6 +13,7 @@ from symme.errors import (
 )
 
 if TYPE_CHECKING:
+    from symme.approximations.approximating import approximate
     from symme.deriving.derivation import derive
     from symme.exact.fitting import fit
     from symme.exact.solving import solve
@@ -27,6 +28,7 @@ __all__ = [
     "NoMaximumError",
     "PrecisionError",
     "SymmeError",
+    "approximate",
     "derive",
     "fit",
     "reference",
@@ -36,6 +38,7 @@ __all__ = [
 # Each name loads on first use, so that importing symme costs neither SymPy nor numba.
 _HOMES = {
     "Moments": "problem.moments",
+    "approximate": "approximations.approximating",
     "derive": "deriving.derivation",
     "fit": "exact.fitting",
     "reference": "precise.reference",

@@ -2,11 +2,12 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from symme.arithmetic import to_floats
+from symme.arithmetic import Floats, to_floats
 from symme.numerics import chebyshev
 from symme.numerics.layout import stated_spread
 from symme.numerics.solution import Series
@@ -21,8 +22,10 @@ TRUSTED = 1e-3
 _PLAIN = (float, np.float64)
 
 
-def from_floats(moments: Any, support: Any) -> Series | None:
-    """Solve a plain sequence of floats on a plain interval, with no exact arithmetic."""
+def plain_floats(
+    moments: Any, support: Any
+) -> tuple[Floats, float, float, Callable[[], Problem]] | None:
+    """A plain sequence of floats on a plain interval, and how to state that in full later."""
     if type(support) not in (tuple, list) or len(support) != 2:
         return None
     lower, upper = support
@@ -36,14 +39,20 @@ def from_floats(moments: Any, support: Any) -> Series | None:
     if not 1 < len(moments) <= MAX_ORDER + 1:
         return None
     values = np.array(moments, dtype=np.float64)
+    kept = values if type(moments) is np.ndarray else tuple(moments)
+    return values, float(lower), float(upper), functools.partial(state, kept, (lower, upper))
+
+
+def from_floats(moments: Any, support: Any) -> Series | None:
+    """Solve plain floats with no exact arithmetic."""
+    if not (plain := plain_floats(moments, support)):
+        return None
+    values, lower, upper, statement = plain
     result = np.empty(len(values) + chebyshev.EXTRAS)
-    solved = chebyshev.solve_moments(
-        values, float(lower), float(upper), result, chebyshev.tables(), False
-    )
+    solved = chebyshev.solve_moments(values, lower, upper, result, chebyshev.tables(), False)
     if not (solved and result[chebyshev.SENSITIVITY] < TRUSTED):
         return None
-    kept = values if type(moments) is np.ndarray else tuple(moments)
-    return Series(result, lower, upper, functools.partial(state, kept, (lower, upper)))
+    return Series(result, lower, upper, statement)
 
 
 def from_sums(sums: Any, lower: float, upper: float) -> Series | None:
@@ -95,16 +104,12 @@ def _on_window(problem: Problem, window: Interval) -> tuple[Series, float] | Non
     )
     if not result[chebyshev.SENSITIVITY] < TRUSTED:
         return None
-    series = Series(result, window.lower, window.upper, functools.partial(_same, problem))
+    series = Series(result, window.lower, window.upper, problem.itself)
     return series, chebyshev.gain(hessian)
 
 
 def state_sums(sums: Any, lower: float, upper: float) -> Problem:
     return state(Moments.from_chebyshev_sums(sums, lower, upper), (lower, upper))
-
-
-def _same(problem: Problem) -> Problem:
-    return problem
 
 
 def _is_plain(number: Any) -> bool:

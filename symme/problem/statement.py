@@ -65,6 +65,10 @@ class Problem:
         """The independent functions."""
         return powers(self.size) if self.span.formulas is None else self.span.formulas
 
+    def itself(self) -> "Problem":
+        """For what takes a statement to be made later. Unlike a lambda, this pickles."""
+        return self
+
     def leading(self, count: int) -> "Problem":
         """The problem with only the first `count` independent constraints."""
         formulas = self.span.formulas and self.span.formulas[:count]

@@ -1,0 +1,1 @@
+"""The fast approximations of Balestrino, Caiti, Noè and Parenti."""

@@ -1,0 +1,208 @@
+"""The result of a fast approximation, which has the moments but may go negative."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from symme.approximations.combination import Combination
+from symme.approximations.projection import Projection
+from symme.approximations.schemes import Subsets, panel_edges
+from symme.arithmetic import Floats
+from symme.densities.density import Density
+from symme.densities.distribution import read_floats
+from symme.errors import InputError
+from symme.exact.solving import solve_problem
+from symme.numerics.piecewise import Piecewise
+from symme.problem.numbers import read_count
+from symme.problem.statement import Problem, rational
+
+if TYPE_CHECKING:
+    import sympy
+
+
+class Approximation:
+    """The function Σ β_j·f_j of eq. 8. It is a density only if `negative_mass` is 0.
+
+    Attributes
+    ----------
+    algorithm
+        The algorithm's number.
+    """
+
+    def __init__(
+        self,
+        algorithm: int,
+        fit: Floats,
+        order: int,
+        subsets: Subsets | None,
+        level: int,
+        lower: float,
+        upper: float,
+        statement: Callable[[], Problem],
+    ) -> None:
+        self.__dict__["parts"] = algorithm, fit, order, subsets, level, lower, upper, statement
+
+    parts: tuple[Any, ...]
+
+    @property
+    def algorithm(self) -> int:
+        return self.parts[0]
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        return self.parts[-1]()
+
+    @functools.cached_property
+    def combination(self) -> Combination:
+        return Combination(*self.parts[1:5])
+
+    def support(self) -> tuple[float, float]:
+        return self.parts[5:7]
+
+    @property
+    def coefficients(self) -> Floats:
+        """The β, for basis functions of u = (x - a)/(b - a) on [0, 1].
+
+        Algorithm 1's are those of T_0(u), T_1(u), …; for the others, β_0 is the uniform density's
+        and β_j that of f_j. Where two basis functions coincide, theirs are infinite or NaN, while
+        the approximation itself is their limit.
+        """
+        return self.combination.in_paper_basis(self.combination.weights)
+
+    @functools.cached_property
+    def expr(self) -> "sympy.Expr":
+        """The approximation on its support, as an expression in `Symbol("x")`."""
+        import sympy
+
+        lower, upper = (
+            rational(end) for end in (self.problem.support.lower, self.problem.support.upper)
+        )
+        x, width = sympy.Symbol("x"), upper - lower
+        inner = x if (lower, upper) == (0, 1) else sympy.UnevaluatedExpr(x - lower) / width
+        unit = self.combination.expression(inner)
+        return unit if width == 1 else sympy.Mul(1 / width, unit, evaluate=False)
+
+    @functools.cached_property
+    def negative_mass(self) -> float:
+        """The area between the axis and the parts below it."""
+        area = self._pieces.negative_area()
+        return area if area > 1e-15 * abs(self.combination.weights).sum() else 0.0
+
+    @property
+    def integral(self) -> float:
+        """The whole integral, which is 1 unless `mass_row` was False."""
+        return self.moment(0)
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """The approximation, negative parts included; 0 outside the support."""
+        lower, upper = self.support()
+        points = read_floats(x)
+        values = self.combination(self._unit(points)) / (upper - lower)
+        return np.where((points < lower) | (points > upper), 0.0, values)[()]
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """The integral of `pdf` up to x, which falls where that is negative."""
+        return self._pieces.integral(self._unit(read_floats(x)))[()]
+
+    def sf(self, x: ArrayLike) -> Any:
+        return self.cdf(np.inf) - self.cdf(x)
+
+    def moment(self, order: int) -> float:
+        """The integral of x**order times `pdf`."""
+        power = read_count(order, "The order", 0, 1000)
+        lower, upper = self.support()
+        return self._pieces.weighted(lambda u: (lower + (upper - lower) * u) ** power)
+
+    def mean(self) -> float:
+        return self.moment(1)
+
+    def var(self) -> float:
+        """The second moment about the mean, per unit of `integral`."""
+        lower, upper = self.support()
+        centre = self._pieces.weighted(lambda u: u) / self.integral
+        return (
+            self._pieces.weighted(lambda u: (u - centre) ** 2)
+            * (upper - lower) ** 2
+            / self.integral
+        )
+
+    def std(self) -> float:
+        return self.var() ** 0.5
+
+    @functools.cached_property
+    def exact(self) -> Density:
+        """The maximum-entropy density with the same moments."""
+        return Density(solve_problem(self.problem))
+
+    def distance(self) -> float:
+        """The L1 distance ∫|pdf - exact.pdf|."""
+        lower, upper = self.support()
+        width = upper - lower
+        landmarks = self._unit(self.exact.ppf(np.linspace(0, 1, 33).clip(1e-15, 1 - 1e-15)))
+        difference = Piecewise.of(
+            lambda u: self.combination(u) - width * self.exact.pdf(lower + width * u),
+            np.union1d(self._pieces.edges, landmarks),
+            self._noise + 1e-14 * max(abs(lower), abs(upper)) / width,
+        )
+        return 2 * difference.negative_area() + float(difference.integral(np.array(1.0)))
+
+    def project(self) -> Projection:
+        """The nearest true density in the mean square: max(pdf - c, 0), with c for a mass of 1.
+
+        Its moments differ a little from the stated ones.
+        """
+        return Projection(self._pieces, *self.support())
+
+    def ppf(self, q: ArrayLike) -> Any:
+        return self._density.ppf(q)
+
+    def isf(self, q: ArrayLike) -> Any:
+        return self._density.isf(q)
+
+    def median(self) -> float:
+        return self._density.median()
+
+    def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
+        return self._density.interval(confidence)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        return self._density.rvs(size, random_state)
+
+    @functools.cached_property
+    def _density(self) -> Projection:
+        fault = f"is negative in places (an area of {self.negative_mass:.2g})"
+        if not self.negative_mass:
+            if abs(self.integral - 1) < 1e-6:
+                return self.project()
+            fault = f"has a mass of {self.integral:.6g}"
+        raise InputError(
+            f"This approximation {fault}, so it has no quantiles or draws. Call project() for the"
+            " nearest true density, or use symme.solve for the exact one."
+        )
+
+    @functools.cached_property
+    def _pieces(self) -> Piecewise:
+        return Piecewise.of(self.combination, panel_edges(self.combination.level), self._noise)
+
+    @property
+    def _noise(self) -> float:
+        return 1e-14 * abs(self.combination.weights).sum()
+
+    def _unit(self, x: Floats) -> Floats:
+        lower, upper = self.support()
+        return (np.clip(x, lower, upper) - lower) / (upper - lower)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.parts
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError("An Approximation cannot be changed.")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Approximation by Algorithm {self.algorithm} on {self.problem.support}:"
+            f" {self.combination.order} moments, negative mass {self.negative_mass:.2g}>"
+        )

@@ -1,0 +1,87 @@
+"""A smooth function of either sign, as Chebyshev series on panels: its integral and its zeros."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from symme.arithmetic import Floats
+from symme.numerics.rules import gauss
+
+_COUNT, _ROUNDS, _MOST_PANELS = 20, 30, 20_000
+_NODES = chebyshev.chebpts1(_COUNT)
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _COUNT - 1))
+_SCAN = np.linspace(-1, 1, 65)
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise:
+    edges: Floats
+    series: Floats
+    """A column of coefficients for each panel."""
+
+    @classmethod
+    def of(cls, function: Callable[[Floats], Floats], edges: Floats, noise: float) -> Self:
+        """Halve the panels until each series ends under `noise`, or at rounding."""
+        for _ in range(_ROUNDS):
+            found = cls(edges, _TO_SERIES @ function(_spread(edges, _NODES)))
+            tails, sizes = abs(found.series[-2:]).sum(axis=0), abs(found.series).sum(axis=0)
+            rough = (tails - 1e-12 * sizes) * np.sqrt(np.diff(edges)) > noise
+            if not rough.any() or len(edges) > _MOST_PANELS:
+                break
+            edges = np.union1d(edges, (edges[:-1] + edges[1:])[rough] / 2)
+        return found
+
+    def __call__(self, u: Floats) -> Floats:
+        return self._evaluate(self.series, u)
+
+    def integral(self, u: Floats) -> Floats:
+        """From the first edge to each u."""
+        return self._evaluate(self._integrated, u)
+
+    def weighted(self, weight: Callable[[Floats], Floats]) -> float:
+        """The integral of the function times a smooth weight."""
+        shares, weights = gauss(2 * _COUNT)
+        values = chebyshev.chebvander(2 * shares - 1, _COUNT - 1) @ self.series
+        terms = values * weight(_spread(self.edges, 2 * shares - 1))
+        return float(weights @ terms @ np.diff(self.edges))
+
+    def stretches(self, level: float, above: bool) -> tuple[Floats, Floats]:
+        """The starts and stops of the intervals where the function is above, or under, a level."""
+        u = np.append(_spread(self.edges, _SCAN[:-1]).T, self.edges[-1])
+        inside = (self(u) > level) == above
+        changes = np.flatnonzero(inside[1:] != inside[:-1])
+        left, right = u[changes], u[changes + 1]
+        for _ in range(50 if len(changes) else 0):
+            middle = (left + right) / 2
+            before = ((self(middle) > level) == above) == inside[changes]
+            left, right = np.where(before, middle, left), np.where(before, right, middle)
+        ends = np.concatenate([u[:1][inside[:1]], left, u[-1:][inside[-1:]]])
+        return ends[::2], ends[1::2]
+
+    def negative_area(self) -> float:
+        starts, stops = self.stretches(0.0, above=False)
+        return float((self.integral(starts) - self.integral(stops)).sum())
+
+    @functools.cached_property
+    def _integrated(self) -> Floats:
+        series = chebyshev.chebint(self.series, lbnd=-1) * np.diff(self.edges) / 2
+        series[0, 1:] += np.cumsum(series.sum(axis=0))[:-1]
+        return series
+
+    def _evaluate(self, series: Floats, u: Floats) -> Floats:
+        panel = np.searchsorted(self.edges[1:-1], u, side="right")
+        start = self.edges[panel]
+        twice = 4 * (u - start) / (self.edges[panel + 1] - start) - 2
+        newer = older = np.zeros(np.shape(u))
+        for row in series[:0:-1]:
+            newer, older = row[panel] + twice * newer - older, newer
+        return np.asarray(series[0, panel] + twice / 2 * newer - older)
+
+
+def _spread(edges: Floats, nodes: Floats) -> Floats:
+    """The nodes of [-1, 1] on each panel (a column)."""
+    return edges[:-1] + np.diff(edges) * (nodes[:, None] + 1) / 2
