@@ -8,7 +8,7 @@ from gmpy2 import mpq
 from symme.approximations import kernel
 from symme.approximations.approximation import Approximation
 from symme.approximations.combination import Combination
-from symme.approximations.kernel import FIGURES, MEANS, POWERS, ROUNDING, VECTORS
+from symme.approximations.kernel import FIGURES, GAIN, MEANS, POWERS, ROUNDING, VECTORS
 from symme.approximations.schemes import (
     LEVELS,
     Subsets,
