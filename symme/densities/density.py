@@ -61,6 +61,20 @@ class MaximumEntropy(Distribution):
         bulk = self.ppf(np.concatenate([[1e-9, 1e-6], np.linspace(0.001, 0.999, 125), [1 - 1e-9]]))
         return expression(self.source.problem, self.source.solution, bulk)
 
+    def to_code(self, language: str = "python", name: str = "density") -> str:
+        """The source of a stand-alone function that evaluates the density.
+
+        Parameters
+        ----------
+        language
+            "python" or "c". The code needs only the language's own mathematical library.
+        name
+            The name of the function.
+        """
+        from symme.densities.export import source_code
+
+        return source_code(self, language, name)
+
     @functools.cached_property
     def report(self) -> Report:
         """The iterations, residuals, estimated error and sensitivity to rounding of the input."""

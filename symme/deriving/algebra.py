@@ -1,15 +1,25 @@
 """Algebra whose cost is known beforehand, so that it can be declined."""
 
+import itertools
 import math
 from typing import Any
 
 import sympy
 
 MOST_TERMS = 400
+MOST_NODES = 150
+LONGEST_EXACT = 1000
+"""The largest numerator or denominator of a power to which a number is raised exactly."""
+DIGITS = 30
 
 
 class TooLarge(Exception):
     """The expression would take too long to expand."""
+
+
+def is_long(expression: Any) -> bool:
+    nodes = itertools.islice(sympy.preorder_traversal(expression), MOST_NODES, None)
+    return next(nodes, None) is not None
 
 
 def masked(expression: Any) -> tuple[Any, dict[Any, Any]]:
@@ -50,6 +60,8 @@ def cancelled(expression: Any) -> Any:
 
 def tidy(expression: Any) -> Any:
     """The shortest of a few equal forms."""
+    if is_long(expression):
+        return expression
     forms = [expression]
     for rewrite in (expanded, cancelled):
         try:
@@ -57,6 +69,30 @@ def tidy(expression: Any) -> Any:
         except TooLarge:
             continue
     return min(forms, key=sympy.count_ops)
+
+
+def exponential(argument: Any) -> Any:
+    """exp. SymPy turns exp(r·log(b)) into b**r however long r is, so a long r becomes a float."""
+    terms = sympy.Add.make_args(sympy.S(argument))
+    pairs = [term.as_coeff_Mul() for term in terms]
+    if any(
+        abs(c) > 100 * LONGEST_EXACT and rest.is_number and rest.has(sympy.log) for c, rest in pairs
+    ):
+        raise TooLarge
+    return sympy.exp(
+        sympy.Add(*((_short(c) if rest.has(sympy.log) else c) * rest for c, rest in pairs))
+    )
+
+
+def raised(base: Any, power: Any) -> Any:
+    """base**power, with the same care if the base has a numerical factor."""
+    return base ** (_short(power) if base.as_coeff_Mul()[0] != 1 else power)
+
+
+def _short(number: Any) -> Any:
+    if number.is_Rational and (longest := max(abs(number.p), number.q)) > LONGEST_EXACT:
+        return sympy.Float(number, DIGITS + longest.bit_length() // 3)
+    return number
 
 
 def split_logarithm(product: Any) -> Any:

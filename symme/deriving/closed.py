@@ -5,15 +5,23 @@ from typing import Any
 
 import sympy
 
-from symme.deriving.algebra import TooLarge, cancelled, expanded, split_logarithm, tidy
+from symme.deriving.algebra import (
+    DIGITS,
+    LONGEST_EXACT,
+    TooLarge,
+    cancelled,
+    expanded,
+    exponential,
+    is_long,
+    split_logarithm,
+    tidy,
+)
 from symme.deriving.document import Sentence
 from symme.deriving.integrals import Evaluated, integrate, summed
 from symme.deriving.statement import Axis, Statement
-from symme.problem.priors import logarithm
 
 MOST_WRITTEN_OUT = 12
 """A sum of up to this many terms is its own closed form."""
-MOST_OPERATIONS = 300
 
 
 @dataclass(frozen=True)
@@ -63,12 +71,16 @@ class ClosedForm:
 
 def closed_form(statement: Statement) -> ClosedForm | None:
     """None if no rule evaluates Z, or if it converges for no multipliers."""
-    jaynes = statement.jaynes
-    normaliser, *unknowns = jaynes.multipliers
     try:
-        found = _partition(statement)
+        return _closed_form(statement)
     except TooLarge:
         return None
+
+
+def _closed_form(statement: Statement) -> ClosedForm | None:
+    jaynes = statement.jaynes
+    normaliser, *unknowns = jaynes.multipliers
+    found = _partition(statement)
     if found is None or (conditions := _all_positive(found.positive)) == sympy.false:
         return None
     log_partition = split_logarithm(found.value)
@@ -99,8 +111,6 @@ def closed_form(statement: Statement) -> ClosedForm | None:
     exponent = -level - sympy.Add(*(known.get(m, m) * function for m, function, _ in pairs))
     rest, logs = level.as_independent(sympy.log, as_Add=True)
     entropy = logs + tidy(rest + sympy.Add(*(known.get(m, m) * value for m, _, value in pairs)))
-    # Evaluating exp(n·log(2)) would compute 2**n, however large n is.
-    density = sympy.exp(exponent, evaluate=False) if pairs else 1 / found.value
     return ClosedForm(
         family=found.family,
         partition=found.value,
@@ -111,8 +121,8 @@ def closed_form(statement: Statement) -> ClosedForm | None:
         remaining=remaining,
         multipliers=multipliers,
         admissible=admissible,
-        density=sympy.Mul(jaynes.prior, density, evaluate=False) if jaynes.prior != 1 else density,
-        entropy=entropy,
+        density=jaynes.prior * _familiar(exponent),
+        entropy=tidy(entropy) if multipliers else entropy,
         method=found.method,
     )
 
@@ -122,9 +132,10 @@ def _level(partition: Any, solution: dict[Any, Any]) -> Any:
     logs, others = [], []
     for factor in sympy.Mul.make_args(partition):
         base, power = factor.as_base_exp()
-        base = tidy(base.replace(sympy.exp, lambda of: _exponential(of.xreplace(solution))))
+        plain = power.is_Rational and power.q <= 2 and factor.func is not sympy.exp
+        base = base.replace(sympy.exp, lambda of: exponential(of.xreplace(solution)))
         base, power = tidy(base.xreplace(solution)), tidy(power.xreplace(solution))
-        if factor.as_base_exp()[1].is_Rational and factor.func is not sympy.exp:
+        if plain:
             others.append((base, power))
         else:
             logs.append(power * sympy.log(base))
@@ -133,15 +144,21 @@ def _level(partition: Any, solution: dict[Any, Any]) -> Any:
     return sympy.Add(*logs) + sympy.log(rest) / root
 
 
-def _exponential(argument: Any) -> Any:
-    return sympy.exp(argument, evaluate=abs(argument.as_coeff_Mul()[0]) <= 100)
+def _familiar(exponent: Any) -> Any:
+    """exp(exponent), with the logarithm of the normalising constant brought down in front."""
+    longest = max((max(abs(n.p), n.q) for n in exponent.atoms(sympy.Rational)), default=1)
+    if longest > LONGEST_EXACT and exponent.has(sympy.log):
+        return sympy.exp(exponent.evalf(DIGITS + longest.bit_length() // 3))
+    terms = sympy.Add.make_args(exponent)
+    logs = [term for term in terms if term.as_coeff_Mul()[1].func is sympy.log]
+    return sympy.Mul(*map(exponential, logs)) * exponential(exponent - sympy.Add(*logs))
 
 
 def _partition(statement: Statement) -> Evaluated | None:
     """Integrate over each variable in turn, for as long as what is left is an exponential."""
     jaynes, axes = statement.jaynes, statement.axes
     stated = sympy.Tuple(*jaynes.functions, jaynes.prior)
-    if sum(1 for _ in sympy.preorder_traversal(stated)) > MOST_OPERATIONS:
+    if is_long(stated):
         return None
     if axes[0].discrete and (terms := _written_out(jaynes.kernel, axes[0])):
         if not jaynes.functions and jaynes.prior == 1:
@@ -181,12 +198,14 @@ def _partition(statement: Statement) -> Evaluated | None:
 
 
 def _log_prior(prior: Any) -> Any:
-    """A prior is not negative, so a power of one factor is a multiple of that factor's log."""
-    factor, rest = prior.as_coeff_Mul()
-    base, power = rest.as_base_exp()
-    if factor > 0 and power.is_odd:
-        return sympy.log(factor) + power * sympy.log(base)
-    return logarithm(prior)
+    """log q, factor by factor. No rule takes the logarithm of a line where it is negative."""
+    logs = []
+    for factor in sympy.Mul.make_args(prior):
+        base, power = factor.as_base_exp()
+        if base.is_negative:
+            return sympy.log(prior)
+        logs.append(power * sympy.log(abs(base) if power.is_even else base))
+    return sympy.Add(*logs)
 
 
 def _written_out(kernel: Any, axis: Axis) -> list[Any]:
@@ -226,7 +245,7 @@ def _eliminate(equations: list[Any], unknowns: list[Any]) -> tuple[dict[Any, Any
 
 
 def _isolate(zero: Any, unknown: Any) -> Any:
-    if sympy.count_ops(zero) > MOST_OPERATIONS:
+    if is_long(zero):
         return None
     t = sympy.Dummy()
     rates = {part: part.args[0] / unknown for part in zero.atoms(sympy.exp)}

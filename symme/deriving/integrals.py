@@ -11,7 +11,7 @@ from typing import Any
 import sympy
 from sympy import exp, gamma, log, oo, pi, sqrt
 
-from symme.deriving.algebra import expanded, tidy
+from symme.deriving.algebra import expanded, exponential, raised, tidy
 from symme.deriving.document import Sentence
 
 Terms = dict[Any, Any]
@@ -33,29 +33,30 @@ class Evaluated:
 
 def integrate(exponent: Any, x: Any, lower: Any, upper: Any, depth: int = 0) -> Evaluated | None:
     """The integral of exp(exponent) over x from lower to upper, or None."""
+    exponent = exponent.replace(sympy.Abs, lambda of: _absolute(of, x, lower, upper))
     constant, terms = _collect(exponent, x)
     for rule in (_exponential, _gaussian, _gamma, _beta, _periodic):
         if found := rule(terms, x, lower, upper):
-            return replace(found, value=exp(constant) * found.value)
+            return replace(found, value=_scaled(found.value, constant))
     if depth < len(_NAMES):
         for found in _substitutions(terms, x, lower, upper, depth):
             if found:
-                return replace(found, value=exp(constant) * found.value)
+                return replace(found, value=_scaled(found.value, constant))
     return None
 
 
 def summed(exponent: Any, x: Any, lower: Any, upper: Any) -> Evaluated | None:
     """The sum of exp(exponent) over the integers from lower to upper, or None."""
     constant, terms = _collect(exponent, x)
-    slope, scale = terms.get(x, 0), exp(constant)
+    slope, scale = terms.get(x, 0), exponential(constant)
     if not terms and upper != oo:
         return Evaluated(scale * (upper - lower + 1), "uniform", _said("The terms are equal."))
     if set(terms) == {x}:
         method = _said("This is a geometric series of ratio {}.", exp(slope))
-        first = scale * exp(slope * lower) / (1 - exp(slope))
+        first = scale * exponential(slope * lower) / (1 - exp(slope))
         if upper == oo:
             return Evaluated(first, "geometric", method, (-slope,))
-        value = first * (1 - exp(slope * (upper - lower + 1)))
+        value = first * (1 - exponential(slope * (upper - lower + 1)))
         return Evaluated(value, "truncated geometric", method, removable=(slope,))
     if (lower, upper) == (0, oo) and terms == {x: slope, log(sympy.factorial(x)): -1}:
         method = _said("This is the exponential series at {}.", exp(slope))
@@ -72,10 +73,10 @@ def _exponential(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | No
     rate = -terms[x]
     method = _said("The integrand is an exponential in {}, of rate {}.", x, rate)
     if len(ends) == 2:
-        value = (exp(-rate * lower) - exp(-rate * upper)) / rate
+        value = (exponential(-rate * lower) - exponential(-rate * upper)) / rate
         return Evaluated(value, "truncated exponential", method, removable=(rate,))
     decay = rate if upper == oo else -rate
-    return Evaluated(exp(-rate * ends[0]) / decay, "exponential", method, (decay,))
+    return Evaluated(exponential(-rate * ends[0]) / decay, "exponential", method, (decay,))
 
 
 def _gaussian(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
@@ -115,7 +116,7 @@ def _gamma(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
     order = shape / power
     if order.is_number and (order <= 0 or order > 1000):
         return None
-    value = gamma(order) * sympy.Pow(rate, -order) / (sign * power)
+    value = gamma(order) * raised(rate, -order) / (sign * power)
     family = "generalised half-normal" if shape == 1 else family
     return Evaluated(value, family, method, (rate, sign * shape, sign * power))
 
@@ -138,7 +139,7 @@ def _beta(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
             poles[root] = poles.get(root, 0) + power
         else:
             return None
-        scale *= abs(slope) ** power
+        scale *= raised(abs(slope), power)
     if upper != oo:
         width, family = upper - lower, "beta"
         change, degree = (x - lower) / width, first + second - 1
@@ -151,11 +152,13 @@ def _beta(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
     if any(shape.is_nonpositive for shape in (first, second)):
         return None
     beta = gamma(first) * gamma(second) / gamma(first + second)
-    value = scale * width**degree * (1 / (first * second) if 1 in (first, second) else beta)
+    value = scale * raised(width, degree) * (1 / (first * second) if 1 in (first, second) else beta)
     method = _said(
         "With {} on the unit interval, this is Euler's beta integral.",
         _is(sympy.Symbol("t"), change),
     )
+    if change == x:
+        method = _said("This is Euler's beta integral.")
     return Evaluated(value, family, method, (first, second, *([width] if poles else [])))
 
 
@@ -204,10 +207,11 @@ def _substitutions(
         jacobian = sympy.expand_log(log(abs(old.diff(u))))
         changed = exponent.xreplace({x: old}).replace(log, lambda of: _logarithm(of, u))
         found = integrate(changed + jacobian, u, *ends, depth + 1)
+        put = _said("Put {}, for {} from {} to {}.", _is(x, old), u, *ends)
         return found and Evaluated(
             found.value,
             found.family if names is None else names.get(found.family),
-            (*_said("Put {}, for {} from {} to {}.", _is(x, old), u, *ends), *found.method),
+            (*put, *found.method),
             (*found.positive, *needs),
             found.removable,
         )
@@ -241,10 +245,22 @@ def _substitutions(
         yield change(positive, old, (sympy.S.Zero, oo), None)
 
 
+def _scaled(value: Any, constant: Any) -> Any:
+    """exp(constant)·value, with a single exponential."""
+    factors = sympy.Mul.make_args(value)
+    exponent = constant + sympy.Add(*(part.args[0] for part in factors if part.func is exp))
+    return exponential(tidy(exponent)) * sympy.Mul(
+        *(part for part in factors if part.func is not exp)
+    )
+
+
 def _joined(right: Evaluated, left: Evaluated, split: Any) -> Evaluated:
     if right.value == left.value:
         family = right.family
-        method = (*_said("The two sides of {} give the same.", split), *right.method)
+        method = (
+            *_said("By symmetry about {}, take twice the integral on its right.", split),
+            *right.method,
+        )
     else:
         family = "asymmetric Laplace" if right.family == left.family == "Laplace" else None
         method = (*_said("Take each side of {} in turn.", split), *right.method, *left.method)
@@ -255,6 +271,17 @@ def _joined(right: Evaluated, left: Evaluated, split: Any) -> Evaluated:
         right.positive + left.positive,
         right.removable + left.removable,
     )
+
+
+def _absolute(argument: Any, x: Any, lower: Any, upper: Any) -> Any:
+    """|argument|, without the bars if it is a line that keeps its sign on the interval."""
+    if line := _line(argument, x):
+        slope, root = line
+        if (lower - root).is_extended_nonnegative:
+            return abs(slope) * (x - root)
+        if (root - upper).is_extended_nonnegative:
+            return abs(slope) * (root - x)
+    return abs(argument)
 
 
 def _logarithm(argument: Any, u: Any) -> Any:

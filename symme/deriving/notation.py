@@ -63,6 +63,27 @@ class _Printer(LatexPrinter):
             return super()._print_Symbol(symbol, style)
         return rf"\mathrm{{{re.sub('[^A-Za-z0-9]', '?', symbol.name)}}}"
 
+    def _print_Add(self, total: Any, order: Any = None) -> str:
+        """Positive terms first, as in b - a, and each sum in brackets so that its end is seen."""
+        terms = sorted(total.as_ordered_terms(), key=lambda term: term.could_extract_minus_sign())
+        text = ""
+        for term in terms:
+            negative = term.could_extract_minus_sign()
+            size = -term if negative else term
+            shown = self._print(size)
+            if size.is_Add or isinstance(size, sympy.Sum):
+                shown = rf"\left({shown}\right)"
+            text += (" - " if negative else " + ") + shown
+        return text.removeprefix(" + ").strip()
+
+    def _print_And(self, conditions: Any) -> str:
+        return r" \text{ and } ".join(
+            rf"\left({self._print(part)}\right)"
+            if isinstance(part, sympy.Or)
+            else self._print(part)
+            for part in sympy.ordered(conditions.args)
+        )
+
     def _print_polygamma(self, call: Any, exp: str | None = None) -> str:
         order, argument = map(self._print, call.args)
         name = r"\psi" if order == "0" else rf"\psi_{{{order}}}"

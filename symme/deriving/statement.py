@@ -177,7 +177,8 @@ class _Reader:
         shares = []
         if prior is not None:
             shares = [self.number(weights[index], "A weight") for index in support.order]
-        return Axis(x, listed[0], listed[-1], True, listed, tuple(w / sum(shares) for w in shares))
+        most = max(shares, default=1)  # as `solve` scales them, so that λ0 is the same
+        return Axis(x, listed[0], listed[-1], True, listed, tuple(w / most for w in shares))
 
     def _integers(self, x: sympy.Symbol, points: Any) -> Axis:
         dots = [_is_dots(point) for point in points].index(True)

@@ -40,7 +40,7 @@ def in_means(jaynes: Jaynes, expression: Any) -> Any:
     """Write each integral of g·kernel as Z·E[g]."""
 
     def mean(total: Any) -> Any:
-        function = total.function / jaynes.kernel
+        function = total.function.xreplace({jaynes.kernel: sympy.S.One})
         return Z if function == 1 else Z * Mean(function)
 
     return expression.replace(lambda part: isinstance(part, sympy.Integral), mean)
@@ -189,10 +189,10 @@ def closed_steps(jaynes: Jaynes, closed: ClosedForm | None) -> list[Step]:
         return [Step("Closed form", Sentence(explanation, (Z,)))]
     sentences = list(closed.method)
     if closed.conditions != sympy.true:
-        sentences.append(Sentence("It converges for {}.", (closed.conditions,)))
+        sentences.append(Sentence("{} is finite for {}.", (Z, closed.conditions)))
     sentences += [Sentence("At {}, take the limit.", (equal(r, 0),)) for r in closed.removable]
     if closed.family:
-        sentences.append(Sentence("This is the {} family.", (closed.family,)))
+        sentences.append(Sentence("The family is the {}.", (closed.family,)))
     steps = [Step("Closed form", _joined(sentences), (equal(Z, closed.partition),))]
     if closed.means:
         pairs = zip(jaynes.functions, closed.means, strict=True)

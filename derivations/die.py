@@ -1,0 +1,46 @@
+"""Jaynes' die, whose mean is 4.5 rather than 3.5."""
+
+import sympy
+
+import symme
+from symme.deriving.notation import Label
+
+DIGITS = 12
+
+
+def build():
+    derivation = symme.derive({"x": "9/2"}, points=range(1, 7))
+    closed, (x,), (_, multiplier) = (
+        derivation.closed_form,
+        derivation.variables,
+        derivation.multipliers,
+    )
+    t = sympy.Symbol("t", positive=True)
+    in_t = {multiplier: -sympy.log(t)}
+    (equation,) = closed.remaining
+    mean = sympy.cancel(equation.lhs.subs(in_t))
+    polynomial = sympy.Poly(sympy.numer(sympy.together(mean - equation.rhs)), t)
+    (root,) = [root for root in polynomial.real_roots() if root > 0]
+    masses = [
+        (derivation.density.subs(derivation.multipliers[0], 0) / closed.partition)
+        .subs(x, face)
+        .subs(in_t)
+        for face in range(1, 7)
+    ]
+
+    def rounded(value):
+        return value.subs(t, root.evalf(2 * DIGITS)).evalf(DIGITS)
+
+    document = derivation.document("Jaynes' die").heading("The numbers")
+    document.text(
+        "With {}, the mean is a ratio of polynomials.", sympy.Eq(t, sympy.exp(-multiplier))
+    )
+    document.checked(equation.lhs, mean, by=lambda zero: sympy.cancel(zero.subs(in_t)))
+    document.text("It has its stated value, {}, where", equation.rhs)
+    document.computed(polynomial.as_expr(), 0)
+    document.text(f"This quintic has one positive root. To {DIGITS} digits,")
+    document.computed(t, rounded(t)).computed(multiplier, rounded(-sympy.log(t)))
+    for face, mass in enumerate(masses, 1):
+        document.computed(Label(f"f({face})"), rounded(mass))
+    document.text("The entropy, in nats, is below the fair die's {}.", sympy.log(6))
+    return document.computed(Label(r"S_{\max}"), rounded(closed.entropy.subs(in_t)))
