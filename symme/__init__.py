@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from symme.deriving.derivation import derive
     from symme.exact.fitting import fit
     from symme.exact.solving import solve
+    from symme.precise.certify import RefutedError, certify
     from symme.precise.reference import reference
+    from symme.precise.verify import verify
     from symme.problem.moments import Moments
 
 __all__ = [
@@ -27,22 +29,28 @@ __all__ = [
     "Moments",
     "NoMaximumError",
     "PrecisionError",
+    "RefutedError",
     "SymmeError",
     "approximate",
+    "certify",
     "derive",
     "fit",
     "reference",
     "solve",
+    "verify",
 ]
 
 # Each name loads on first use, so that importing symme costs neither SymPy nor numba.
 _HOMES = {
     "Moments": "problem.moments",
     "approximate": "approximations.approximating",
+    "RefutedError": "precise.certify",
+    "certify": "precise.certify",
     "derive": "deriving.derivation",
     "fit": "exact.fitting",
     "reference": "precise.reference",
     "solve": "exact.solving",
+    "verify": "precise.verify",
 }
 
 

@@ -32,6 +32,14 @@ class Model:
             rows.append(rows[-1] * x if power else x)
         return np.array(rows)
 
+    def stated(self, anchor: int, offsets: Objects) -> Objects:
+        """1, g1, …, gn (rows): the constraints as they were written."""
+        ones = np.full(len(offsets), self.mp.one, dtype=object)
+        if self.problem.given is not None:
+            return np.vstack([ones, *self.evaluate(self.problem.given, anchor, offsets)])
+        x = self.x(anchor, offsets)
+        return np.cumprod([ones, *(x for _ in self.problem.names)], axis=0)
+
     def log_prior(self, anchor: int, offsets: Objects) -> Objects | int:
         """log q. Unless q is a formula, the offsets must be all the points."""
         prior = self.problem.prior

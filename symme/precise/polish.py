@@ -14,7 +14,7 @@ from symme.numerics.response import linearise
 from symme.numerics.solution import Solution, Source
 from symme.precise.cover import cover
 from symme.precise.model import Model
-from symme.precise.polished import Polished
+from symme.precise.polished import GUARD_DIGITS, Polished
 from symme.precise.quadrature import Panel, dot, gauss_rule, resolve, tanh_sinh
 from symme.problem.statement import Problem
 from symme.symbolic.lambdified import LambdifiedDual
@@ -46,7 +46,7 @@ class _Polisher:
             _cancellation(problem, self.basis, response.nodes, response.logs) if response else 0
         )
         self.aim = digits + self.lost + 4
-        self.mp = mp = context(self.aim + self.lost + 8)
+        self.mp = mp = context(digits + 2 * self.lost + GUARD_DIGITS)
         self.model = Model(problem, guide.anchors, mp)
         self.matrix, self.start = to_mps(self.basis.matrix, mp), to_mps(start, mp)
         self.targets = to_mps(self.basis.matrix @ problem.targets[:, 0], mp)

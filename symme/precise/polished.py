@@ -14,6 +14,7 @@ from symme.precise.quadrature import Panel, dot, resolve
 from symme.problem.statement import Problem
 from symme.problem.supports import Points
 
+GUARD_DIGITS = 12
 Rows = Callable[[int, Objects, Objects], Objects]
 """From an anchor, offsets and log f there, a row of values for each function."""
 
@@ -34,6 +35,16 @@ class Polished:
     @property
     def model(self) -> Model:
         return Model(self.problem, self.guide.anchors, context(self.working))
+
+    @property
+    def lost(self) -> int:
+        """The digits that cancel in the exponent, with two to spare."""
+        return (self.working - self.digits - GUARD_DIGITS) // 2 + 2
+
+    @property
+    def multipliers(self) -> Objects:
+        """λ0 … λk for the constraints as stated, exactly."""
+        return self.weights @ self.problem.span.matrix
 
     def logs(self, anchor: int, offsets: Objects) -> Objects:
         model = self.model

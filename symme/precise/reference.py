@@ -86,8 +86,8 @@ class Reference:
     @property
     def multipliers(self) -> tuple[Any, ...]:
         """λ0 … λk, for the constraints as written and a mass of 1."""
-        weights = self.polished.weights @ self.problem.span.matrix
-        return tuple(_public(to_mp(weight, self.polished.model.mp)) for weight in weights)
+        mp = self.polished.model.mp
+        return tuple(_public(to_mp(weight, mp)) for weight in self.polished.multipliers)
 
     @property
     def residual(self) -> Any:

@@ -1,0 +1,63 @@
+"""Count the correct digits of an answer, against a reference of higher precision.
+
+The answer is the multipliers of f = exp(-m0 - m1*g1 - ...), or a formula for f.
+With neither, it is the one that `symme solve` gives.
+"""
+
+import argparse
+import dataclasses
+from typing import Any
+
+from symme.cli.arguments import add_problem, read_problem
+from symme.cli.output import Output
+
+SUMMARY = "count the correct digits of an answer, or prove them"
+EXAMPLES = (
+    "symme verify 1 0.4 0.2 --support 0 1",
+    "symme verify 1 0 1 --multipliers 0.9189385 0 0.5",
+    'symme verify "x=2" --support 0 inf --pdf "exp(-x/2)/2" --json',
+    "symme verify 1 0.4 0.2 --support 0 1 --certify",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_problem(parser)
+    answer = parser.add_mutually_exclusive_group()
+    answer.add_argument(
+        "--multipliers", nargs="+", metavar="M", help="one for the mass, then one a constraint"
+    )
+    answer.add_argument("--pdf", metavar="FORMULA", help="a density, as a formula in x")
+    parser.add_argument(
+        "--digits", type=int, metavar="N", help="the most digits to check; those to prove"
+    )
+    parser.add_argument("--certify", action="store_true", help="add a proof; needs python-flint")
+
+
+def run(options: argparse.Namespace) -> Output:
+    from symme.precise.certify import certify
+    from symme.precise.verify import verify
+
+    question = {**_question(options), "digits": options.digits}
+    found = verify(**question)
+    text, facts = str(found), dataclasses.asdict(found)
+    if options.certify:
+        proof = certify(**question)
+        text += f"\n\n{proof}"
+        facts["enclosures"] = dict(zip(proof.names, proof.balls, strict=True))
+    return Output(text, facts)
+
+
+def _question(options: argparse.Namespace) -> dict[str, Any]:
+    """The answer, with the problem unless it knows its own."""
+    problem = read_problem(options)
+    if options.multipliers is not None:
+        return {"candidate": options.multipliers, **problem}
+    if options.pdf is not None:
+        from symme.problem.evaluation import float_table
+        from symme.problem.formulas import as_formula
+
+        formula = as_formula(options.pdf)
+        return {"candidate": lambda x: float_table((formula,), x)[0], **problem}
+    from symme.exact.solving import solve
+
+    return {"candidate": solve(**problem)}
