@@ -167,6 +167,13 @@ def test_bad_input_is_named(arguments, message):
         derive(**arguments)
 
 
+def test_printing_does_not_evaluate_a_sum(monkeypatch):
+    monkeypatch.setattr(sympy.Sum, "euler_maclaurin", lambda *_, **__: pytest.fail("evaluated"))
+    derivation = derive(["x"], points=[10**9, ...], prior="2**(-x)")
+    assert r"\sum" in derivation.to_latex()
+    assert "Sum" in str(derivation.lagrangian)
+
+
 def test_a_false_equality_is_not_displayed():
     x = sympy.Symbol("x")
     assert "= x^{2} + x" in Document("").checked(x * (x + 1), x**2 + x).to_markdown()

@@ -125,7 +125,8 @@ def _beta(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
     """Powers of two linear functions, one zero at the lower end and one at or past the other."""
     if lower.is_infinite or not terms:
         return None
-    first, second, scale, poles = sympy.S.One, sympy.S.One, sympy.S.One, {}
+    first = second = scale = sympy.S.One
+    poles: dict[Any, Any] = {}
     for function, power in terms.items():
         line = _line(function.args[0], x) if function.func is log else None
         if line is None:

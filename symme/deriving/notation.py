@@ -42,6 +42,12 @@ class Entry(sympy.Function):
         return _raised(f"{self.args[0]}_{{{printer._print(self.args[2])}}}", exp)
 
 
+class OpenSum(sympy.Sum):
+    """A sum over an unknown function. To order terms, SymPy would try to evaluate a plain `Sum`."""
+
+    is_number = False
+
+
 class Label(sympy.Symbol):
     """A symbol whose name is LaTeX, for the author of a document. Users' text never becomes one."""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import sympy
 
-from symme.deriving.notation import NAME, Entry, Indicator
+from symme.deriving.notation import NAME, Entry, Indicator, OpenSum
 from symme.errors import InputError
 from symme.problem.formulas import as_formula, symbol
 from symme.problem.limits import MAX_ORDER
@@ -22,6 +22,7 @@ from symme.symbolic.jaynes import Jaynes, multiplier_symbols
 MAX_LISTED = 1000
 MAX_VARIABLES = 6
 _INDEX = sympy.Symbol("i", integer=True)
+_UNKNOWN = sympy.Function("f", positive=True)
 _WEIGHT = sympy.Function("q", positive=True)
 
 
@@ -37,10 +38,11 @@ class Axis:
     weights: tuple[sympy.Expr, ...] = ()
 
     def total(self, term: sympy.Expr) -> sympy.Expr:
+        summation = OpenSum if term.has(_UNKNOWN) else sympy.Sum
         if not self.listed:
-            kind = sympy.Sum if self.discrete else sympy.Integral
+            kind = summation if self.discrete else sympy.Integral
             return kind(term, (self.variable, self.lower, self.upper))
-        return sympy.Sum(self.at(term, _INDEX), (_INDEX, 1, len(self.listed)))
+        return summation(self.at(term, _INDEX), (_INDEX, 1, len(self.listed)))
 
     def at(self, term: sympy.Expr, index: Any) -> sympy.Expr:
         """The term at the listed point of this index, counted from 1."""
@@ -96,7 +98,7 @@ def read_statement(constraints: Any, support: Any, points: Any, prior: Any) -> S
 
     multipliers = multiplier_symbols(len(functions))
     reader.reserve([*(m.name for m in multipliers), "f", "Z"])
-    unknown = sympy.Function("f", positive=True)(*variables)
+    unknown = _UNKNOWN(*variables)
     return Statement(Jaynes(functions, values, multipliers, unknown, total, weight), tuple(axes))
 
 
