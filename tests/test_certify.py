@@ -100,7 +100,7 @@ def test_nothing_is_called_analytic_across_a_cut_or_kink(formula):
         ({"constraints": [1, 1], "support": (0, inf)}, "unbounded"),
         ({"constraints": {"log(x)": -2}, "support": (0, 1)}, "singular at x = 0"),
         ({"constraints": {"x": "0.4", "2*x": "0.8"}, "support": (0, 1)}, "follows from"),
-        ({"constraints": {"x": 1}, "points": range(4), "prior": scipy.stats.poisson(2)}, "floats"),
+        ({"constraints": {"x": 1}, "points": range(4), "prior": scipy.stats.poisson(2)}, "prior"),
     ],
 )
 def test_out_of_scope(stated, cause):

@@ -94,6 +94,21 @@ def test_scipy_priors_mean_what_they_do_in_solve(prior):
     assert_close(found, symme.solve(**stated).multipliers.tolist(), 11)
 
 
+@pytest.mark.parametrize(
+    ("prior", "mean"),
+    [
+        (scipy.stats.binom(8, 0.3, loc=1), "3.4"),
+        (scipy.stats.randint(2, 6), "3.5"),
+        (scipy.stats.geom(0.8), "1.25"),
+        (scipy.stats.poisson(0.7), "0.7"),
+        (scipy.stats.nbinom(2.5, 0.8), "0.625"),
+    ],
+)
+def test_a_discrete_prior_with_its_own_mean_is_left_as_it_is(prior, mean):
+    found = symme.reference({"x": mean}, points=range(-1, 80), prior=prior, digits=40)
+    assert max(map(abs, found.multipliers)) < 1e-40
+
+
 def test_a_prior_known_only_in_floats_is_refused():
     with pytest.raises(symme.InputError, match="formula"):
         symme.reference({"x": 1}, (0, 2), prior=scipy.stats.gumbel_r())

@@ -141,7 +141,7 @@ class Audit:
         if not (table(mesh.nodes())[0] < np.inf).all():
             return Findings(self.targets * mp.nan, mp.nan, mp.nan, mp.inf)
         residuals = np.array([total(g) for g in self._constraints()]) - self.targets
-        negative = abs(total(lambda nodes: 1.0 * (table(nodes)[2] < 0)))
+        negative = abs(total(lambda nodes: (table(nodes)[2] < 0).astype(np.float64)))
         gap = self.entropy + total(surprise)
         distance = self._farthest(*np.hstack([rows[1:] for rows in seen.values()]))
         return Findings(residuals, negative, gap, distance, self.settled)
@@ -198,7 +198,7 @@ class Audit:
                 if not 0 < side * edge < _REACH:
                     break
                 panels[-(side > 0)] = anchor, start, stop, 0
-                further = anchor, *sorted([edge, edge * ratio]), side
+                further = anchor, min(edge, edge * ratio), max(edge, edge * ratio), side
                 panels.insert(len(panels) if side > 0 else 0, further)
                 ratio = min(ratio**1.5, 1e30)
         return Mesh(mesh.anchors, *map(np.array, zip(*panels, strict=True)))

@@ -129,7 +129,7 @@ def _require_scope(problem: Problem) -> None:
     if isinstance(support, Interval) and not support.bounded:
         raise out_of_scope(f"the support {support} is unbounded")
     if not isinstance(support, Interval) and problem.prior and problem.prior.distribution:
-        raise out_of_scope("SciPy gives the prior only in floats, so state its weights exactly")
+        raise out_of_scope("on points the prior must be a formula or weights")
     if problem.size < len(problem.names):
         raise out_of_scope("a constraint follows from the others, so leave it out")
     for each in problem.breaks:

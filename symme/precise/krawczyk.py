@@ -54,12 +54,14 @@ def _prove(centre: Polished, candidate: Objects) -> Proof:
     means = [integrate(lambda f, at, j=j: f * at[j], tolerance) for j in range(size)]
     misses = arb_mat(size, 1, means) - _column(basis @ problem.targets[:, 0])
     radius = (10**5 * (tolerance + sum(abs(miss) for miss in misses.entries()))).upper()
+    if not radius < 1e-2:
+        raise _unproven()
     side = arb(0, radius)
 
     hessian = arb_mat(size, size)
     for i, j in itertools.combinations_with_replacement(range(size), 2):
         hessian[i, j] = hessian[j, i] = integrate(
-            lambda f, at, i=i, j=j: f * at[i] * at[j] * sum(side * each for each in at).exp(),
+            lambda f, at, i=i, j=j: f * at[i] * at[j] * acb(sum(side * each for each in at)).exp(),
             arb(10) ** -10,
         )
     guess = hessian.mid().inv(nonstop=True).mid()

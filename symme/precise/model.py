@@ -52,7 +52,13 @@ class Model:
                 to_mps(prior.weights / prior.weights.max(), self.mp)
             )
         assert isinstance(self.problem.support, Points)
-        return to_mps(prior.logs(self.problem.support.values), self.mp)
+        from symme.precise.priors import prior_formula
+
+        allowed = prior.logs(self.problem.support.values) > -np.inf
+        masses = np.full(len(offsets), self.mp.zero, dtype=object)
+        formula = prior_formula(prior.distribution)
+        masses[allowed] = self.evaluate((formula,), anchor, offsets[allowed])[0]
+        return np.frompyfunc(self.mp.log, 1, 1)(masses)
 
     def density(self, weights: Objects, anchor: int, offsets: Objects) -> tuple[Objects, Objects]:
         """log f for the exponent Σ weights·(1, h), and the functions."""

@@ -32,6 +32,11 @@ _KERNELS: dict[Any, Callable[..., sympy.Expr]] = {
         * sympy.gamma((n + 1) / 2)
         / (sympy.sqrt(n * sympy.pi) * sympy.gamma(n / 2))
     ),
+    "randint": lambda z, low, high: 1 / (high - low),
+    "geom": lambda z, p: (1 - p) ** (z - 1) * p,
+    "poisson": lambda z, mean: mean**z * sympy.exp(-mean) / sympy.factorial(z),
+    "binom": lambda z, n, p: sympy.binomial(n, z) * p**z * (1 - p) ** (n - z),
+    "nbinom": lambda z, n, p: sympy.binomial(z + n - 1, z) * p**n * (1 - p) ** z,
 }
 
 
@@ -41,7 +46,8 @@ def prior_formula(distribution: Any) -> sympy.Expr:
     if (name := getattr(family, "name", None)) not in _KERNELS:
         raise InputError(
             "SciPy gives this prior only to float precision. For a reference, write the prior as a"
-            f" formula, or use one of scipy.stats's {', '.join(_KERNELS)}."
+            " formula or, on points, as weights; or"
+            f" use one of scipy.stats's {', '.join(_KERNELS)}."
         )
     assert family is not None
     names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
