@@ -16,7 +16,7 @@ GRID = np.linspace(0.01, 0.8, 40)
 
 
 @settings(max_examples=60)
-@given(samples(), st.integers(2, 8), st.sampled_from([0.05, 0.3, 1]))
+@given(samples(), st.integers(2, 8), st.sampled_from([0.05, 0.3, 1, 20]))
 def test_the_density_has_the_moments_of_the_sample(sample, order, padding):
     margin, centre, spread = padding * np.ptp(sample), sample.mean(), sample.std()
     density = symme.fit(sample, order, (sample.min() - margin, sample.max() + margin))

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import symme
@@ -49,12 +49,10 @@ def test_moments_come_back_from_the_density(case):
 
 @settings(max_examples=15)
 @given(problems("far_bump"))
-def test_a_bump_up_to_1000_deviations_out_carries_its_share_of_the_kurtosis(case):
+def test_a_far_bump_carries_its_share_of_the_kurtosis(case):
     central = moved_moments(case.constraints, -case.constraints[1], Fraction(1))
-    # A bump L deviations out has λ4·σ⁴ = 1/(2L²).
-    assume(case.multipliers[-1] * central[2] ** 2 > 1e-7)
     expected = float(central[4] / central[2] ** 2 - 3)
-    assert case.solve(symme.solve).stats("k") == pytest.approx(expected, rel=1e-7)
+    assert case.solve(symme.solve).stats("k") == pytest.approx(expected, rel=1e-9)
 
 
 @settings(max_examples=40)

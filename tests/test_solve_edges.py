@@ -192,3 +192,36 @@ def test_powers_and_powers_of_the_logarithm_of_a_heavy_tailed_sample():
                 lambda x, g=function, r=r: g(x) ** r * density.pdf(x), cuts[:-1], cuts[1:]
             )
             assert parts.integral.sum() == pytest.approx(float(stated[f"{name}**{r}"]), rel=1e-7)
+
+
+def means_by_quadrature(functions, multipliers, cuts):
+    def integral(weight):
+        return mpmath.quad(
+            lambda x: weight(x) * mpmath.exp(-mpmath.fdot(multipliers, [g(x) for g in functions])),
+            cuts,
+        )
+
+    with mpmath.workdps(30):
+        return [integral(g) / integral(lambda x: 1) for g in functions]
+
+
+def test_a_constraint_whose_variance_would_be_infinite_without_it_is_still_met():
+    names = ["log(x)", "sqrt(x)", "1/x", "exp(-x)", "x"]
+    functions = [mpmath.log, mpmath.sqrt, lambda x: 1 / x, lambda x: mpmath.exp(-x), lambda x: x]
+    true = [0.69, 0, 0.05, -2.42, 0.3]
+    means = means_by_quadrature(functions, true, [0, 0.01, 0.1, 1, 10, 100, 400])
+    found = symme.solve(dict(zip(names, means, strict=True)), HALF).multipliers
+    assert found[1:] == pytest.approx(true, abs=1e-9)
+
+
+def test_formulas_that_differ_only_where_there_is_almost_no_mass():
+    true = [-1.5, -2, 0.1]
+    functions = [lambda x: abs(x - 0.5), lambda x: x, lambda x: x * x]
+    means = means_by_quadrature(functions, true, [-40, -10, -3, 0.5, 8, 17, 25, 40, 70])
+    found = symme.solve(dict(zip(["abs(x - 1/2)", "x", "x**2"], means, strict=True))).multipliers
+    assert found[1:] == pytest.approx(true, abs=1e-8)
+
+
+def test_prior_weights_are_scaled_to_sum_to_one():
+    density = symme.solve({"x": 1}, points=[0, 1, 2], prior=[10, 20, 10])
+    assert density.multipliers == pytest.approx([0, 0], abs=1e-14)

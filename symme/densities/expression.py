@@ -44,7 +44,7 @@ def _prior(problem: Problem) -> sympy.Expr:
         return sympy.exp(prior.log_formula)
     if prior.weights is None or not isinstance(problem.support, Points):
         return sympy.Function("q")(X)
-    pairs = zip(prior.weights / prior.weights.max(), problem.support.values, strict=True)
+    pairs = zip(prior.weights, problem.support.values, strict=True)
     cases = [(rational(w), sympy.Eq(X, rational(problem.support.at(at)))) for w, at in pairs]
     return sympy.Piecewise(*cases, (0, True), evaluate=False)
 

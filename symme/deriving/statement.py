@@ -179,8 +179,8 @@ class _Reader:
         shares = []
         if prior is not None:
             shares = [self.number(weights[index], "A weight") for index in support.order]
-        most = max(shares, default=1)  # as `solve` scales them, so that λ0 is the same
-        return Axis(x, listed[0], listed[-1], True, listed, tuple(w / most for w in shares))
+        total = sum(shares) or 1  # as `solve` scales them, so that λ0 is the same
+        return Axis(x, listed[0], listed[-1], True, listed, tuple(w / total for w in shares))
 
     def _integers(self, x: sympy.Symbol, points: Any) -> Axis:
         dots = [_is_dots(point) for point in points].index(True)

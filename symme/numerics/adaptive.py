@@ -23,6 +23,7 @@ from symme.numerics.layout import FIRST_WINDOW, lay_out
 from symme.numerics.mesh import Mesh
 from symme.numerics.review import NEGLIGIBLE, Grid
 from symme.numerics.separation import impossible, on_boundary
+from symme.numerics.sharpening import sharpened
 from symme.numerics.solution import Solution
 from symme.problem.statement import Problem
 
@@ -30,6 +31,10 @@ CONFIRMED, TOLERATED = 1e-11, 1e-8
 """The change that the second rule may ask for; and that, once refining no longer lessens it."""
 _ROUNDS, _MOST_PANELS, _MOST_STEPS = 120, 4000, 20_000
 _RUNAWAY = np.log(1e3)
+_BEYOND = (
+    "These values need mass, or part of a moment, further out than floats reach (or nearer to a"
+    " singular point). Narrow the support."
+)
 
 
 class Search:
@@ -75,10 +80,7 @@ class Search:
                     if pause:
                         self.paused = self._solution(self.grid.mesh, np.inf)
                         return None
-                    raise ConvergenceError(
-                        "The density has mass, or part of a moment, further out than floats reach"
-                        " (or nearer to a singular point). Narrow the support."
-                    )
+                    raise ConvergenceError(_BEYOND)
                 if fitted.fresh:
                     error = self._confirm(fitted, table, values)
                     polished += 1
@@ -116,6 +118,8 @@ class Search:
             latest = last.exponent.at(nodes, table)
             exponent = best_between(log_weight, exponent - mean, latest - last.mean)
         self.fitted = fit_nodes(self.problem, self.basis, nodes, table, log_weight, exponent)
+        if self.fitted.settled and not self.fitted.separated:
+            self.fitted = sharpened(self.problem, self.fitted, nodes, log_weight)
         self.basis = self.fitted.exponent.basis
         self.steps += self.fitted.steps
         return self.fitted
@@ -147,8 +151,10 @@ class Search:
         self, fitted: Fitted, table: Floats, exponent: Floats
     ) -> tuple[Floats, Integers, float]:
         grid, chosen = self.grid, self.grid.rule(self._active)
-        scales = usual_sizes(table[:, chosen], grid.log_weight[chosen] - exponent[chosen])
         noise = fitted.exponent.noise(table, exponent)
+        if fitted.judge is not None:
+            table = fitted.judge[0].table(grid.nodes)
+        scales = usual_sizes(table[:, chosen], grid.log_weight[chosen] - exponent[chosen])
         noise += 4 * EPSILON * np.minimum(abs(grid.log_prior), 1e10)
         landmarks = self._landmarks(fitted)
         review = grid.review(grid.log_prior - exponent, table, scales, noise, landmarks)
@@ -188,8 +194,9 @@ class Search:
                 return
             if not doubtful.any():
                 last, inner = grid.outermost(deficit)
-                rising = (last - inner > 1e-12 * abs(last)).any() or self._past_cuts(landmarks) >= 0
-                if rising or not worst.max() < 0:
+                if (last - inner > 1e-12 * abs(last)).any() or self._past_cuts(landmarks) >= 0:
+                    raise ConvergenceError(_BEYOND)
+                if not worst.max() < 0:
                     break
                 raise impossible(self.problem, fitted.exponent, -worst.max())
             self._split(np.where(doubtful, 6, 1))
@@ -204,6 +211,11 @@ class Search:
         chosen = self.grid.rule(self._active, main=False)
         log_mass = self.grid.log_weight[chosen] - values[chosen]
         size = newton(self.problem, table[:, chosen], log_mass, fitted.targets, limit=1)[2]
+        if fitted.judge is not None:
+            basis, targets = fitted.judge
+            judged = basis.table(self.grid.nodes.take(chosen))
+            misses = abs(judged @ np.exp(log_mass) - targets) / usual_sizes(judged, log_mass)
+            size = max(size, misses.max())
         return max(size, abs(log_sum(log_mass)))
 
     def _failure(self) -> SymmeError:

@@ -143,7 +143,10 @@ class FormulaBasis:
         x = nodes.x[pivots]
         singular = [nodes.anchors.origins[anchor] is not None for anchor in nodes.anchor[pivots]]
         shift = np.where(singular, 0, abs(x)).max() / np.ptp(x) if np.ptp(x) else 0.0
-        cancellation = max(np.diag(terms).max(), shift)
+        # A function that is meant to vanish where most of the mass is must vanish there exactly.
+        mass = _roots_of(log_mass[pivots]) ** 2
+        usual = abs(np.triu(transform @ table[:, pivots])) @ mass
+        cancellation = max(np.diag(terms).max(), (terms @ mass / usual).max() / 10, shift)
         return replace(self, matrix=matrix, cancellation=cancellation), pivots
 
     @functools.cached_property

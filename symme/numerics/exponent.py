@@ -30,12 +30,18 @@ class Exponent:
             isinstance(basis, PolynomialBasis)
             and abs(found.coefficients).max() > _MOST_CANCELLATION
         ):
-            found = cls(basis, found.coefficients, np.zeros(len(values)))
+            found = found.extended()
         elif isinstance(basis, PolynomialBasis):
             return found
         for _ in range(2):
             found = found.plus(_substitute(corner, values - found.at(nodes, corner)))
         return found
+
+    def extended(self) -> Self:
+        """The same exponent, keeping what later changes lose to rounding where the basis can."""
+        if self.corrections is not None or not isinstance(self.basis, PolynomialBasis):
+            return self
+        return type(self)(self.basis, self.coefficients, np.zeros(len(self.coefficients)))
 
     def plus(self, change: Floats) -> Self:
         if self.corrections is None:

@@ -34,6 +34,8 @@ class Fitted:
     """Whether the exponent shows that no distribution on the nodes has the targets."""
     drift: Floats
     """How the coefficients moved in this basis."""
+    judge: tuple[Basis, Floats] | None = None
+    """A better basis in which to measure residuals, and its targets."""
 
     @property
     def settled(self) -> bool:
@@ -74,8 +76,8 @@ def newton(
     targets: Floats,
     floor: float = -math.inf,
     limit: int = _STEPS,
-) -> tuple[Floats, int, float]:
-    """One run in one basis: the change of the coefficients, the steps, and the last one's size."""
+) -> tuple[Floats, int, float, Floats]:
+    """One run in one basis: the change, the steps, the last one's size and the factored Hessian."""
     minimise = minimise_table if problem.span.polynomial else minimise_lambdified
     rows = table.copy()
     rows[0] = log_mass
@@ -86,7 +88,7 @@ def newton(
         arguments = (change[1:], hessian, SETTLED / 10, 0.0, scales, floor, limit)
         steps, size, _ = minimise(rows, targets[1:], *arguments)
     change[0] = log_sum(log_mass - change @ table)
-    return change, steps, size
+    return change, steps, size, hessian
 
 
 def fit_nodes(
@@ -103,7 +105,7 @@ def fit_nodes(
         targets = to_floats(basis.matrix @ problem.targets[:, 0])
         mean = float(start.coefficients @ targets)
         values = start.at(nodes, table)
-        change, steps, size = newton(problem, table, log_weight - values, targets, floor - mean)
+        change, steps, size, _ = newton(problem, table, log_weight - values, targets, floor - mean)
         total += steps
         exponent, values = start.plus(change), values + change @ table
         margin = values.min() - (mean + change @ targets)

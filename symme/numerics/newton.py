@@ -98,10 +98,11 @@ def minimise(
             noise += abs(multipliers[r])
             residual = max(residual, abs(gradient[r]) / scales[r])
         size = max(abs(slope) ** 0.5, reach * length, residual)
-        if length > 1 and (size < 1e4 * epsilon or limit == 1):
+        slowing = size > 0.7 * previous
+        if length > 1 and (size < (1e4 if slowing else 8) * epsilon or limit == 1):
             # The step is all rounding, and would only stir up a peak too faint to matter.
             return iteration, size, value
-        stalled = size < 1e-6 and size > 0.7 * previous
+        stalled = size < 1e-6 and slowing
         if length <= 1 and (size <= tolerance or stalled or limit == 1):
             for r in range(count):
                 multipliers[r] += step[r]

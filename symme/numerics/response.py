@@ -113,13 +113,17 @@ def _orthonormalise(problem: Problem, basis: Basis | None, nodes: Nodes, logs: F
     finite = abs(table).max(axis=0) < 1e150
     nodes, logs, log_mass = nodes.take(finite), logs[finite], log_mass[finite]
     basis, table, _ = adapted(basis, nodes, table[:, finite], log_mass)
-    upper = np.linalg.qr((table * np.exp(log_mass / 2)).T, mode="r")
-    lower = (upper * np.sign(np.diag(upper))[:, None]).T
+    count, mass = len(logs), np.exp(log_mass)
+    both = np.hstack([table, to_floats(basis.matrix @ problem.targets)])
+    # Gram–Schmidt, twice. A QR factorisation would lose a projection that is small only because
+    # the function's variance is infinite.
+    for j in range(len(both)):
+        for _ in range(2):
+            both[j] -= (both[:j, :count] @ (both[j, :count] * mass)) @ both[:j]
+        norm = np.sqrt(both[j, :count] * mass @ both[j, :count])
+        both[j] /= norm
     # Each function keeps the sign of the constraint that it ends with.
     signs = np.array([1 if entry > 0 else -1 for entry in np.diag(basis.matrix)])[:, None]
-    both = np.hstack([table, to_floats(basis.matrix @ problem.targets)])
-    for j in range(len(both)):
-        both[j] = (both[j] - lower[j, :j] @ both[:j]) / lower[j, j]
     both = (signs * both)[1:]
-    unit = mpq(lower[-1, -1]) / abs(basis.matrix[-1, -1])
+    unit = mpq(np.nan_to_num(norm)) / abs(basis.matrix[-1, -1])
     return Response(both[:, : len(logs)], both[:, len(logs) :], nodes, logs, basis, unit)

@@ -30,7 +30,7 @@ class Prior:
         """log q at the given x, which for weights are all the points."""
         with np.errstate(all="ignore"):
             if self.weights is not None:
-                return np.log(to_floats(self.weights / self.weights.max()))
+                return np.log(to_floats(self.weights))
             if self.log_formula is None:
                 discrete = _is_discrete(self.distribution)
                 return (self.distribution.logpmf if discrete else self.distribution.logpdf)(x)

@@ -1,0 +1,38 @@
+"""Running compiled kernels on every core.
+
+The kernels release the GIL, so plain threads serve. A pool lasts for one call: numba's own parallel
+loops, like any pool that outlives a call, hang or die in a forked process.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from symme.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    allowed = getattr(os, "sched_getaffinity", None)
+    return len(allowed(0)) if allowed else os.cpu_count() or 1
+
+
+def map_in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> list[Result]:
+    """The function's result for each item, in order. By default on all cores."""
+    if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
+        raise InputError(f"threads must be a whole number from 1 up, not {threads!r:.60}.")
+    items = list(items)
+    workers = min(len(items), threads or cores())
+    if workers <= 1:
+        return list(map(function, items))
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
