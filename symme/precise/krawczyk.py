@@ -105,7 +105,7 @@ def _sums(centre: Polished, basis: Objects) -> Callable[..., arb]:
         factor = sympy.exp(prior.log_formula)
     weights = np.full(len(support.values), ONE, dtype=object)
     if prior is not None and prior.weights is not None:
-        weights = prior.weights / prior.weights.max()
+        weights = prior.weights
     functions = [(formula, enclosure(formula)) for formula in (factor, *problem.formulas)]
     combine = _combinations(np.vstack([centre.weights, basis]))
     tables = []

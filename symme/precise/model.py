@@ -48,9 +48,7 @@ class Model:
         if prior.log_formula is not None:
             return self.evaluate((prior.log_formula,), anchor, offsets)[0]
         if prior.weights is not None:
-            return np.frompyfunc(self.mp.log, 1, 1)(
-                to_mps(prior.weights, self.mp)
-            )
+            return np.frompyfunc(self.mp.log, 1, 1)(to_mps(prior.weights, self.mp))
         assert isinstance(self.problem.support, Points)
         from symme.precise.priors import prior_formula
 

@@ -77,7 +77,8 @@ class _Polisher:
         key = anchor, offsets[0], offsets[-1]
         if key not in self.seen:
             logs, functions = self.model.density(self.start, anchor, offsets)
-            table = np.array([dot(self.matrix, column, self.mp) for column in functions.T]).T
+            terms = zip(self.matrix, self.basis.matrix != 0, strict=True)
+            table = np.array([dot(functions[used].T, row[used], self.mp) for row, used in terms])
             self.seen[key] = logs, table
         return self.seen[key]
 
