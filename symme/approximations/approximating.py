@@ -6,21 +6,20 @@ import numpy as np
 from gmpy2 import mpq
 
 from symme.approximations import kernel
-from symme.approximations.approximation import Approximation
+from symme.approximations.approximation import Approximation, Whole
 from symme.approximations.combination import Combination
-from symme.approximations.kernel import FIGURES, GAIN, MEANS, POWERS, ROUNDING, VECTORS
+from symme.approximations.kernel import FIGURES, MEANS, POWERS, ROUNDING, VECTORS
 from symme.approximations.schemes import (
     LEVELS,
     Subsets,
-    default_subsets,
+    choose_subsets,
     polynomial_inverse,
-    read_pairs,
     rules,
     subset_table,
 )
 from symme.arithmetic import EPSILON, Floats, to_floats
 from symme.errors import BoundaryRoundingError, ConvergenceError, InputError, PrecisionError
-from symme.exact.solving import MOST_SENSITIVE
+from symme.exact.solving import MOST_SENSITIVE, solve
 from symme.exact.tuned import plain_floats
 from symme.problem.feasibility import PASS_EXACT, first_failure, infeasible
 from symme.problem.moments import Moments, chebyshev_means, shifted
@@ -59,8 +58,13 @@ def approximate(
         For Algorithm 3, the orders (p, q) of each basis function, one for each moment.
     mass_row
         False gives the paper's literal reading: one basis function fewer, and a mass left free.
+        The moments matched are then those of x - a, for the support (a, b).
     samples, order, weights
         In place of `constraints`, a sample and the number of its moments to match.
+
+    Raises
+    ------
+    InputError, InfeasibleError, PrecisionError, ConvergenceError
     """
     if type(algorithm) is not int or algorithm < 1:
         algorithm = read_count(algorithm, "The algorithm", 1)
@@ -72,15 +76,36 @@ def approximate(
         fit = kernel.empty_fit(size)
         if algorithm == 1 and pairs is None and mass_row:
             if kernel.polynomial_of_moments(values, lower, upper, fit, polynomial_inverse(size)):
-                return Approximation(1, fit, size, None, 0, lower, upper, statement)
-        elif kernel.read_moments(values, lower, upper, fit):
-            found = _fitted(fit, size, algorithm, pairs, mass_row)
-            return Approximation(algorithm, fit, size, *found, lower, upper, statement)
-    problem = state(constraints, support)
-    fit = _read_problem(problem)
-    found = _fitted(fit, problem.size, algorithm, pairs, mass_row)
-    ends = problem.support.floats()
-    return Approximation(algorithm, fit, problem.size, *found, *ends, problem.itself)
+                return Approximation(1, fit, size, None, 0, True, lower, upper, statement)
+            plain = None
+        elif not kernel.read_moments(values, lower, upper, fit):
+            plain = None
+    if not plain:
+        problem = state(constraints, support)
+        fit, size, statement = _read_problem(problem), problem.size, problem.itself
+        lower, upper = problem.support.floats()
+    subsets = choose_subsets(size, algorithm, pairs)
+    if subsets and (everything := tuple(range(1, size + 1))) in subsets:
+        return Whole(algorithm, size, subsets.index(everything), solve(constraints, support))
+    level = _find_basis(fit, size, subsets, algorithm)
+    rounding, gain, terms, sole = fit[VECTORS, FIGURES, :4].tolist()
+    if sole >= 0:
+        whole = Whole(algorithm, size, max(int(sole), not mass_row), solve(constraints, support))
+        if level and not _coincide(Combination(fit, size, subsets, level), whole):
+            raise _singular(algorithm)
+        return whole
+    error = gain * terms * EPSILON
+    if not mass_row and error <= MOST_ERROR:
+        growth, drift = _free_the_mass(Combination(fit, size, subsets))
+        error = error * growth + drift * gain * EPSILON
+    if subsets and not error <= MOST_ERROR:
+        raise _singular(algorithm)
+    if not error * rounding <= MOST_SENSITIVE * EPSILON:
+        raise PrecisionError(
+            "These floats do not determine the approximation: their rounding alone could move it by"
+            f" over 1%. Use a lower order. {PASS_EXACT}"
+        )
+    return Approximation(algorithm, fit, size, subsets, level, mass_row, lower, upper, statement)
 
 
 def _sample_moments(constraints: Any, samples: Any, order: Any, weights: Any, support: Any) -> Any:
@@ -88,6 +113,7 @@ def _sample_moments(constraints: Any, samples: Any, order: Any, weights: Any, su
         raise InputError("Give either the moments, or samples= with order= (and any weights=).")
     data = read_samples(samples, weights)
     data.require_within(read_interval(support))
+    data.require_spread()
     return Moments.from_samples(data, order)
 
 
@@ -114,83 +140,56 @@ def _read_problem(problem: Problem) -> Floats:
     return fit
 
 
-def _fitted(
-    fit: Floats, order: int, algorithm: int, pairs: Any, mass_row: bool
-) -> tuple[Subsets | None, int]:
-    """Fill in the fit. Returns the subsets, and the level of the rules that confirmed it."""
-    subsets, level = None, 0
-    if pairs is not None:
-        subsets = read_pairs(pairs, order, algorithm)
-    elif algorithm > 1:
-        subsets = default_subsets(order, min(algorithm, order + 1))
+def _find_basis(fit: Floats, order: int, subsets: Subsets | None, algorithm: int) -> int:
+    """Fill in the fit. Returns the level of the rules that confirmed it."""
     if subsets is None:
         inverse = fit[kernel.INVERSE, : order + 1, : order + 1] = polynomial_inverse(order)
-        kernel.project_polynomial(fit, polynomial_inverse(order))
-        rounding, gain, terms = fit[VECTORS, FIGURES, ROUNDING], abs(inverse).max(axis=0).sum(), 1
-    else:
-        table = subset_table(subsets)
-        while not kernel.fit_basis(fit, table, *rules(order, level)):
-            if (level := level + 1) == LEVELS:
-                raise ConvergenceError(
-                    f"A basis function of Algorithm {algorithm} is too narrow, or too ill"
-                    " conditioned, to find. Narrow the support to the data, or use solve."
-                )
-        rounding, gain, terms = fit[VECTORS, FIGURES, :3].tolist()
-        if len(subsets[-1]) == order:
-            gain, terms = _only(fit, order, order), 1
-        elif not gain * terms * EPSILON <= MOST_ERROR:
-            gain, terms = _single_function(fit, order, algorithm), 1
-    if not mass_row:
-        terms *= _free_the_mass(Combination(fit, order, subsets))
-        if not gain * terms * EPSILON <= MOST_ERROR:
-            raise _singular(algorithm)
-    if rounding * gain * terms > MOST_SENSITIVE:
-        raise PrecisionError(
-            "These floats do not determine the approximation: their rounding alone could move it by"
-            f" over 1%. Use a lower order. {PASS_EXACT}"
-        )
-    return subsets, level
+        kernel.project_polynomial(fit, inverse)
+        fit[VECTORS, FIGURES, kernel.GAIN : 4] = abs(inverse).max(axis=0).sum(), 1, -1
+        return 0
+    table = subset_table(subsets)
+    for level in range(LEVELS):
+        if kernel.fit_basis(fit, table, *rules(order, level)):
+            return level
+    raise ConvergenceError(
+        f"A basis function of Algorithm {algorithm} is too narrow, or too ill conditioned, to find."
+        " Narrow the support to the data, or use solve."
+    )
 
 
-def _single_function(fit: Floats, order: int, algorithm: int) -> float:
-    """A basis function that has every moment solves the system, even a singular one."""
-    size = order + 1
-    misses = abs(fit[kernel.SYSTEM, :size, :size] - fit[VECTORS, MEANS, :size, None]).max(axis=0)
-    for j in range(size):
-        if fit[kernel.DIRECTIONS, j].any():
-            misses[j] = np.inf
-    if not misses.min() <= 1e-13 + 8 * fit[VECTORS, FIGURES, ROUNDING]:
-        raise _singular(algorithm)
-    return _only(fit, order, int(misses.argmin()))
+def _coincide(function: Combination, whole: Whole) -> bool:
+    """Two narrow densities can share their moments on the whole support to rounding, yet differ."""
+    lower, upper = whole.support()
+    x = whole.ppf(np.linspace(0.01, 0.99, 15))
+    exact = whole.pdf(x) * (upper - lower)
+    gap = abs(function((x - lower) / (upper - lower)) - exact).max() / exact.max()
+    return bool(gap <= MOST_ERROR + 10 * whole.exact.source.solution.sensitivity)
 
 
-def _only(fit: Floats, order: int, index: int) -> float:
-    """Make one basis function the whole sum. Returns its gain, if the system measured one."""
-    fit[kernel.DIRECTIONS] = fit[kernel.INVERSE] = fit[VECTORS, kernel.WEIGHTS] = 0.0
-    fit[VECTORS, kernel.WEIGHTS, index] = 1.0
-    return float(np.fmin(fit[VECTORS, FIGURES, GAIN], MOST_ERROR / EPSILON))
+def _free_the_mass(combination: Combination) -> tuple[float, float]:
+    """Change m0 alone, by what removes one basis function.
 
-
-def _free_the_mass(combination: Combination) -> float:
-    """Change m0 alone, by what removes one basis function. Returns the growth of errors.
-
-    A change of m0 alone is a point mass at u = 0, where T_r is (-1)**r.
+    A change of m0 alone is a point mass at u = 0, where T_r is (-1)**r. Returns the growth of
+    errors, and how far that mass moves for a unit error in the moments through the ε of the basis.
+    The latter is large only where two functions are uniform at once, and then there is no limit.
     """
     size, weights = combination.order + 1, combination.weights
     response = combination.fit[kernel.INVERSE, :size, :size] @ (-1.0) ** np.arange(size)
-    if not response.any():
-        return 1.0
-    if combination.subsets is None:
-        share = weights[-1] / response[-1]
-    else:
-        row = combination.uniform_share()
-        share = (row @ weights) / (row @ response)
+    row = combination.dropped_share()
+    if not (pivot := float(row @ response)):
+        return np.inf, np.inf
+    share = float(row @ weights) / pivot
+    before = abs(weights).sum()
     weights -= share * response
-    return 1 + abs(share) * abs(response).sum() / abs(weights).sum()
+    growth = (1 + abs(share)) * (1 + abs(row) @ abs(response) / abs(pivot))
+    growth *= max(1, abs(weights).sum() / before)
+    # The variance of u**j is about 1/12 or less, so ε moves some 20 times as far as its moment.
+    return float(growth), float(20 * abs(weights[1:]) @ row[1:] ** 2 / abs(pivot))
 
 
 def _singular(algorithm: int) -> ConvergenceError:
     return ConvergenceError(
         f"Algorithm {algorithm} cannot match these moments: its basis functions are too nearly"
-        " dependent. Use fewer moments, another algorithm, or solve."
+        " dependent. Narrow the support to the data, or use fewer moments, another algorithm,"
+        " or solve."
     )

@@ -1,6 +1,7 @@
 """The result of a fast approximation, which has the moments but may go negative."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -11,13 +12,14 @@ from symme.approximations.combination import Combination
 from symme.approximations.projection import Projection
 from symme.approximations.schemes import Subsets, panel_edges
 from symme.arithmetic import Floats
+from symme.densities.continuous import Continuous
 from symme.densities.density import Density
 from symme.densities.distribution import read_floats
 from symme.errors import InputError
 from symme.exact.solving import solve_problem
 from symme.numerics.piecewise import Piecewise
 from symme.problem.numbers import read_count
-from symme.problem.statement import Problem, rational
+from symme.problem.statement import Problem
 
 if TYPE_CHECKING:
     import sympy
@@ -39,11 +41,22 @@ class Approximation:
         order: int,
         subsets: Subsets | None,
         level: int,
+        mass_row: bool,
         lower: float,
         upper: float,
         statement: Callable[[], Problem],
     ) -> None:
-        self.__dict__["parts"] = algorithm, fit, order, subsets, level, lower, upper, statement
+        self.__dict__["parts"] = (
+            algorithm,
+            fit,
+            order,
+            subsets,
+            level,
+            mass_row,
+            lower,
+            upper,
+            statement,
+        )
 
     parts: tuple[Any, ...]
 
@@ -57,10 +70,10 @@ class Approximation:
 
     @functools.cached_property
     def combination(self) -> Combination:
-        return Combination(*self.parts[1:5])
+        return Combination(*self.parts[1:6])
 
     def support(self) -> tuple[float, float]:
-        return self.parts[5:7]
+        return self.parts[6:8]
 
     @property
     def coefficients(self) -> Floats:
@@ -70,20 +83,12 @@ class Approximation:
         and β_j that of f_j. Where two basis functions coincide, theirs are infinite or NaN, while
         the approximation itself is their limit.
         """
-        return self.combination.in_paper_basis(self.combination.weights)
+        return self.combination.coefficients()
 
     @functools.cached_property
     def expr(self) -> "sympy.Expr":
         """The approximation on its support, as an expression in `Symbol("x")`."""
-        import sympy
-
-        lower, upper = (
-            rational(end) for end in (self.problem.support.lower, self.problem.support.upper)
-        )
-        x, width = sympy.Symbol("x"), upper - lower
-        inner = x if (lower, upper) == (0, 1) else sympy.UnevaluatedExpr(x - lower) / width
-        unit = self.combination.expression(inner)
-        return unit if width == 1 else sympy.Mul(1 / width, unit, evaluate=False)
+        return self.combination.expression(self.problem.support.lower, self.problem.support.upper)
 
     @functools.cached_property
     def negative_mass(self) -> float:
@@ -130,7 +135,9 @@ class Approximation:
         )
 
     def std(self) -> float:
-        return self.var() ** 0.5
+        """NaN if a free mass has made `var` negative."""
+        variance = self.var()
+        return math.sqrt(variance) if variance >= 0 else math.nan
 
     @functools.cached_property
     def exact(self) -> Density:
@@ -149,7 +156,7 @@ class Approximation:
         )
         return 2 * difference.negative_area() + float(difference.integral(np.array(1.0)))
 
-    def project(self) -> Projection:
+    def project(self) -> Continuous:
         """The nearest true density in the mean square: max(pdf - c, 0), with c for a mass of 1.
 
         Its moments differ a little from the stated ones.
@@ -172,7 +179,7 @@ class Approximation:
         return self._density.rvs(size, random_state)
 
     @functools.cached_property
-    def _density(self) -> Projection:
+    def _density(self) -> Continuous:
         fault = f"is negative in places (an area of {self.negative_mass:.2g})"
         if not self.negative_mass:
             if abs(self.integral - 1) < 1e-6:
@@ -204,5 +211,51 @@ class Approximation:
     def __repr__(self) -> str:
         return (
             f"<Approximation by Algorithm {self.algorithm} on {self.problem.support}:"
-            f" {self.combination.order} moments, negative mass {self.negative_mass:.2g}>"
+            f" {self.problem.size} moments, negative mass {self.negative_mass:.2g}>"
         )
+
+
+class Whole(Approximation):
+    """An approximation in which one basis function has every moment, and so is `solve`'s answer."""
+
+    def __init__(self, algorithm: int, order: int, index: int, exact: Density) -> None:
+        self.__dict__.update(
+            parts=(algorithm, order, index, exact), exact=exact, _density=exact, negative_mass=0.0
+        )
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        return self.exact.source.problem
+
+    @property
+    def coefficients(self) -> Floats:
+        _, order, index, _ = self.parts
+        return np.eye(order + 1)[index]
+
+    @functools.cached_property
+    def expr(self) -> "sympy.Expr":
+        return self.exact.expr
+
+    def support(self) -> tuple[float, float]:
+        return self.exact.support()
+
+    def pdf(self, x: ArrayLike) -> Any:
+        return self.exact.pdf(x)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return self.exact.cdf(x)
+
+    def sf(self, x: ArrayLike) -> Any:
+        return self.exact.sf(x)
+
+    def moment(self, order: int) -> float:
+        return self.exact.moment(order)
+
+    def var(self) -> float:
+        return self.exact.var()
+
+    def distance(self) -> float:
+        return 0.0
+
+    def project(self) -> Continuous:
+        return self.exact

@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial, chebyshev, polynomial
+from gmpy2 import mpq
+from numpy.polynomial import Chebyshev, chebyshev, polynomial
 
 from symme.approximations.kernel import DIRECTIONS, EXPONENTS, VECTORS, WEIGHTS
 from symme.approximations.schemes import Subsets, subset_table
-from symme.arithmetic import Floats
+from symme.arithmetic import EPSILON, Exact, Floats
 
 if TYPE_CHECKING:
     import sympy
@@ -31,6 +32,7 @@ class Combination:
     subsets: Subsets | None
     """None for Algorithm 1."""
     level: int = 0
+    mass_row: bool = True
 
     @property
     def weights(self) -> Floats:
@@ -38,12 +40,10 @@ class Combination:
 
     def __call__(self, u: Floats) -> Floats:
         if self.subsets is None:
-            return chebyshev.chebval(2 * u - 1, self.weights)
+            return np.asarray(chebyshev.chebval(2 * u - 1, self.weights), np.float64)
         total = np.zeros(np.shape(u))
         for weight, exponent, direction, last in self.terms():
-            values = weight * np.exp(
-                -polynomial.polyval(u, np.trim_zeros(exponent, "b").tolist() or [0])
-            )
+            values = weight * np.exp(-polynomial.polyval(u, polynomial.polytrim(exponent)))
             if direction is not None:
                 v = polynomial.polyval(u, direction)
                 values *= np.expm1(-last * v) / last if abs(last) > 1e-100 else -v
@@ -62,53 +62,95 @@ class Combination:
                 terms.append(Term(weight, exponent[:size], direction[:size], last))
         return [term for term in terms if term.weight]
 
-    def in_paper_basis(self, weights: Floats) -> Floats:
+    def coefficients(self) -> Floats:
         """The β of eq. 8. Where two basis functions coincide exactly, theirs are infinite."""
         if self.subsets is None:
-            series = Chebyshev(weights, domain=[0, 1]).convert(kind=Chebyshev).coef
-            return np.pad(series, (0, len(weights) - len(series)))
-        found = np.zeros(len(weights))
-        for j, weight in enumerate(weights.tolist()):
-            parent, last = self._link(j)
-            share = weight / last if last else math.copysign(math.inf, weight) if weight else 0.0
-            with np.errstate(invalid="ignore"):
-                found[j] += share
-                if parent is not None:
-                    found[parent] -= share
-        return found
+            series = Chebyshev(self.weights, domain=[0, 1]).convert(kind=Chebyshev).coef
+            found = np.pad(series, (0, self.order + 1 - len(series)))
+            found[-1] *= self.mass_row
+            return found
+        links = [self._link(j) for j in range(self.order + 1)]
+        shares = [
+            weight / last if last else math.copysign(math.inf, weight) if weight else 0.0
+            for weight, (_, last) in zip(self.weights.tolist(), links, strict=True)
+        ]
+        near = [j for j, (parent, _) in enumerate(links) if parent == 0]
+        if near and not self.mass_row:
+            # γ/ε may be 0/0 for the function nearest to the uniform, but β_0 = 0 fixes it.
+            nearest = min(near, key=lambda j: abs(links[j][1]))
+            shares[nearest] = shares[0] - sum(shares[j] for j in near if j != nearest)
+        betas = shares.copy()
+        for share, (parent, _) in zip(shares, links, strict=True):
+            if parent is not None:
+                betas[parent] -= share
+        return np.array([betas[0] if self.mass_row else 0.0, *betas[1:]])
 
-    def uniform_share(self) -> Floats:
-        """A multiple of the row that gives β_0: γ_0, less γ_j/ε for each function linked to f_0."""
+    def dropped_share(self) -> Floats:
+        """The row that gives, from γ, the share of the function that the literal reading lacks.
+
+        That is the last polynomial, or else β_0: γ_0, less γ_j/ε for each function linked to f_0.
+        """
         row = np.zeros(self.order + 1)
+        if self.subsets is None:
+            row[-1] = 1.0
+            return row
         row[0] = 1.0
         for j in range(1, len(row)):
             parent, last = self._link(j)
-            row[j] = -1 / (last or 1e-100) if parent == 0 else 0.0
+            if parent == 0:
+                row[j] = -1 / math.copysign(max(abs(last), EPSILON), last)
         return row
 
-    def expression(self, u: "sympy.Expr") -> "sympy.Expr":
+    def expression(self, lower: Exact, upper: Exact) -> "sympy.Expr":
+        """The density of x on the interval, as an expression in `Symbol("x")`."""
         import sympy
         from sympy.codegen.cfunctions import expm1
 
-        def spelled(powers: Floats, base: "sympy.Expr" = u) -> "sympy.Expr":
-            return sympy.Add(*(sympy.Float(c, 17) * base**r for r, c in enumerate(powers) if c))
+        from symme.densities.expression import _polynomial
+        from symme.problem.formulas import X
+
+        width = mpq(upper - lower)
+        u = np.array([-lower / width, 1 / width], dtype=object)
+        points = np.linspace(float(lower), float(upper), 129)
+
+        def spelled(powers: Any) -> "sympy.Expr":
+            """A polynomial in u, moved to x exactly and then written so that it cancels little."""
+            in_x = np.array([mpq(powers[-1])], dtype=object)
+            for coefficient in powers[-2::-1]:
+                in_x = np.convolve(in_x, u)
+                in_x[0] += mpq(coefficient)
+            in_x = in_x[: max(np.flatnonzero(in_x), default=0) + 1]
+            found = _polynomial(in_x, points)
+            with sympy.evaluate(False):
+                return found.xreplace({X: sympy.Symbol("x")})
+
+        def product(scale: float, *factors: "sympy.Expr") -> "sympy.Expr":
+            number = [sympy.Float(scale, 17)] if scale != 1 else []
+            return sympy.Mul(*number, *factors, evaluate=False)
 
         if self.subsets is None:
-            return spelled(Chebyshev(self.weights).convert(kind=Polynomial).coef, 2 * u - 1)
+            return product(float(1 / width), spelled(self._powers()))
         parts = []
         for weight, exponent, direction, last in self.terms():
             # Evaluating would move exp(-λ0) out in front, where it can overflow.
-            power = sympy.Mul(-1, spelled(exponent), evaluate=False)
-            factors = [sympy.Float(weight, 17), sympy.exp(power, evaluate=False)]
+            factors = [sympy.exp(spelled(-exponent), evaluate=False)]
             if direction is not None and abs(last) > 1e-17:
-                factors += [
-                    sympy.Float(1 / last, 17),
-                    expm1(spelled(-last * direction), evaluate=False),
-                ]
+                weight /= last
+                factors.append(expm1(spelled(-last * direction), evaluate=False))
             elif direction is not None:
                 factors.append(spelled(-direction))
-            parts.append(sympy.Mul(*factors, evaluate=False))
+            parts.append(product(weight / float(width), *factors))
         return sympy.Add(*parts, evaluate=False)
+
+    def _powers(self) -> list[Exact]:
+        """Algorithm 1's sum in powers of u, exactly."""
+        powers = [mpq(0)] * (self.order + 1)
+        for n, weight in enumerate(self.weights.tolist()):
+            term = (-1) ** n * mpq(weight)
+            for r in range(n + 1):
+                powers[r] += term
+                term *= mpq(-2 * (n * n - r * r), (r + 1) * (2 * r + 1))
+        return powers
 
     def _link(self, j: int) -> tuple[int | None, float]:
         """The parent and ε of a function that was made regular; otherwise None and 1."""

@@ -9,6 +9,7 @@ it stays regular as the last multiplier ε passes through zero.
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 
 from symme.arithmetic import EPSILON, Floats, Integers
 from symme.compiling import compiled, exp, pair_add, pair_multiply, two_sum, vectorised
@@ -21,13 +22,15 @@ EXPONENTS, DIRECTIONS, SYSTEM, INVERSE, VECTORS = range(5)
 # Rows of the last plane.
 WEIGHTS, MEANS, POWERS, FIGURES = range(4)
 """The solution γ; E[T_r] and E[u**r] for r = 0 … k; and the figures below."""
-ROUNDING, GAIN, TERMS = range(3)
-"""The error of the means; the L1 change for a unit error in each; Σ|γ_j|·‖g_j‖."""
+ROUNDING, GAIN, TERMS, SOLE = range(4)
+"""The error of the means; the L1 change for a unit error in each; Σ|γ_j|·‖g_j‖; and the first basis
+function that has every moment, or -1. That one is the exact solution, and no gain is measured."""
 _NEAR = 0.05
 
 
+@register_jitable
 def empty_fit(order: int) -> Floats:
-    return np.zeros((5, max(order + 1, 4), max(order + 1, 3)))
+    return np.zeros((5, max(order + 1, 4), max(order + 1, 4)))
 
 
 @compiled
@@ -106,17 +109,28 @@ def fit_basis(fit: Floats, subsets: Integers, coarse: Floats, fine: Floats) -> b
             return False
         if not _tabulate(exponent, orders, fit[VECTORS, POWERS], fine, count, values[j]):
             return False
+        miss = 0.0
+        for r in range(count):
+            fit[SYSTEM, r, j] = _dot(fine[count + r], values[j])
+            fit[DIRECTIONS, j, r] = 0.0
+            miss = max(miss, abs(fit[SYSTEM, r, j] - fit[VECTORS, MEANS, r]))
+        if miss <= 1e-13 + 8 * fit[VECTORS, FIGURES, ROUNDING]:
+            for r in range(count):
+                fit[VECTORS, WEIGHTS, r] = r == j
+            fit[VECTORS, FIGURES, GAIN], fit[VECTORS, FIGURES, SOLE] = math.inf, j
+            fit[VECTORS, FIGURES, TERMS] = 1.0
+            return True
+    fit[VECTORS, FIGURES, SOLE] = -1
     for j in range(count - 1, -1, -1):
         parent, distance = subsets[j, 0], 0.0
         for r in range(count):
-            fit[DIRECTIONS, j, r] = 0.0
             distance += abs(fit[EXPONENTS, j, r] - fit[EXPONENTS, max(parent, 0), r])
         if parent >= 0 and distance < _NEAR:
             orders = subsets[j, 2 : 2 + subsets[j, 1]]
             last = fit[EXPONENTS, j, orders[-1]]
             _regularise(last, orders, fine, count, values[parent], fit[DIRECTIONS, j], values[j])
-        for r in range(count):
-            fit[SYSTEM, r, j] = _dot(fine[count + r], values[j])
+            for r in range(count):
+                fit[SYSTEM, r, j] = _dot(fine[count + r], values[j])
     _solve_system(fit, values, fine[count])
     return True
 

@@ -18,6 +18,13 @@ LEVELS = 7
 _GAUSS_SIZES = ((32, 48), (64, 96), (144, 224))
 
 
+def choose_subsets(order: int, algorithm: int, pairs: Any = None) -> Subsets | None:
+    """The orders of the moments in each basis function; None for Algorithm 1."""
+    if pairs is not None:
+        return read_pairs(pairs, order, algorithm)
+    return default_subsets(order, min(algorithm, order + 1)) if algorithm > 1 else None
+
+
 @functools.cache
 def default_subsets(order: int, algorithm: int) -> Subsets:
     """For Algorithm 3: (), (1,), (1, 2), (1, 3), …"""

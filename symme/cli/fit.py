@@ -3,6 +3,7 @@
 import argparse
 
 from symme.cli import example
+from symme.cli.approximation import add_algorithm, summarise_approximation
 from symme.cli.arguments import add_support
 from symme.cli.output import Output
 from symme.cli.summary import summarise
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--column", metavar="NAME", help="needed if the file has more than one")
     parser.add_argument("--order", type=int, metavar="K", help="how many moments to match")
     add_support(parser)
+    add_algorithm(parser)
 
 
 def run(options: argparse.Namespace) -> Output:
@@ -42,5 +44,9 @@ def run(options: argparse.Namespace) -> Output:
     else:
         column = read_column(options.file, options.column)
         values, origin = column.values, f"from column {column.name!r} of {options.file}"
+    origin = f"{len(values):,} samples {origin}"
+    if options.algorithm is not None:
+        statement = {"samples": values, "order": order, "support": support}
+        return summarise_approximation(options.algorithm, statement, origin, samples=len(values))
     density = fit(values, order=order, support=support)
-    return summarise(density, f"{len(values):,} samples {origin}", samples=len(values))
+    return summarise(density, origin, samples=len(values))

@@ -7,6 +7,7 @@ comparison is its probability. The support is the real line unless one is given.
 import argparse
 from typing import Any
 
+from symme.cli.approximation import add_algorithm, summarise_approximation
 from symme.cli.arguments import add_problem, read_problem
 from symme.cli.output import Output, aligned
 from symme.cli.summary import summarise
@@ -15,6 +16,7 @@ SUMMARY = "find the density that has given moments or means"
 EXAMPLES = (
     "symme solve 1 0.4 0.2 --support 0 1",
     "symme solve 1 0.4 0.2 --support 0 1 --digits 50",
+    "symme solve 1 0.4 0.22 0.14 --support 0 1 --algorithm 2",
     'symme solve "x=2" "log(x)=0.42" --support 0 inf',
     'symme solve "x=0.3" "x<=0.5=0.9" --support 0 1 --json',
     'symme solve "x=4.5" --points 1 2 3 4 5 6',
@@ -24,12 +26,16 @@ EXAMPLES = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_problem(parser)
-    parser.add_argument("--digits", type=int, metavar="N", help="solve to this many digits")
+    method = parser.add_mutually_exclusive_group()
+    add_algorithm(method)
+    method.add_argument("--digits", type=int, metavar="N", help="solve to this many digits")
 
 
 def run(options: argparse.Namespace) -> Output:
     from symme.exact.solving import solve
 
+    if options.algorithm is not None:
+        return summarise_approximation(options.algorithm, read_problem(options))
     if options.digits is not None:
         return _precisely(read_problem(options), options.digits)
     return summarise(solve(**read_problem(options)))

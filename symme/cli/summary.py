@@ -32,7 +32,7 @@ def summarise(density: Any, origin: str = "", **more: Any) -> Output:
     sections = [
         origin,
         f"{kind} density on {problem.support}",
-        _statistics(facts),
+        statistics(facts),
         f"f(x) = {factor}exp(-sum of multiplier * constraint)",
         _multipliers(facts),
         f"Newton took {facts['iterations']} steps. The estimated error is {facts['error']:.1g}"
@@ -43,7 +43,7 @@ def summarise(density: Any, origin: str = "", **more: Any) -> Output:
     return Output("\n\n".join(filter(None, sections)), facts)
 
 
-def _statistics(facts: dict[str, Any]) -> str:
+def statistics(facts: dict[str, Any]) -> str:
     quantiles = facts["quantiles"]
     # Data far from zero needs more digits for its quantiles to differ.
     lowest, *_, highest = quantiles.values()
