@@ -66,7 +66,8 @@ class Combination:
         """The β of eq. 8. Where two basis functions coincide exactly, theirs are infinite."""
         if self.subsets is None:
             series = Chebyshev(self.weights, domain=[0, 1]).convert(kind=Chebyshev).coef
-            found = np.pad(series, (0, self.order + 1 - len(series)))
+            found = np.zeros(self.order + 1)
+            found[: len(series)] = series
             found[-1] *= self.mass_row
             return found
         links = [self._link(j) for j in range(self.order + 1)]
@@ -125,6 +126,9 @@ class Combination:
                 return found.xreplace({X: sympy.Symbol("x")})
 
         def product(scale: float, *factors: "sympy.Expr") -> "sympy.Expr":
+            if scale < 0:
+                # To print a negative coefficient, SymPy would evaluate the product.
+                return sympy.Mul(-1, product(-scale, *factors), evaluate=False)
             number = [sympy.Float(scale, 17)] if scale != 1 else []
             return sympy.Mul(*number, *factors, evaluate=False)
 
