@@ -113,7 +113,6 @@ def _sample_moments(constraints: Any, samples: Any, order: Any, weights: Any, su
         raise InputError("Give either the moments, or samples= with order= (and any weights=).")
     data = read_samples(samples, weights)
     data.require_within(read_interval(support))
-    data.require_spread()
     return Moments.from_samples(data, order)
 
 
