@@ -160,3 +160,10 @@ def test_the_commands(capsys):
     assert fitted["mean"] == pytest.approx(exact["mean"])
     assert main(["solve", "1", "2.5", "--points", "1", "2", "3", "--algorithm", "2"]) != 0
     assert "--points" in capsys.readouterr().err
+
+
+def test_weights_count_as_repeats():
+    counts = np.arange(len(SAMPLE)) % 3
+    weighted = symme.approximate(samples=SAMPLE, weights=counts, order=4, support=(0, 1))
+    repeated = symme.approximate(samples=SAMPLE.repeat(counts), order=4, support=(0, 1))
+    np.testing.assert_allclose(weighted.pdf(U), repeated.pdf(U), atol=1e-9)

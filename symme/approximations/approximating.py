@@ -113,7 +113,7 @@ def _sample_moments(constraints: Any, samples: Any, order: Any, weights: Any, su
         raise InputError("Give either the moments, or samples= with order= (and any weights=).")
     data = read_samples(samples, weights)
     data.require_within(read_interval(support))
-    return Moments.from_samples(data, order)
+    return Moments.from_samples(data.values, order, data.weights)
 
 
 def _read_problem(problem: Problem) -> Floats:
