@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from symme.deriving.derivation import derive
     from symme.exact.fitting import fit
     from symme.exact.solving import solve
+    from symme.mixtures.fitting import fit_mixture
+    from symme.mixtures.mixture import Mixture
     from symme.precise.certify import RefutedError, certify
     from symme.precise.reference import reference
     from symme.precise.verify import verify
@@ -26,6 +28,7 @@ __all__ = [
     "ConvergenceError",
     "InfeasibleError",
     "InputError",
+    "Mixture",
     "Moments",
     "NoMaximumError",
     "PrecisionError",
@@ -35,6 +38,7 @@ __all__ = [
     "certify",
     "derive",
     "fit",
+    "fit_mixture",
     "reference",
     "solve",
     "verify",
@@ -42,12 +46,14 @@ __all__ = [
 
 # Each name loads on first use, so that importing symme costs neither SymPy nor numba.
 _HOMES = {
+    "Mixture": "mixtures.mixture",
     "Moments": "problem.moments",
     "approximate": "approximations.approximating",
     "RefutedError": "precise.certify",
     "certify": "precise.certify",
     "derive": "deriving.derivation",
     "fit": "exact.fitting",
+    "fit_mixture": "mixtures.fitting",
     "reference": "precise.reference",
     "solve": "exact.solving",
     "verify": "precise.verify",

@@ -1,0 +1,1 @@
+"""Gaussian mixtures: one likelihood kernel, and three searches over it."""

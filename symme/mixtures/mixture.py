@@ -1,0 +1,259 @@
+"""The fitted mixture that users hold."""
+
+import functools
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from gmpy2 import mpq
+from numpy.typing import ArrayLike
+
+from symme.arithmetic import Floats
+from symme.densities.continuous import Continuous
+from symme.densities.distribution import read_floats
+from symme.errors import InputError
+from symme.mixtures.cloud import KINDS
+from symme.mixtures.kernel import LEAST_WEIGHT, decompose, pointwise
+from symme.mixtures.settings import read_choice
+from symme.numerics.mesh import Anchors, Mesh, Nodes
+from symme.threads import map_in_threads
+
+_CHUNK = 1 << 16
+_EDGES = np.array([0, 1, 2, 3, 4, 6, 8, 10, 14, 20, 28, 40.0])
+"""Where panels end, in standard deviations from each mean."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mixture:
+    """A mixture of k Gaussians in d dimensions.
+
+    `Mixture(weights, means, covariances, kind, ...)` rebuilds one from plain arrays. With d = 1 the
+    result is a `UnivariateMixture`, which has the methods of every other density as well.
+
+    Attributes
+    ----------
+    weights
+        The priors P(i), of shape (k,).
+    means
+        Of shape (k, d).
+    covariances
+        As in scikit-learn: variances of shape (k,) or (k, d), or matrices of shape (k, d, d).
+    kind
+        "spherical", "diagonal" or "full".
+    history
+        The objective at the start and after each iteration or generation.
+    samples
+        The number of observations fitted.
+    log_likelihood
+        The sum of their log densities.
+    converged
+        Whether the last climb met its tolerance. The genetic search makes no such test.
+    candidates
+        The BIC of each number of components that was tried.
+    """
+
+    weights: Floats
+    means: Floats
+    covariances: Floats
+    kind: str = "spherical"
+    history: Floats = field(default_factory=lambda: np.empty(0))
+    samples: float = math.nan
+    log_likelihood: float = math.nan
+    converged: bool = False
+    candidates: dict[int, float] = field(default_factory=dict)
+
+    def __new__(cls, weights: Any = None, means: Any = None, *_: Any, **__: Any) -> "Mixture":
+        univariate = read_floats(means).shape[1:] in ((), (1,))
+        return object.__new__(UnivariateMixture if univariate else Mixture)
+
+    def __post_init__(self) -> None:
+        read_choice("kind", self.kind, KINDS)
+        for name in ("weights", "means", "covariances", "history"):
+            array = np.array(read_floats(getattr(self, name)), order="C")
+            if name == "means" and array.ndim == 1:
+                array = array[:, None]
+            if not np.isfinite(array).all():
+                raise InputError(f"The {name} of a mixture must be finite.")
+            array.flags.writeable = False
+            object.__setattr__(self, name, array)
+        k, d = self.weights.size, self.means.size // max(self.weights.size, 1)
+        shapes = self.weights.shape, self.means.shape, self.covariances.shape
+        if not d or shapes != ((k,), (k, d), (k, d, d)[: 1 + KINDS.index(self.kind)]):
+            raise InputError(
+                "Weights, means and covariances have the shapes (k,), (k, d) and, from spherical to"
+                f" full, (k,), (k, d) or (k, d, d). These {self.kind} ones have {shapes}."
+            )
+        if self.weights.min() < 0 or abs(self.weights.sum() - 1) > 1e-6:
+            raise InputError("The weights of a mixture must not be negative, and must sum to 1.")
+        if not (self._factors[1] > 0).all() or not self._symmetric():
+            raise InputError("Each covariance must be symmetric and positive definite.")
+
+    def _symmetric(self) -> bool:
+        if self.kind != "full":
+            return True
+        deviations = np.sqrt(self.covariances.diagonal(axis1=1, axis2=2))
+        skew = abs(self.covariances - self.covariances.swapaxes(1, 2))
+        return bool((skew <= 1e-8 * deviations[:, None] * deviations[:, :, None]).all())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mixture, tuple(getattr(self, entry.name) for entry in fields(self))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Mixture of {self.components} {self.kind} Gaussians in {self.dimension}-D,"
+            f" log-likelihood {self.log_likelihood:.6g}>"
+        )
+
+    @property
+    def components(self) -> int:
+        return len(self.weights)
+
+    @property
+    def dimension(self) -> int:
+        return self.means.shape[1]
+
+    @property
+    def deviations(self) -> Floats:
+        """Each component's standard deviation along each axis, of shape (k, d)."""
+        spreads, d = self._member[:, 1 + self.dimension :], self.dimension
+        return np.sqrt(spreads[:, :: d + 1] if self.kind == "full" else spreads)
+
+    @property
+    def parameters(self) -> int:
+        """The number of free parameters."""
+        d = self.dimension
+        return self.components * (1 + d + (1, d, d * (d + 1) // 2)[KINDS.index(self.kind)]) - 1
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion on the fitted samples. Lower is better."""
+        return 2 * self.parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion on the fitted samples. Lower is better."""
+        return self.parameters * math.log(self.samples) - 2 * self.log_likelihood
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The log density at points of shape (..., d), or of any shape in one dimension."""
+        return self._evaluate(x, 0)
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """The density."""
+        return np.exp(self.logpdf(x))
+
+    def predict(self, x: ArrayLike) -> Any:
+        """For each point, the component i with the greatest P(i)·p(x | i)."""
+        return self._evaluate(x, 1)
+
+    def predict_proba(self, x: ArrayLike) -> Floats:
+        """P(i | x), with the components along a last axis."""
+        return self._evaluate(x, 2)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
+        """Random points, of shape size + (d,); in one dimension, of shape size."""
+        random = read_random(random_state)
+        try:
+            labels = random.choice(self.components, size, p=self.weights / self.weights.sum())
+        except (TypeError, ValueError) as error:
+            raise InputError(f"size must be a count or a shape: {error}.") from None
+        lower, pivots = self._factors
+        draws = random.standard_normal((*np.shape(labels), self.dimension))
+        draws *= np.sqrt(pivots)[labels]
+        for c in range(self.components if lower.size else 0):
+            draws[labels == c] = draws[labels == c] @ lower[c].T
+        draws += self.means[labels]
+        return draws if self.dimension > 1 else draws[..., 0][()]
+
+    @functools.cached_property
+    def _member(self) -> Floats:
+        spreads = self.covariances.reshape(self.components, -1)
+        if self.kind == "spherical":
+            spreads = spreads.repeat(self.dimension, axis=1)
+        return np.column_stack([np.maximum(self.weights, LEAST_WEIGHT), self.means, spreads]).copy()
+
+    @functools.cached_property
+    def _factors(self) -> tuple[Floats, Floats]:
+        k, d = self.means.shape
+        side = d if self.kind == "full" and d > 1 else 0
+        lower, pivots = np.zeros((k, side, side)), np.empty((k, d))
+        for c in range(k):
+            decompose(self._member[c, 1 + d :], lower[c], pivots[c])
+        return lower, pivots
+
+    def _evaluate(self, x: ArrayLike, part: int) -> Any:
+        """One of the results of `pointwise`, shaped like the points."""
+        array, d = read_floats(x), self.dimension
+        if d == 1 and not (array.ndim == 2 and array.shape[1] == 1):
+            array = array[..., None]
+        if array.shape[-1:] != (d,):
+            raise InputError(f"Points must have shape (..., {d}), not {array.shape}.")
+        rows = array.reshape(-1, d)
+
+        def evaluate(start: int) -> Any:
+            points = np.array(rows[start : start + _CHUNK].T, order="C")
+            found = pointwise(points, self._member, part == 2)
+            if (lost := ~np.isfinite(found[0])).any():
+                if part:
+                    raise InputError(
+                        f"Point {start + lost.argmax()} (counting from 0) is NaN, or too far out to"
+                        " belong to any component. Remove it."
+                    )
+                found[0][lost] = np.where(np.isnan(points[:, lost]).any(axis=0), np.nan, -np.inf)
+            return found[part]
+
+        joined = np.concatenate(map_in_threads(evaluate, range(0, len(rows) or 1, _CHUNK)))
+        return joined.reshape(array.shape[:-1] + joined.shape[1:])[()]
+
+
+class UnivariateMixture(Mixture, Continuous):
+    """A mixture in one dimension, with `cdf`, `ppf`, `entropy` and the rest."""
+
+    def support(self) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+    def _log_inside(self, x: Floats) -> Floats:
+        return self.logpdf(x)
+
+    def _log_at(self, nodes: Nodes) -> Floats:
+        logs = np.empty(len(nodes.offset))
+        for anchor in np.unique(nodes.anchor):
+            member, own = self._member.copy(), nodes.anchor == anchor
+            member[:, 1] -= nodes.anchors.pairs[anchor, 0]
+            logs[own] = pointwise(nodes.offset[own][None], member, False)[0]
+        return logs
+
+    @functools.cached_property
+    def _mesh(self) -> Mesh:
+        """Each mean anchors the panels nearest to it, and every component's edges cut them."""
+        means, deviations = self.means[:, 0], self.deviations[:, 0]
+        centres = np.unique(means)
+        halves = np.r_[math.inf, np.diff(centres) / 2, math.inf]
+        reaches = deviations[:, None] * np.r_[-_EDGES, _EDGES]
+        parts = []
+        for index, centre in enumerate(centres):
+            edges = np.append(
+                (means - centre)[:, None] + reaches, [-halves[index], halves[index + 1]]
+            )
+            edges = np.unique(edges.clip(-halves[index], halves[index + 1]))
+            edges = edges[np.isfinite(edges)]
+            parts.append((np.full(len(edges) - 1, index), edges[:-1], edges[1:]))
+        anchor, start, stop = map(np.concatenate, zip(*parts, strict=True))
+        cut = np.zeros(len(anchor), np.int64)
+        cut[[0, -1]] = -1, 1
+        anchors = Anchors(tuple(map(mpq, centres)), (None,) * len(centres))
+        return Mesh(anchors, anchor, start, stop, cut)
+
+
+def read_random(random_state: Any) -> np.random.Generator:
+    """As in SciPy, the default follows NumPy's global state."""
+    source = np.random if random_state is None else random_state
+    try:
+        if hasattr(source, "randint"):
+            source = source.randint(2**31, size=4)
+        return np.random.default_rng(source)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"random_state is a seed from 0 up or a generator, not {random_state!r:.60}."
+        ) from None
