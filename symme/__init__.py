@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from symme.exact.solving import solve
     from symme.mixtures.fitting import fit_mixture
     from symme.mixtures.mixture import Mixture
+    from symme.online.many import solve_many
+    from symme.online.sketch import MomentSketch
+    from symme.online.tracker import Tracker
     from symme.precise.certify import RefutedError, certify
     from symme.precise.reference import reference
     from symme.precise.verify import verify
@@ -29,11 +32,13 @@ __all__ = [
     "InfeasibleError",
     "InputError",
     "Mixture",
+    "MomentSketch",
     "Moments",
     "NoMaximumError",
     "PrecisionError",
     "RefutedError",
     "SymmeError",
+    "Tracker",
     "approximate",
     "certify",
     "derive",
@@ -41,13 +46,16 @@ __all__ = [
     "fit_mixture",
     "reference",
     "solve",
+    "solve_many",
     "verify",
 ]
 
 # Each name loads on first use, so that importing symme costs neither SymPy nor numba.
 _HOMES = {
     "Mixture": "mixtures.mixture",
+    "MomentSketch": "online.sketch",
     "Moments": "problem.moments",
+    "Tracker": "online.tracker",
     "approximate": "approximations.approximating",
     "RefutedError": "precise.certify",
     "certify": "precise.certify",
@@ -56,6 +64,7 @@ _HOMES = {
     "fit_mixture": "mixtures.fitting",
     "reference": "precise.reference",
     "solve": "exact.solving",
+    "solve_many": "online.many",
     "verify": "precise.verify",
 }
 

@@ -28,6 +28,12 @@ compiled = _compiler(fastmath=False)
 vectorised = _compiler(fastmath={"reassoc", "contract", "nsz"})
 """Compile with sums free to be reordered, so that loops over nodes use vector instructions."""
 
+in_place = _compiler(fastmath={"reassoc", "contract", "nsz"}, _nrt=False)
+"""`vectorised`, for a function that makes no array. Counting references would double its time."""
+
+strictly_in_place = _compiler(fastmath=False, _nrt=False)
+"""`compiled`, likewise."""
+
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:

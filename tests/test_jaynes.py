@@ -99,7 +99,7 @@ def test_the_compiled_kernel_agrees_with_sympy(seed, size, nodes, spread):
     general, folded, targets, multipliers = draw(seed, size, nodes, spread)
     tolerance = 1e-14 * (1 + abs(multipliers).sum())
     for table in (general, folded):
-        dual = tabulated_dual(np.ascontiguousarray(table), targets)
+        dual = tabulated_dual(np.ascontiguousarray(table), targets, np.empty(sum(table.shape)))
         compiled = evaluate(lambda *given, dual=dual: evaluate_table(dual, *given), multipliers)
         derived = evaluate(LambdifiedDual(table[: size + 1], targets), multipliers)
         for got, expected in zip(compiled, derived, strict=True):

@@ -8,7 +8,7 @@ from gmpy2 import mpq
 from symme.approximations import kernel
 from symme.approximations.approximation import Approximation, Whole
 from symme.approximations.combination import Combination
-from symme.approximations.kernel import FIGURES, MEANS, POWERS, ROUNDING, VECTORS
+from symme.approximations.kernel import FIGURES, MEANS, MOST_ERROR, POWERS, ROUNDING, VECTORS
 from symme.approximations.schemes import (
     LEVELS,
     Subsets,
@@ -27,9 +27,6 @@ from symme.problem.numbers import read_count
 from symme.problem.samples import read_samples
 from symme.problem.statement import Problem, state
 from symme.problem.supports import Interval, read_interval
-
-MOST_ERROR = 1e-7
-"""The L1 error, from rounding in the system, past which a result is refused."""
 
 
 def approximate(
@@ -143,7 +140,7 @@ def _find_basis(fit: Floats, order: int, subsets: Subsets | None, algorithm: int
     """Fill in the fit. Returns the level of the rules that confirmed it."""
     if subsets is None:
         inverse = fit[kernel.INVERSE, : order + 1, : order + 1] = polynomial_inverse(order)
-        kernel.project_polynomial(fit, inverse)
+        kernel.project_polynomial(fit[VECTORS, MEANS], inverse, fit[VECTORS, kernel.WEIGHTS])
         fit[VECTORS, FIGURES, kernel.GAIN : 4] = abs(inverse).max(axis=0).sum(), 1, -1
         return 0
     table = subset_table(subsets)

@@ -121,6 +121,16 @@ class Approximation:
         lower, upper = self.support()
         return self._pieces.weighted(lambda u: (lower + (upper - lower) * u) ** power)
 
+    def expect(self, func: Callable[[Floats], Floats]) -> float:
+        """The integral of func times `pdf`, for a function that acts on arrays."""
+        lower, upper = self.support()
+        product = Piecewise.of(
+            lambda u: self._pieces(u) * func(lower + (upper - lower) * u),
+            self._pieces.edges,
+            1e-300,
+        )
+        return float(product.integral(np.array(1.0)))
+
     def mean(self) -> float:
         return self.moment(1)
 

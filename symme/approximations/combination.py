@@ -107,7 +107,7 @@ class Combination:
         import sympy
         from sympy.codegen.cfunctions import expm1
 
-        from symme.densities.expression import _polynomial
+        from symme.densities.expression import stable_polynomial
         from symme.problem.formulas import X
 
         width = mpq(upper - lower)
@@ -121,7 +121,7 @@ class Combination:
                 in_x = np.convolve(in_x, u)
                 in_x[0] += mpq(coefficient)
             in_x = in_x[: max(np.flatnonzero(in_x), default=0) + 1]
-            found = _polynomial(in_x, points)
+            found = stable_polynomial(in_x, points)
             with sympy.evaluate(False):
                 return found.xreplace({X: sympy.Symbol("x")})
 

@@ -12,8 +12,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from symme.arithmetic import EPSILON, Floats, Integers
-from symme.compiling import compiled, exp, pair_add, pair_multiply, two_sum, vectorised
-from symme.numerics.chebyshev import change_basis
+from symme.compiling import compiled, exp, in_place, pair_add, pair_multiply, two_sum, vectorised
+from symme.numerics.conversion import change_basis, tabulate_powers
 from symme.numerics.newton import factorise, minimise_table, substitute
 
 # A fit is one array. Its planes have a row for each basis function.
@@ -25,6 +25,10 @@ WEIGHTS, MEANS, POWERS, FIGURES = range(4)
 ROUNDING, GAIN, TERMS, SOLE = range(4)
 """The error of the means; the L1 change for a unit error in each; Σ|γ_j|·‖g_j‖; and the first basis
 function that has every moment, or -1. That one is the exact solution, and no gain is measured."""
+MOST_ERROR = 1e-7
+"""The L1 error, from rounding in the system, past which a result is refused."""
+PLAIN = 1e-6
+"""An error in the means that Algorithm 1 need not look into."""
 _NEAR = 0.05
 
 
@@ -37,29 +41,27 @@ def empty_fit(order: int) -> Floats:
 def read_moments(moments: Floats, lower: float, upper: float, fit: Floats) -> bool:
     """Map the floats 1, E[x], …, E[x**k] to u. False unless they are plainly possible."""
     order = len(moments) - 1
-    if not (moments[0] == 1 and 1e-100 < upper - lower < 1e100):
+    means, errors = fit[VECTORS, MEANS, : order + 1], fit[VECTORS, WEIGHTS, :order]
+    work = np.empty((order + 1, order + 1, 2))
+    if not (tabulate_powers(lower, upper, work) and change_basis(moments, work, means[1:], errors)):
         return False
-    means, powers = fit[VECTORS, MEANS], np.zeros((order + 1, order + 1))
-    change_basis(moments, lower, upper, means[1 : order + 1], powers)
-    means[0], rounding = 1.0, 0.0
-    shifted = np.empty((order + 1, 2))
+    means[0], rounding, shifted = 1.0, errors[-1], work[0]
     for r in range(order + 1):
         shifted[r, 0], shifted[r, 1] = moments[r], 0.0
-        rounding += abs(powers[order, r] * moments[r])
     width = two_sum(upper, -lower)[0]
     for r in range(order + 1):
         fit[VECTORS, POWERS, r] = shifted[0, 0] / width**r
         for i in range(order - r):
             moved = pair_multiply((-lower, 0.0), (shifted[i, 0], shifted[i, 1]))
             shifted[i, 0], shifted[i, 1] = pair_add((shifted[i + 1, 0], shifted[i + 1, 1]), moved)
-    fit[VECTORS, FIGURES, ROUNDING] = rounding = rounding * EPSILON / 2
-    return is_inside(means[: order + 1], 1e-13 + 100 * rounding, powers)
+    fit[VECTORS, FIGURES, ROUNDING] = rounding
+    return is_inside(means, rounding, work.reshape((order + 1, 2 * order + 2)))
 
 
-@compiled
-def is_inside(means: Floats, margin: float, work: Floats) -> bool:
+@in_place
+def is_inside(means: Floats, rounding: float, work: Floats) -> bool:
     """Whether E[w·p²] > margin·Σ(p's Chebyshev coefficients)² for the weights w of the bounds."""
-    order = len(means) - 1
+    order, margin = len(means) - 1, 1e-13 + 100 * rounding
     for sign in (-1.0, 1.0):
         # With t = cos θ, w·p² is the square of a sum of cosines (or sines) of (i + shift)·θ.
         first = order % 2 if order % 2 else int(sign < 0) * 2
@@ -75,14 +77,15 @@ def is_inside(means: Floats, margin: float, work: Floats) -> bool:
     return True
 
 
-@compiled
-def project_polynomial(fit: Floats, inverse: Floats) -> None:
+@in_place
+def project_polynomial(means: Floats, inverse: Floats, weights: Floats) -> None:
     """Algorithm 1, whose basis is fixed, so that the system was inverted in advance."""
     for j in range(len(inverse)):
         total = 0.0
-        for r in range(len(inverse)):
-            total += inverse[j, r] * fit[VECTORS, MEANS, r]
-        fit[VECTORS, WEIGHTS, j] = total
+        # Odd and even degrees do not mix.
+        for r in range(j % 2, len(inverse), 2):
+            total += inverse[j, r] * means[r]
+        weights[j] = total
 
 
 @compiled
@@ -90,19 +93,26 @@ def polynomial_of_moments(
     moments: Floats, lower: float, upper: float, fit: Floats, inverse: Floats
 ) -> bool:
     inside = read_moments(moments, lower, upper, fit)
-    project_polynomial(fit, inverse)
-    return inside and fit[VECTORS, FIGURES, ROUNDING] < 1e-6
+    project_polynomial(fit[VECTORS, MEANS], inverse, fit[VECTORS, WEIGHTS])
+    return inside and fit[VECTORS, FIGURES, ROUNDING] < PLAIN
 
 
 @compiled
 def fit_basis(fit: Floats, subsets: Integers, coarse: Floats, fine: Floats) -> bool:
+    return fit_basis_on(fit, subsets, coarse, fine, np.empty((len(subsets), fine.shape[1])))
+
+
+@compiled
+def fit_basis_on(
+    fit: Floats, subsets: Integers, coarse: Floats, fine: Floats, values: Floats
+) -> bool:
     """Find the basis on the coarse rule, confirm it on the fine one, and solve the system.
 
     A row of `subsets` holds the parent (or -1), the number of moments, and their orders. A rule has
     the logarithms of its weights, then u … u**k; the fine one goes on with the weights times T_r.
+    The basis at the fine nodes is left in `values`.
     """
     count = len(subsets)
-    values = np.empty((count, fine.shape[1]))
     for j in range(count):
         orders, exponent = subsets[j, 2 : 2 + subsets[j, 1]], fit[EXPONENTS, j]
         if j and not _solve_one(fit, j, orders, subsets[j, 0], coarse):
@@ -111,7 +121,7 @@ def fit_basis(fit: Floats, subsets: Integers, coarse: Floats, fine: Floats) -> b
             return False
         miss = 0.0
         for r in range(count):
-            fit[SYSTEM, r, j] = _dot(fine[count + r], values[j])
+            fit[SYSTEM, r, j] = dot(fine[count + r], values[j])
             fit[DIRECTIONS, j, r] = 0.0
             miss = max(miss, abs(fit[SYSTEM, r, j] - fit[VECTORS, MEANS, r]))
         if miss <= 1e-13 + 8 * fit[VECTORS, FIGURES, ROUNDING]:
@@ -130,7 +140,7 @@ def fit_basis(fit: Floats, subsets: Integers, coarse: Floats, fine: Floats) -> b
             last = fit[EXPONENTS, j, orders[-1]]
             _regularise(last, orders, fine, count, values[parent], fit[DIRECTIONS, j], values[j])
             for r in range(count):
-                fit[SYSTEM, r, j] = _dot(fine[count + r], values[j])
+                fit[SYSTEM, r, j] = dot(fine[count + r], values[j])
     _solve_system(fit, values, fine[count])
     return True
 
@@ -273,7 +283,7 @@ def _exprel(x: float) -> float:
 
 
 @vectorised
-def _dot(first: Floats, second: Floats) -> float:
+def dot(first: Floats, second: Floats) -> float:
     total = 0.0
     for i in range(len(first)):
         total += first[i] * second[i]

@@ -15,9 +15,9 @@ from symme.numerics.integrals import Integrand, integrate, within
 from symme.numerics.mesh import Mesh, Nodes
 from symme.numerics.refinement import beside, extended
 
-_DEPTHS = (48.0, 100.0, 740.0)
+DEPTHS = (48.0, 100.0, 740.0)
 """Tables are built in turn as they are needed, each down to panels this many e-folds light."""
-_TRUSTED = (1e-5, 1e-26, 0.0)
+TRUSTED = (1e-5, 1e-26, 0.0)
 """The least probability that each table gives to full relative accuracy."""
 
 
@@ -60,14 +60,15 @@ class Continuous(Distribution):
             lower, upper = ends(share)
             return self.logpdf(lower) >= self.logpdf(upper)
 
-        grid = np.linspace(0, 1, 2049)
+        grid = np.linspace(0, 1, 1025)
         rising = widening(grid)
         turns = np.flatnonzero(~rising[:-1] & rising[1:])
-        left, right = grid[turns], grid[turns + 1]
-        for _ in range(50):
-            middle = (left + right) / 2
-            past = widening(middle)
-            left, right = np.where(past, left, middle), np.where(past, middle, right)
+        left, step = grid[turns], grid[1]
+        for _ in range(6):
+            step /= 128
+            past = widening(left[:, None] + step * np.arange(1, 128))
+            left = left + step * np.where(past.any(axis=1), past.argmax(axis=1), 127)
+        right = left + step
         lower, upper = ends(np.concatenate([left, right, [0.0, 1.0]]))
         best = np.argmin(upper - lower)
         return lower[best], upper[best]
@@ -107,12 +108,12 @@ class Continuous(Distribution):
         tables = self.__dict__.setdefault("_tables", {})
         if level not in tables:
             if level == 0:
-                tables[0] = self._bulk(_DEPTHS[0])
+                tables[0] = self._bulk(DEPTHS[0])
             elif (last := self._table(level - 1)).complete:
                 tables[level] = last
             else:
                 mesh = extended(last.mesh(self._mesh.anchors), self._log_at)
-                tables[level] = cumulative(mesh, self._log_at, _DEPTHS[level], wary=True)
+                tables[level] = cumulative(mesh, self._log_at, DEPTHS[level], wary=True)
         return tables[level]
 
     def _tail(self, x: Floats, side: int, level: int = 0) -> Floats:
@@ -120,8 +121,8 @@ class Continuous(Distribution):
         tail = np.empty(len(x))
         least = probabilities(*table.table, x, side, tail)
         lower, upper = self.support()
-        if least < _TRUSTED[level] and not table.complete:
-            deeper = (tail < _TRUSTED[level]) & (x < upper if side else x > lower)
+        if least < TRUSTED[level] and not table.complete:
+            deeper = (tail < TRUSTED[level]) & (x < upper if side else x > lower)
             if deeper.any():
                 tail[deeper] = self._tail(x[deeper], side, level + 1)
         tail[x <= lower if side else x >= upper] = 1.0
@@ -131,8 +132,8 @@ class Continuous(Distribution):
         table = self._table(level)
         x = np.empty(len(q))
         least = quantiles(*table.table, q, side, *self.support(), x)
-        if least < _TRUSTED[level] and not table.complete:
-            deeper = (q < _TRUSTED[level]) | (q > 1 - _TRUSTED[level])
+        if least < TRUSTED[level] and not table.complete:
+            deeper = (q < TRUSTED[level]) | (q > 1 - TRUSTED[level])
             x[deeper] = self._quantile(q[deeper], side, level + 1)
         return x
 
@@ -172,7 +173,7 @@ class Continuous(Distribution):
     def _part(self, lower: float, upper: float) -> Cumulative | None:
         """The distribution given lower ≤ x ≤ upper, however unlikely that is."""
         mesh = extended(self._table(0).mesh(self._mesh.anchors), self._log_at).clipped(lower, upper)
-        part = cumulative(mesh, self._log_at, _DEPTHS[-1], wary=True) if len(mesh) else None
+        part = cumulative(mesh, self._log_at, DEPTHS[-1], wary=True) if len(mesh) else None
         return part if part and part.log_total > -math.inf else None
 
     def _moment(self, order: int, centre: float, shift: float, scale: float) -> float:
@@ -190,7 +191,7 @@ class Continuous(Distribution):
         self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
     ) -> float:
         whole = lower == -math.inf and upper == math.inf
-        part = self._table(len(_DEPTHS) - 1) if whole else self._part(lower, upper)
+        part = self._table(len(DEPTHS) - 1) if whole else self._part(lower, upper)
         if part is None:
             return math.nan if conditional else 0.0
         # Rounding must not carry a node past a bound, where the function may be undefined.

@@ -4,7 +4,7 @@ import abc
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -111,7 +111,8 @@ class Distribution(abc.ABC):
 
     def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
         """The interval that holds this probability and leaves equal tails."""
-        tail = (1 - read_confidence(confidence)) / 2
+        plain = type(confidence) is float and 0 <= confidence <= 1
+        tail = (1 - (cast(float, confidence) if plain else read_confidence(confidence))) / 2
         return self.ppf(tail), self.isf(tail)
 
     def mean(self) -> float:

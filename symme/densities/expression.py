@@ -22,7 +22,7 @@ def expression(problem: Problem, solution: Solution, bulk: Floats) -> sympy.Expr
     x = sympy.Symbol("x")
     if problem.span.formulas is None:
         powers = solution.exponent.exact()
-        exponent = _polynomial(-powers, bulk)
+        exponent = stable_polynomial(-powers, bulk)
     else:
         multipliers = solution.multipliers(problem)
         table = formula_table(problem.stated_formulas, solution.anchors.locate(bulk))
@@ -49,7 +49,7 @@ def _prior(problem: Problem) -> sympy.Expr:
     return sympy.Piecewise(*cases, (0, True), evaluate=False)
 
 
-def _polynomial(powers: Objects, bulk: Floats) -> sympy.Expr:
+def stable_polynomial(powers: Objects, bulk: Floats) -> sympy.Expr:
     """In powers of x if they cancel little; else of x - c; else nested, in Newton's form."""
     degree = len(powers) - 1
     spread = bulk[-1] - bulk[0] or 1.0

@@ -13,12 +13,11 @@ from symme.numerics.layout import stated_spread
 from symme.numerics.solution import Series
 from symme.numerics.windows import Windowed, first_window, next_window
 from symme.problem.limits import MAX_ORDER
-from symme.problem.moments import Moments, chebyshev_means
+from symme.problem.moments import chebyshev_means
 from symme.problem.statement import Problem, state
+from symme.problem.sums import widen
 from symme.problem.supports import Interval
 
-TRUSTED = 1e-3
-"""The tuned path's sensitivity is a loose bound. Past this, the adaptive solver measures it."""
 _PLAIN = (float, np.float64)
 
 
@@ -49,19 +48,22 @@ def from_floats(moments: Any, support: Any) -> Series | None:
         return None
     values, lower, upper, statement = plain
     result = np.empty(len(values) + chebyshev.EXTRAS)
-    solved = chebyshev.solve_moments(values, lower, upper, result, chebyshev.tables(), False)
-    if not (solved and result[chebyshev.SENSITIVITY] < TRUSTED):
+    if not chebyshev.solve_moments(values, lower, upper, result, chebyshev.tables()):
         return None
     return Series(result, lower, upper, statement)
 
 
-def from_sums(sums: Any, lower: float, upper: float) -> Series | None:
-    """Solve for the sums of Chebyshev polynomials on the support, over samples."""
+def from_tally(
+    tally: Floats, lower: float, upper: float, statement: Callable[[], Problem]
+) -> Series | None:
+    """Solve for the sums of Chebyshev polynomials over samples."""
+    tally = tally.copy()
+    widen(tally, lower, upper)
+    sums = tally[:-2, 0].copy()
     result = np.empty(len(sums) + chebyshev.EXTRAS)
-    solved = len(sums) > 1 and chebyshev.solve_sums(sums, result, chebyshev.tables(), False)
-    if not (solved and result[chebyshev.SENSITIVITY] < TRUSTED):
+    if len(sums) == 1 or not chebyshev.solve_sums(sums, result, chebyshev.tables(), False):
         return None
-    return Series(result, lower, upper, functools.partial(state_sums, sums, lower, upper))
+    return Series(result, lower, upper, statement)
 
 
 def from_problem(problem: Problem) -> Series | Windowed | None:
@@ -102,14 +104,10 @@ def _on_window(problem: Problem, window: Interval) -> tuple[Series, float] | Non
     result[chebyshev.SENSITIVITY] = sum(
         chebyshev.response(hessian, rounding.copy()) for rounding in means.T[1:]
     )
-    if not result[chebyshev.SENSITIVITY] < TRUSTED:
+    if not result[chebyshev.SENSITIVITY] < chebyshev.TRUSTED:
         return None
     series = Series(result, window.lower, window.upper, problem.itself)
     return series, chebyshev.gain(hessian)
-
-
-def state_sums(sums: Any, lower: float, upper: float) -> Problem:
-    return state(Moments.from_chebyshev_sums(sums, lower, upper), (lower, upper))
 
 
 def _is_plain(number: Any) -> bool:

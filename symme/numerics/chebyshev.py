@@ -11,8 +11,9 @@ import math
 import numpy as np
 
 from symme.arithmetic import EPSILON, Floats
-from symme.compiling import compiled, pair_add, pair_multiply, two_sum
-from symme.numerics.newton import minimise_table, substitute
+from symme.compiling import compiled, in_place
+from symme.numerics.conversion import change_basis, tabulate_powers
+from symme.numerics.newton import minimise_within, substitute
 from symme.numerics.rules import gauss
 from symme.problem.limits import MAX_ORDER
 
@@ -21,6 +22,8 @@ CONFIRMED = 1e-10
 """The largest relative change of the density that the confirming rule may ask for."""
 ROUNDED_REACH, EXACT_REACH = 1e-4, 0.1
 """`reach` for Newton. Rounded input leaves far tails less certain than the solver does."""
+TRUSTED = 1e-3
+"""This path's sensitivity is a loose bound. Past this, the adaptive solver measures it."""
 _ROWS = 2 * MAX_ORDER + 1
 
 # A result is the k + 1 coefficients of -log f on [-1, 1], followed by these.
@@ -59,15 +62,16 @@ def solve_chebyshev(
             multipliers[0], multipliers[1] = -means[0] * precision, precision / 4
     start = total = 0
     fresh = True
-    unscaled = np.empty(order)
-    unscaled[:] = 1.0
+    work = np.empty(6 * order + 1 + SIZES[-1])
+    for r in range(order):
+        work[r] = 1.0
     for nodes in SIZES:
         table = rules[start : start + (2 * order + 1) * nodes].reshape((2 * order + 1, nodes))
         start += _ROWS * nodes
         if nodes < 5 * order and nodes < 224:
             continue
-        steps, size, value = minimise_table(
-            table, means, multipliers, hessian, 3e-6, reach, unscaled, -9.0, 50
+        steps, size, value = minimise_within(
+            work[order:], table, means, multipliers, hessian, 3e-6, reach, work[:order], -9.0, 50
         )
         total += steps
         if not size <= 3e-6:
@@ -110,68 +114,55 @@ def gain(hessian: Floats) -> float:
 
 @compiled
 def solve_moments(
-    moments: Floats, lower: float, upper: float, result: Floats, rules: Floats, warm: bool
+    moments: Floats, lower: float, upper: float, result: Floats, rules: Floats
 ) -> bool:
-    """Solve for the floats 1, E[x], …, E[x**k], and bound the effect of their rounding."""
+    """Solve for the floats 1, E[x], …, E[x**k]."""
     order = len(moments) - 1
-    if not (moments[0] == 1 and 1e-100 < upper - lower < 1e100):
-        return False
-    means, hessian = np.empty(order), np.empty((order, order))
-    powers = np.zeros((order + 1, order + 1))
-    change_basis(moments, lower, upper, means, powers)
-    if not solve_chebyshev(means, result, hessian, rules, ROUNDED_REACH, warm):
-        return False
-    bound = 0.0
-    for r in range(1, order + 1):
-        for j in range(order):
-            means[j] = powers[j + 1, r] * moments[r]
-        bound += response(hessian, means)
-        if abs(moments[r]) < 1e-290 and moments[r] != 0:
-            return False
-    result[SENSITIVITY] = bound * EPSILON / 2
-    return True
+    table, work = np.empty((order + 1, order + 1, 2)), np.empty((order + 2, order))
+    means, errors, hessian = work[0], work[1], work[2:]
+    return (
+        tabulate_powers(lower, upper, table)
+        and change_basis(moments, table, means, errors)
+        and solve_converted(means, errors, result, hessian, rules, order < 0)
+    )
 
 
 @compiled
-def change_basis(
-    moments: Floats, lower: float, upper: float, means: Floats, powers: Floats
-) -> None:
-    """Write E[T_1] … E[T_k], computed to 32 digits, and the coefficients of T_j in powers of x."""
-    order = len(means)
-    width = two_sum(upper, -lower)
-    rough = 2 / width[0]
-    miss = pair_add((2.0, 0.0), pair_multiply((-rough, 0.0), width))
-    slope = (rough, miss[0] / width[0])
-    offset = pair_add(pair_multiply((-lower, 0.0), slope), (-1.0, 0.0))
-    # Entry i of row j is E[T_j·x**i]; only two rows are needed at a time.
-    rows = np.zeros((2, order + 1, 2))
-    for i in range(order + 1):
-        rows[0, i, 0] = moments[i]
-    powers[0, 0] = 1.0
-    for j in range(order):
-        this, other = j % 2, 1 - j % 2
-        twice = 2.0 if j else 1.0
-        for i in range(order - j):
-            high, low = pair_add(
-                pair_multiply(slope, (rows[this, i + 1, 0], rows[this, i + 1, 1])),
-                pair_multiply(offset, (rows[this, i, 0], rows[this, i, 1])),
-            )
-            older = (-rows[other, i, 0], -rows[other, i, 1])
-            rows[other, i, 0], rows[other, i, 1] = pair_add((twice * high, twice * low), older)
-        means[j] = rows[other, 0, 0]
-        for i in range(j + 2):
-            times_u = offset[0] * powers[j, i] + (slope[0] * powers[j, i - 1] if i else 0.0)
-            powers[j + 1, i] = twice * times_u - (powers[j - 1, i] if j else 0.0)
+def solve_converted(
+    means: Floats, errors: Floats, result: Floats, hessian: Floats, rules: Floats, warm: bool
+) -> bool:
+    """Solve for means with these errors, which are overwritten. False if they may matter."""
+    if not solve_chebyshev(means, result, hessian, rules, ROUNDED_REACH, warm):
+        return False
+    largest = 0.0
+    for error in errors:
+        largest = max(largest, error)
+    result[SENSITIVITY] = _worst_response(hessian, errors)
+    if not result[SENSITIVITY] < TRUSTED:
+        result[SENSITIVITY] = gain(hessian) * largest
+    return result[SENSITIVITY] < TRUSTED
+
+
+@in_place
+def _worst_response(factors: Floats, errors: Floats) -> float:
+    """A quick, loose bound on `response`: the substitution, with no cancellation in it."""
+    total = 0.0
+    for r in range(len(errors)):
+        for s in range(r):
+            errors[r] += abs(factors[r, s]) * errors[s]
+    for r in range(len(errors) - 1, -1, -1):
+        errors[r] *= factors[r, r]
+        for s in range(r + 1, len(errors)):
+            errors[r] += abs(factors[s, r]) * errors[s]
+        total += errors[r]
+    return 2 * total
 
 
 @compiled
 def solve_sums(sums: Floats, result: Floats, rules: Floats, warm: bool) -> bool:
-    """Solve for the sums of T_0 … T_k over samples, and bound the effect of their rounding."""
+    """Solve for the sums of T_0 … T_k over samples."""
     order = len(sums) - 1
-    means, hessian = np.empty(order), np.empty((order, order))
+    work = np.empty((order + 2, order))
     for r in range(order):
-        means[r] = sums[r + 1] / sums[0]
-    if not solve_chebyshev(means, result, hessian, rules, ROUNDED_REACH, warm):
-        return False
-    result[SENSITIVITY] = gain(hessian) * EPSILON
-    return True
+        work[0, r], work[1, r] = sums[r + 1] / sums[0], EPSILON
+    return solve_converted(work[0], work[1], result, work[2:], rules, warm)

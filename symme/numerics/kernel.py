@@ -7,21 +7,20 @@ folds the whole Hessian into those sums.
 
 import math
 
-import numpy as np
-
 from symme.arithmetic import Floats
-from symme.compiling import compiled, exp, vectorised
+from symme.compiling import exp, in_place
 
 Dual = tuple[Floats, Floats, Floats, Floats]
 """The table, the targets, and room for the mass at each node and the mean of each row."""
 
 
-@compiled
-def tabulated_dual(table: Floats, targets: Floats) -> Dual:
-    return table, targets, np.empty(table.shape[1]), np.empty(table.shape[0])
+@in_place
+def tabulated_dual(table: Floats, targets: Floats, work: Floats) -> Dual:
+    """`work` has an entry for each row and each column of the table."""
+    return table, targets, work[: table.shape[1]], work[table.shape[1] :][: len(table)]
 
 
-@vectorised
+@in_place
 def evaluate_table(dual: Dual, multipliers: Floats, gradient: Floats, hessian: Floats) -> float:
     """The dual's value; its gradient and Hessian are written in place."""
     table, targets, mass, means = dual

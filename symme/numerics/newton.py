@@ -1,16 +1,15 @@
 """The one damped Newton's method. It runs compiled on tables, and as Python on any other dual."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba.extending import overload, register_jitable
 
 from symme.arithmetic import EPSILON, Floats
-from symme.compiling import compiled
+from symme.compiling import compiled, strictly_in_place
 from symme.numerics.kernel import evaluate_table, tabulated_dual
 
-_shared = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
+_shared = register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
 
 def evaluate(dual: Any, multipliers: Any, gradient: Any, hessian: Any) -> Any:
@@ -64,6 +63,7 @@ def minimise(
     dual: Any,
     multipliers: Any,
     hessian: Any,
+    work: Any,
     tolerance: Any,
     reach: float,
     scales: Any,
@@ -72,6 +72,8 @@ def minimise(
     epsilon: Any,
 ) -> tuple[int, Any, Any]:
     """Minimise the dual, updating `multipliers` in place and leaving the Hessian factorised.
+
+    `work` has room for three vectors like the multipliers.
 
     A step's size is the r.m.s. relative change that it makes to the density. That is blind to a
     faint tail, so two other measures count if they are larger: `reach` times the sum of the step's
@@ -82,7 +84,7 @@ def minimise(
     number of steps, the size of the last, and the dual's value.
     """
     count = len(multipliers)
-    gradient, step, start = multipliers.copy(), multipliers.copy(), multipliers.copy()
+    gradient, step, start = work[:count], work[count : 2 * count], work[2 * count : 3 * count]
     value = evaluate(dual, multipliers, gradient, hessian)
     size = previous = np.inf
     for iteration in range(1, limit + 1):
@@ -157,18 +159,37 @@ def minimise_table(
     limit: int,
 ) -> tuple[int, float, float]:
     """`minimise` on the compiled kernel."""
-    dual = tabulated_dual(table, targets)
-    return minimise(dual, multipliers, hessian, tolerance, reach, scales, floor, limit, EPSILON)
+    work = np.empty(3 * len(targets) + table.shape[0] + table.shape[1])
+    return minimise_within(
+        work, table, targets, multipliers, hessian, tolerance, reach, scales, floor, limit
+    )
+
+
+@strictly_in_place
+def minimise_within(
+    work: Floats,
+    table: Floats,
+    targets: Floats,
+    multipliers: Floats,
+    hessian: Floats,
+    tolerance: float,
+    reach: float,
+    scales: Floats,
+    floor: float,
+    limit: int,
+) -> tuple[int, float, float]:
+    """`minimise_table`, in memory that the caller holds."""
+    dual = tabulated_dual(table, targets, work[3 * len(targets) :])
+    return minimise(
+        dual, multipliers, hessian, work, tolerance, reach, scales, floor, limit, EPSILON
+    )
 
 
 def minimise_lambdified(table: Floats, targets: Floats, *rest: Any) -> tuple[int, float, float]:
     """`minimise_table` on SymPy's lambdified gradient and Hessian."""
     from symme.symbolic.lambdified import LambdifiedDual
 
-    multipliers, hessian, tolerance, reach, scales, floor, limit = rest
-    dual = LambdifiedDual(table, targets)
+    multipliers, hessian, *settings = rest
+    dual, work = LambdifiedDual(table, targets), np.empty(3 * len(targets))
     with np.errstate(all="ignore"):
-        return minimise(dual, multipliers, hessian, tolerance, reach, scales, floor, limit, EPSILON)
-
-
-Minimiser = Callable[..., tuple[int, float, float]]
+        return minimise(dual, multipliers, hessian, work, *settings, EPSILON)  # type: ignore[call-arg]

@@ -111,7 +111,8 @@ class _Polisher:
         if size := self.problem.size:
             dual = LambdifiedDual(np.vstack([log_mass, table[1:]]), self.targets[1:], mp)
             limits = mp.mpf(10) ** -(self.aim // 2 + 2), 1, scales[1:], -math.inf, 60, mp.eps
-            minimise(dual, change[1:], np.empty((size, size), dtype=object), *limits)
+            hessian, work = np.empty((size, size), dtype=object), np.empty(3 * size, dtype=object)
+            minimise(dual, change[1:], hessian, work, *limits)
         change[0] = mp.log(mp.fsum(exp(log_mass - dot(table.T, change, mp))))
         return change, scales
 

@@ -132,21 +132,20 @@ class Moments:
     @classmethod
     def from_samples(cls, samples: Any, order: int, weights: Any = None) -> Self:
         """The sample's moments, summed as Chebyshev polynomials on its own range."""
-        from symme.problem.samples import Samples, read_samples
+        from symme.problem.sums import require_density, tally_of
 
-        order = read_order(order)
-        data = samples if isinstance(samples, Samples) else read_samples(samples, weights)
-        data.require_spread()
-        sums = data.chebyshev_sums(order, data.lowest, data.highest)
-        return cls.from_chebyshev_sums(sums, data.lowest, data.highest)
+        tally = tally_of(samples, read_order(order), weights)
+        require_density(tally)
+        return cls.from_tally(tally)
 
     @classmethod
-    def from_chebyshev_sums(cls, sums: Floats, lower: float, upper: float) -> Self:
-        """From the sums of T_0(u), T_1(u), … over samples; u maps [lower, upper] to [-1, 1]."""
-        order = len(sums) - 1
+    def from_tally(cls, tally: Floats, doubt: Floats | None = None) -> Self:
+        """From sums of Chebyshev polynomials (see `problem.sums`), and any errors in them."""
+        sums, (lower, upper), order = tally[:-2, 0], tally[-2], len(tally) - 3
         means = exact_array(sums) / mpq(sums[0])
         # Each T_j is off by a few roundings at a sample, and the errors mostly cancel.
-        roundings = identity(order + 1)[:, 1:] * mpq(EPSILON)
+        errors = EPSILON + (np.zeros(order) if doubt is None else doubt[1:] / sums[0])
+        roundings = identity(order + 1)[:, 1:] * exact_array(errors)
         middle, half = (mpq(upper) + mpq(lower)) / 2, (mpq(upper) - mpq(lower)) / 2
         scaled = _chebyshev_to_powers(order) @ np.column_stack([means, roundings])
         raw = shifted([row * half**r for r, row in enumerate(scaled)], middle)

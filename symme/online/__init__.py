@@ -1,0 +1,1 @@
+"""Batches, sketches and tracking."""
