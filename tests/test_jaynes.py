@@ -7,7 +7,7 @@ from numpy.polynomial import chebyshev, legendre
 from sympy import Integral, exp, log, oo
 
 from symme.arithmetic import context
-from symme.numerics.kernel import evaluate_table, tabulated_dual
+from symme.numerics.kernel import evaluate_table
 from symme.symbolic.jaynes import Jaynes, generic, multiplier_symbols
 from symme.symbolic.lambdified import LambdifiedDual
 
@@ -99,7 +99,7 @@ def test_the_compiled_kernel_agrees_with_sympy(seed, size, nodes, spread):
     general, folded, targets, multipliers = draw(seed, size, nodes, spread)
     tolerance = 1e-14 * (1 + abs(multipliers).sum())
     for table in (general, folded):
-        dual = tabulated_dual(np.ascontiguousarray(table), targets, np.empty(sum(table.shape)))
+        dual = np.ascontiguousarray(table), targets, np.empty(nodes), np.empty(len(table))
         compiled = evaluate(lambda *given, dual=dual: evaluate_table(dual, *given), multipliers)
         derived = evaluate(LambdifiedDual(table[: size + 1], targets), multipliers)
         for got, expected in zip(compiled, derived, strict=True):

@@ -15,12 +15,6 @@ Dual = tuple[Floats, Floats, Floats, Floats]
 
 
 @in_place
-def tabulated_dual(table: Floats, targets: Floats, work: Floats) -> Dual:
-    """`work` has an entry for each row and each column of the table."""
-    return table, targets, work[: table.shape[1]], work[table.shape[1] :][: len(table)]
-
-
-@in_place
 def evaluate_table(dual: Dual, multipliers: Floats, gradient: Floats, hessian: Floats) -> float:
     """The dual's value; its gradient and Hessian are written in place."""
     table, targets, mass, means = dual

@@ -7,7 +7,7 @@ from numba.extending import overload, register_jitable
 
 from symme.arithmetic import EPSILON, Floats
 from symme.compiling import compiled, strictly_in_place
-from symme.numerics.kernel import evaluate_table, tabulated_dual
+from symme.numerics.kernel import evaluate_table
 
 _shared = register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
@@ -179,7 +179,8 @@ def minimise_within(
     limit: int,
 ) -> tuple[int, float, float]:
     """`minimise_table`, in memory that the caller holds."""
-    dual = tabulated_dual(table, targets, work[3 * len(targets) :])
+    room = work[3 * len(targets) :]
+    dual = table, targets, room[len(table) :][: table.shape[1]], room[: len(table)]
     return minimise(
         dual, multipliers, hessian, work, tolerance, reach, scales, floor, limit, EPSILON
     )
