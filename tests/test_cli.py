@@ -117,7 +117,7 @@ def test_a_closed_pipe_gives_no_traceback():
 def test_the_examples_in_the_help_work(call, lengths, line):
     code, output, messages = call(line.removeprefix("symme "))
     assert (code, messages) == (0, "")
-    assert any(word in output.lower() for word in ("entropy", "lagrangian", "component", "dual"))
+    assert any(word in output.lower() for word in ("entropy", "lagrangian", "component", "partition"))
 
 
 def test_the_example_is_called_simulated_and_takes_options(call, facts):
