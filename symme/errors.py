@@ -11,6 +11,10 @@ class InputError(SymmeError, ValueError):
     """The input is malformed, or past a stated limit."""
 
 
+class MissingPackageError(InputError, ModuleNotFoundError):
+    """The request needs an optional package that is not installed."""
+
+
 class InfeasibleError(SymmeError):
     """No density has the stated values.
 

@@ -110,7 +110,7 @@ def test_out_of_scope(stated, cause):
 
 def test_without_flint(monkeypatch):
     monkeypatch.setitem(sys.modules, "flint", None)
-    with pytest.raises(symme.InputError, match=r"symme\[proof\]"):
+    with pytest.raises(symme.InputError, match=r"\.\[proof\]"):
         symme.certify(symme.solve(*MOMENTS))
 
 

@@ -128,5 +128,5 @@ def test_misuse_is_named(call, words):
 def test_a_missing_hypothesis_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "hypothesis", None)
     monkeypatch.delitem(sys.modules, "symme.testing")
-    with pytest.raises(ModuleNotFoundError, match=r"symme\[testing\]"):
+    with pytest.raises(ModuleNotFoundError, match=r"\.\[testing\]"):
         importlib.import_module("symme.testing")

@@ -20,12 +20,13 @@ from symme.exact.solving import solve_problem
 from symme.numerics.piecewise import Piecewise
 from symme.problem.numbers import read_count
 from symme.problem.statement import Problem
+from symme.results import Result
 
 if TYPE_CHECKING:
     import sympy
 
 
-class Approximation:
+class Approximation(Result):
     """The function Σ β_j·f_j of eq. 8. It is a density only if `negative_mass` is 0.
 
     Attributes

@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 
 from symme.arithmetic import Floats
 from symme.errors import InputError
+from symme.results import Result
 
 BELOW, ABOVE = 0, 1
 """The side of x on which a probability lies."""
 
 
-class Distribution(abc.ABC):
+class Distribution(Result, abc.ABC):
     """An immutable distribution with the methods of a frozen one of `scipy.stats`."""
 
     @abc.abstractmethod

@@ -10,6 +10,7 @@ from symme.deriving.closed import ClosedForm, closed_form
 from symme.deriving.document import Document
 from symme.deriving.statement import Statement, read_statement
 from symme.deriving.steps import Step, closed_steps, general_steps
+from symme.results import Result
 
 TITLE = "Maximum-entropy derivation"
 
@@ -42,7 +43,7 @@ def derive(
 
 
 @dataclass(frozen=True, repr=False)
-class Derivation:
+class Derivation(Result):
     """Each part is computed on first use. Integrals are evaluated only in `closed_form`."""
 
     statement: Statement

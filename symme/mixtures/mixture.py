@@ -17,6 +17,7 @@ from symme.mixtures.cloud import KINDS
 from symme.mixtures.kernel import LEAST_WEIGHT, decompose, pointwise
 from symme.mixtures.settings import read_choice
 from symme.numerics.mesh import Anchors, Mesh, Nodes
+from symme.results import Result
 from symme.threads import map_in_threads
 
 _CHUNK = 1 << 16
@@ -25,7 +26,7 @@ _EDGES = np.array([0, 1, 2, 3, 4, 6, 8, 10, 14, 20, 28, 40.0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mixture:
+class Mixture(Result):
     """A mixture of k Gaussians in d dimensions.
 
     `Mixture(weights, means, covariances, kind, ...)` rebuilds one from plain arrays. With d = 1 the

@@ -25,6 +25,7 @@ from symme.numerics.solution import Series
 from symme.online.rows import distribute_rows, sum_series
 from symme.problem.numbers import read_count
 from symme.problem.statement import state
+from symme.results import Result
 from symme.threads import map_in_threads
 
 BLOCK = 2048
@@ -40,7 +41,7 @@ Integrand = Callable[[Floats, Floats, slice], Floats]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Batch(abc.ABC):
+class Batch(Result, abc.ABC):
     """The result of `solve_many`. `batch[i]` is row i's density, or raises that row's error.
 
     An argument broadcasts against the rows as a SciPy distribution's does against its parameters:

@@ -25,9 +25,10 @@ from symme.problem.sums import (
     widen,
 )
 from symme.problem.supports import Interval, read_interval
+from symme.results import Result
 
 
-class MomentSketch:
+class MomentSketch(Result):
     """The moments of a stream, kept as sums of Chebyshev polynomials on the range seen so far.
 
     Sketches of parts of the data merge, in any order, into the sketch of the whole.

@@ -1,6 +1,5 @@
 """`certify`: a computer-assisted proof that a solution exists, and of where its multipliers lie."""
 
-import importlib.util
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -9,12 +8,14 @@ from gmpy2 import mpq
 
 from symme.arithmetic import Exact, show
 from symme.errors import InputError, SymmeError
+from symme.extras import require
 from symme.precise.candidates import read_candidate
 from symme.precise.reference import exclusive, reference_of
 from symme.problem.limits import MAX_DIGITS
 from symme.problem.numbers import read_count
 from symme.problem.statement import Problem
 from symme.problem.supports import Interval
+from symme.results import Result
 
 _FLOAT_DIGITS = 9
 _LEAST_ENCLOSED = 20
@@ -25,7 +26,7 @@ class RefutedError(SymmeError):
 
 
 @dataclass(frozen=True, repr=False)
-class Certificate:
+class Certificate(Result):
     """The proven statement that a problem has one solution, whose multipliers are enclosed.
 
     Attributes
@@ -91,8 +92,7 @@ def certify(
     ConvergenceError
         If the bounds are too wide for a proof.
     """
-    if importlib.util.find_spec("flint") is None:
-        raise InputError("certify needs python-flint. Install it with: pip install 'symme[proof]'")
+    require("flint", "certify")
     from symme.precise.krawczyk import prove
 
     answer = read_candidate(candidate, constraints, support, points, prior)

@@ -22,6 +22,7 @@ from symme.problem.limits import MAX_DIGITS
 from symme.problem.numbers import read_bound, read_count
 from symme.problem.statement import Problem, state, with_prior
 from symme.problem.supports import Interval, Points
+from symme.results import Result
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _LOCK = threading.RLock()
@@ -66,7 +67,7 @@ def reference_of(problem: Problem, digits: int) -> "Reference":
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reference:
+class Reference(Result):
     """A density to many digits. Its methods take exact numbers or lists, and give mpmath numbers.
 
     The results carry all their digits whatever mpmath's global precision is, but arithmetic on

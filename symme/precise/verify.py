@@ -11,6 +11,7 @@ from symme.precise.reference import exclusive, reference_of
 from symme.problem.limits import MAX_DIGITS
 from symme.problem.numbers import read_count
 from symme.problem.supports import Points
+from symme.results import Result
 
 _FLOAT_DIGITS, _UNSETTLED_DIGITS, _MULTIPLIER_DIGITS = 15, 8, 50
 _MARGIN = 2
@@ -18,7 +19,7 @@ _MARGIN = 2
 
 
 @dataclass(frozen=True, repr=False)
-class Verification:
+class Verification(Result):
     """An answer p, measured against the solution f.
 
     Attributes

@@ -1,13 +1,9 @@
 """Hypothesis strategies for maximum-entropy problems, and a check of any solver against them."""
 
-try:
-    import hypothesis  # noqa: F401
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "symme.testing needs Hypothesis. Install symme with its `testing` extra:"
-        ' pip install "symme[testing]"',
-        name="hypothesis",
-    ) from error
+# ruff: noqa: E402
+from symme.extras import require
+
+require("hypothesis", "symme.testing")
 
 from symme.testing.cases import Case, Impossible, Known
 from symme.testing.checking import check_solver

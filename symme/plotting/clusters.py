@@ -1,0 +1,54 @@
+"""A mixture in the plane."""
+
+import numpy as np
+
+from symme.mixtures.mixture import Mixture
+from symme.plotting.canvas import Canvas
+
+MASSES = (0.99, 0.9, 0.5)
+_MOST_DOTS = 20_000
+_REACH = np.linspace(-4, 4, 41)
+
+
+def draw_clusters(mixture: Mixture, canvas: Canvas) -> None:
+    """Contours that enclose `MASSES`, the means, and samples in the colour of their cluster.
+
+    Past two dimensions the contours are of the first two variables' marginal, while the colours
+    still come from all of them.
+    """
+    rows, shares = canvas.rows(mixture.dimension)
+    names = canvas.titles(*(f"x{axis + 1}" for axis in range(mixture.dimension)))
+    corner = (slice(None), slice(2), slice(2))[: mixture.covariances.ndim]
+    plane = Mixture(
+        mixture.weights, mixture.means[:, :2], mixture.covariances[corner], mixture.kind
+    )
+    box, axes = canvas.box(2), []
+    for axis in range(2):
+        # Each component brings its own lines of the grid, so that none is too narrow to be seen.
+        own = (plane.means[:, axis, None] + plane.deviations[:, axis, None] * _REACH).ravel()
+        own = np.sort(own)[:: 1 + len(own) // 500]
+        lower, upper = own[[0, -1]] if box is None else box[axis]
+        axes.append(np.union1d(np.linspace(lower, upper, 200), own.clip(lower, upper)))
+    logs = plane.logpdf(np.stack(np.meshgrid(*axes), axis=-1))
+    levels = np.quantile(plane.logpdf(plane.rvs(40_000, 0)), 1 - np.array(MASSES))
+
+    ax = canvas.ax
+    if len(rows):
+        step = 1 + (len(rows) - 1) // _MOST_DOTS
+        kept = np.random.default_rng(0).permutation(len(rows))[::step]
+        sizes = np.clip(8000 / len(kept), 1, 14) * (shares[kept] / shares.mean()).clip(0.1, 20)
+        clusters = mixture.predict(rows[kept])
+        for cluster in np.unique(clusters):
+            chosen = clusters == cluster
+            dots = rows[kept[chosen], :2].T
+            ax.scatter(*dots, s=sizes[chosen], color=f"C{cluster}", alpha=0.6, linewidths=0)
+    contours = ax.contour(*axes, logs, levels, colors="0.25", linewidths=0.8, linestyles="solid")
+    words = {level: f"{mass:.0%}" for level, mass in zip(levels, MASSES, strict=True)}
+    ax.clabel(contours, fmt=words, fontsize="x-small")
+    pen = canvas.pen("means", linestyle="none", marker="+", markersize=9, color="black")
+    ax.plot(*plane.means.T, **pen)
+    if box is not None:
+        ax.set(xlim=box[0], ylim=box[1])
+    if mixture.dimension > 2 and not ax.get_title():
+        ax.set_title(f"The first two of {mixture.dimension} variables", fontsize="medium")
+    canvas.finish(*names[:2])

@@ -1,0 +1,26 @@
+"""The methods that every result has, though the layers above carry them out."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Result:
+    """Something that users hold."""
+
+    __slots__ = ()
+
+    def plot(self, samples: Any = None, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Draw the result over its samples. `symme.plotting.plot` describes the options."""
+        return _above("plotting").plot(self, samples, ax, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON file that `symme.load` reads back exactly."""
+        _above("files.saving").save(self, path)
+
+
+def _above(module: str) -> Any:
+    return importlib.import_module(f"symme.{module}")
