@@ -10,12 +10,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from symme.cli import derive, fit, solve, verify
+from symme.cli import cluster, derive, fit, solve, verify
 from symme.cli.arguments import Parser
 from symme.cli.notices import announcing_compilation
 from symme.errors import InputError, SymmeError
 
-COMMANDS = {"solve": solve, "fit": fit, "derive": derive, "verify": verify}
+COMMANDS = {"solve": solve, "fit": fit, "derive": derive, "verify": verify, "cluster": cluster}
 BAD_INPUT, NO_SOLUTION = 2, 3
 # What a shell reports for SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141

@@ -3,7 +3,7 @@
 import csv
 import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 
@@ -21,25 +21,38 @@ class Column:
 
 def read_column(path: str | PathLike[str], name: str | None = None) -> Column:
     """The column with this name, which a file of one column does not need."""
+    return read_columns(path, [name])[0]
+
+
+def read_columns(
+    path: str | PathLike[str], names: Sequence[str | None] | None = None
+) -> list[Column]:
+    """The columns with these names; by default, all."""
     rows = _rows(path)
     header = [cell.strip() for cell in next(rows, (0, []))[1]]
-    index = _find(header, name, path)
-    values = array("d")
+    if names is None:
+        if header and all(math.isfinite(_number(cell)) for cell in header):
+            raise InputError(f"{path} starts with a row of numbers. Add a header line.")
+        names = header or [None]
+    indices = [_find(header, name, path) for name in names]
+    columns = [array("d") for _ in indices]
     for line, cells in rows:
         if len(cells) != len(header):
             raise InputError(
                 f"Line {line} of {path} has {len(cells)} cells, but the header has {len(header)}."
                 " Separate cells with commas, and write decimals with a point."
             )
-        if not math.isfinite(value := _number(cells[index])):
-            raise InputError(
-                f"Line {line} of {path} has {cells[index]!r:.40} in column {header[index]!r},"
-                " which is not a finite number. Correct or remove that line."
-            )
-        values.append(value)
-    if not values:
+        for index, values in zip(indices, columns, strict=True):
+            if not math.isfinite(value := _number(cells[index])):
+                raise InputError(
+                    f"Line {line} of {path} has {cells[index]!r:.40} in column {header[index]!r},"
+                    " which is not a finite number. Correct or remove that line, or choose another"
+                    " column."
+                )
+            values.append(value)
+    if not columns[0]:
         raise InputError(f"{path} has a header but no values.")
-    return Column(header[index], np.asarray(values))
+    return [Column(header[i], np.asarray(v)) for i, v in zip(indices, columns, strict=True)]
 
 
 def _rows(path: str | PathLike[str]) -> Iterator[tuple[int, list[str]]]:

@@ -125,7 +125,7 @@ def read_cloud(samples: Any, weights: Any, kind: str, components: int, floor: An
 
 
 def _survey(column: Floats) -> tuple[float, int, float, float]:
-    """A middle value, the count of distinct ones, their least gap, and a width that ignores voids."""
+    """A middle value, the count of distinct ones, their least gap, and a robust width."""
     ordered = np.sort(column)
     gaps = np.diff(ordered)
     gaps = gaps[gaps > 0]

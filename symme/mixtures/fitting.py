@@ -16,6 +16,7 @@ from symme.errors import InputError
 from symme.mixtures.cloud import KINDS, Cloud, read_cloud
 from symme.mixtures.genetic import search_genetic
 from symme.mixtures.hybrid import search_hybrid
+from symme.mixtures.kernel import constrain
 from symme.mixtures.local import Climb, Progress, climb
 from symme.mixtures.mixture import Mixture, read_random
 from symme.mixtures.objectives import OBJECTIVES, Objective, make_objective
@@ -186,12 +187,14 @@ def _finish(objective: Objective, found: Climb, ordering: bool) -> Mixture:
         value = likelihood.evaluate(member[None], False)[0]
     if ordering:
         member = member[np.lexsort(member[:, d:0:-1].T)]
-    spreads = member[:, 1 + d :] * cloud.squares(cloud.scale[None])
+    member = member * np.r_[1, cloud.scale, cloud.squares(cloud.scale[None])[0]]
+    constrain(member, np.zeros((len(member), d)), False)
+    spreads = member[:, 1 + d :]
     if cloud.kind == "full":
         spreads = spreads.reshape(-1, d, d)
     return Mixture(
         member[:, 0],
-        member[:, 1 : 1 + d] * cloud.scale + cloud.centre,
+        member[:, 1 : 1 + d] + cloud.centre,
         spreads[:, 0] if cloud.spherical else spreads,
         cloud.kind,
         objective.in_user_units(np.array(found.history)),

@@ -11,7 +11,7 @@ from symme.arithmetic import Floats, Integers
 from symme.compiling import compiled
 from symme.mixtures.cloud import Cloud
 from symme.mixtures.kernel import constrain, decompose
-from symme.mixtures.local import Climb, Progress
+from symme.mixtures.local import Climb, Progress, widened
 from symme.mixtures.objectives import Objective
 from symme.mixtures.settings import Settings
 
@@ -29,6 +29,9 @@ def search_genetic(
     cloud, floors = objective.cloud, objective.cloud.floors(components)
     lower, upper = gene_bounds(cloud, components)
     genes = random.uniform(lower, upper, (settings.population, len(lower)))
+    if cloud.full:
+        # Random slopes compound, axis after axis, into a singular matrix. Mutation finds them.
+        genes.reshape(len(genes), components, -1)[..., 1 + 2 * cloud.dimension :] = 0
     if start is not None:
         genes[0] = _encode(cloud, start)
 
@@ -46,11 +49,15 @@ def search_genetic(
         history.append(float(fitness[fitness.argmax()]))
         if progress:
             progress(generation, history[-1])
-    return Climb(decode(genes)[fitness.argmax()], history, False)
+    best = decode(genes)[fitness.argmax()]
+    # The entropy objective is bounded, so it gains nothing by a collapse.
+    if objective.name == "entropy" or (wide := widened(objective, best)) is None:
+        return Climb(best, history, False)
+    return Climb(wide, objective.evaluate(wide[None], False)[0].tolist(), False).after(history[:-1])
 
 
 def gene_bounds(cloud: Cloud, components: int) -> tuple[Floats, Floats]:
-    """Means stay in the data's range, and deviations between 1% of the data's and half that range."""
+    """Means stay in the data's range; deviations, from 1% of the data's to half that range."""
     least, most = cloud.points.min(axis=1), cloud.points.max(axis=1)
     variances = cloud.variances.mean() if cloud.spherical else cloud.variances
     narrow = np.sqrt(

@@ -16,6 +16,8 @@ _ROUGH_STEPS, _ROUGH = 40, 2e-5
 """The limit and the tolerance of a child's climb."""
 _DISTINCT = 2e-4
 """Members whose values are closer than this are taken to be on the same hill."""
+_SPLITS_SPENT = 40
+"""After this many generations without a gain, the guided splits mostly repeat themselves."""
 
 
 def search_hybrid(
@@ -41,13 +43,16 @@ def search_hybrid(
         if random.random() < 0.5:
             mother = population[0].member
         goal, chance = population[-1].value, random.random()
-        if len(population) < settings.population and len(history) % 4 == 0 or chance < 0.05:
+        growing = len(population) < settings.population and len(history) % 4 == 0
+        if growing or chance < 0.05:
             child = split_and_merge(cloud, seed(cloud, components, random), random)
             goal = -np.inf
         elif chance < 0.2 and mother is not father:
             child = cross(cloud, mother, father, random)
+        elif chance < (0.5 if waited < _SPLITS_SPENT else 0.85):
+            child = reseed(cloud, mother, random)
         else:
-            child = (reseed if chance < 0.5 else split_and_merge)(cloud, mother, random)
+            child = split_and_merge(cloud, mother, random)
         found = climb(objective, child, _ROUGH_STEPS, _ROUGH, goal=goal)
         waited = 0 if found.value > history[-1] + _DISTINCT else waited + 1
         population = _survivors([*population, found])[: settings.population]
@@ -62,15 +67,13 @@ def search_hybrid(
             found = climb(objective, rough.member, settings.iterations, settings.tolerance)
             best = found if best is None or found.value > best.value else best
     assert best is not None
-    history = [min(value, best.value) for value in history]
-    return Climb(best.member, [*history, best.value], best.converged)
+    return best.after(history)
 
 
 def _patience(objective: Objective, components: int) -> int:
     """Small samples have many near-equal maxima, and children cost them little."""
-    return 25 + 60_000 // max(objective.cloud.size, 300) // (
-        1 if objective.name == "likelihood" else 8
-    )
+    most = 100 * components if objective.name == "likelihood" else 25
+    return 22 + int(most * min(1600 / (objective.cloud.size * components), 1) ** 2.5)
 
 
 def _survivors(population: list[Climb]) -> list[Climb]:

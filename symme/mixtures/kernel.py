@@ -9,6 +9,7 @@ in the component. Points pass in blocks that stay in the cache, so nothing of si
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 
 from symme.arithmetic import Floats, Integers
 from symme.compiling import compiled, exp, vectorised
@@ -19,6 +20,10 @@ SINGULAR = 1e-13
 """A conditional variance under this share of the variance is rounding error."""
 _NEGLIGIBLE = -45.0
 """The log of a share, relative to the component's weight, that changes no sum by 1e-19."""
+_ROW = BLOCK + 8
+"""Rows a power of two apart would compete for the same places in the cache."""
+_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_ARTANH = tuple(2 / n for n in range(19, 0, -2))
 _LOG_TWO_PI = math.log(2 * math.pi)
 
 
@@ -42,6 +47,22 @@ def decompose(spread: Floats, lower: Floats, pivots: Floats) -> None:
 
 
 @compiled
+def _make_definite(spread: Floats, lower: Floats, pivots: Floats) -> None:
+    """Rounding can undo a floor in a nearly singular matrix. Inflate the diagonal to mend it."""
+    d, inflation = len(pivots), SINGULAR
+    while inflation < 1:
+        decompose(spread, lower, pivots)
+        definite = True
+        for a in range(d):
+            definite &= pivots[a] > 0
+        if definite:
+            break
+        for a in range(d):
+            spread[a * d + a] *= 1 + inflation
+        inflation *= 10
+
+
+@compiled
 def constrain(member: Floats, floors: Floats, spherical: bool) -> Floats:
     """Scale the weights to a sum of 1, and raise each D to its floor, in place. Returns the Ds.
 
@@ -57,17 +78,22 @@ def constrain(member: Floats, floors: Floats, spherical: bool) -> Floats:
         member[c, 0] = max(member[c, 0] / total, LEAST_WEIGHT)
         spread, own = member[c, 1 + d :], pivots[c]
         decompose(spread, lower, own)
-        pooled = 0.0
+        pooled, raised = 0.0, False
         for a in range(d):
             pooled += own[a] / d
         for a in range(d):
             if len(spread) == d:
                 spread[a] = own[a] = max(pooled if spherical else own[a], floors[c, a])
-            elif (lack := max(floors[c, a], SINGULAR * spread[a * d + a]) - own[a]) > 0:
+                continue
+            lack = max(floors[c, a], SINGULAR * spread[a * d + a]) - own[a]
+            if lack > 0:
                 own[a] += lack
+                raised = True
                 for i in range(a, d):
                     for j in range(a, d):
                         spread[i * d + j] += lack * (lower[i, a] * lower[j, a])
+        if raised:
+            _make_definite(spread, lower, np.empty(d))
     return pivots
 
 
@@ -117,99 +143,147 @@ def _factorise(member: Floats, factors: Floats, lower: Floats, pivots: Floats) -
 
 
 @compiled
-def _workspace(members: Floats, d: int) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    k, width = members.shape[-2:]
+def _workspace(k: int, width: int, d: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Factors, L, D, and rows for one block that each start on a cache line.
+
+    The rows are d coordinates, d gaps from a mean, one to spare, k terms and three totals.
+    """
     factors, lower = np.empty((k, width + 1 - d)), np.empty((d, d if width > 1 + 2 * d else 0))
-    return factors, lower, np.empty(d), np.empty((k + 3, BLOCK)), np.empty((d + 1, BLOCK))
+    count = 2 * d + k + 4
+    cells = np.empty(count * _ROW + 8)
+    skip = -np.int64(cells.ctypes.data) % 64 // 8
+    return factors, lower, np.empty(d), cells[skip : skip + count * _ROW].reshape(count, _ROW)
+
+
+@register_jitable(forceinline=True, fastmath={"contract"}, error_model="numpy")
+def _log(x: float) -> float:
+    """log x for x ≥ 1, to about an ulp. The C library's would stop a loop from being vectorised."""
+    bits = np.float64(x).view(np.int64)
+    power = (bits - _ROOT_HALF) >> 52
+    rest = np.int64(bits - (power << 52)).view(np.float64)
+    ratio, series = (rest - 1) / (rest + 1), 0.0
+    for coefficient in _ARTANH:
+        series = series * (ratio * ratio) + coefficient
+    return power * math.log(2) + ratio * series
+
+
+@vectorised
+def _exponents(size: int, member: Floats, factors: Floats, c: int, d: int, work: Floats) -> None:
+    """log(w·N(x)) for component c. Axes go four to a pass, as memory is slower than arithmetic."""
+    out, spare, full = 2 * d + 1 + c, 2 * d, factors.shape[1] > 2 + d
+    peak = factors[c, 1]
+    for i in range(size):
+        work[out, i] = peak
+    if not full:
+        for a in range(0, d - 3, 4):
+            m0, m1, m2, m3 = member[c, 1 + a], member[c, 2 + a], member[c, 3 + a], member[c, 4 + a]
+            p, q = factors[c, 2 + a], factors[c, 3 + a]
+            r, s = factors[c, 4 + a], factors[c, 5 + a]
+            for i in range(size):
+                near = ((work[a, i] - m0) * p) ** 2 + ((work[a + 1, i] - m1) * q) ** 2
+                far = ((work[a + 2, i] - m2) * r) ** 2 + ((work[a + 3, i] - m3) * s) ** 2
+                work[out, i] -= near + far
+        for a in range(d - d % 4, d):
+            mean, p = member[c, 1 + a], factors[c, 2 + a]
+            for i in range(size):
+                work[out, i] -= ((work[a, i] - mean) * p) ** 2
+        return
+    for a in range(d):
+        mean = member[c, 1 + a]
+        for i in range(size):
+            work[d + a, i] = work[a, i] - mean
+    for a in range(d):
+        for b in range(0, a + 1, 4):
+            # Past the diagonal, a zero factor multiplies the last gap again.
+            at, z = 2 + a * d + b, d + b
+            z1, z2, z3 = min(z + 1, d + a), min(z + 2, d + a), min(z + 3, d + a)
+            p, q = factors[c, at], factors[c, at + 1] if b + 1 <= a else 0.0
+            r = factors[c, at + 2] if b + 2 <= a else 0.0
+            s = factors[c, at + 3] if b + 3 <= a else 0.0
+            for i in range(size):
+                part = p * work[z, i] + q * work[z1, i] + r * work[z2, i] + s * work[z3, i]
+                part += work[spare, i] if b else 0.0
+                if b + 4 > a:
+                    work[out, i] -= part * part
+                else:
+                    work[spare, i] = part
 
 
 @vectorised
 def _expect(
-    points: Floats, start: int, size: int, member: Floats, factors: Floats, terms: Floats, z: Floats
+    points: Floats, start: int, size: int, member: Floats, factors: Floats, work: Floats
 ) -> None:
     """The E-step on one block.
 
-    Row c of `terms` becomes w·N(x) over the largest such term, or starts with -1 if that is
-    negligible throughout. Rows k and k + 1 become log p(x) and the sum of the terms.
+    Each term becomes w·N(x) over the largest such, or starts with -1 if that is negligible
+    throughout. The first two totals become log p(x) and the sum of the terms.
     """
-    k, d = len(member), len(points)
+    k, d, start = len(member), len(points), max(start, 0)
+    top, total = 2 * d + 1 + k, 2 * d + 2 + k
+    for a in range(d):
+        for i in range(size):
+            work[a, i] = points[a, start + i]
     for i in range(size):
-        terms[k, i], terms[k + 1, i] = -1e308, 0.0
+        work[top, i], work[total, i] = -1e308, 0.0
     for c in range(k):
-        peak = factors[c, 1]
+        _exponents(size, member, factors, c, d, work)
+        term = 2 * d + 1 + c
         for i in range(size):
-            terms[c, i] = peak
-        if factors.shape[1] == 2 + d:
-            for a in range(d):
-                x, mean, scale = points[a, start:], member[c, 1 + a], factors[c, 2 + a]
-                for i in range(size):
-                    terms[c, i] -= ((x[i] - mean) * scale) ** 2
-        else:
-            for a in range(d):
-                x, mean, row = points[a, start:], member[c, 1 + a], 2 + a * d
-                scale = factors[c, row + a]
-                for i in range(size):
-                    z[a, i] = x[i] - mean
-                    z[d, i] = z[a, i] * scale
-                for b in range(0, a - 2, 3):
-                    p, q, r = factors[c, row + b], factors[c, row + b + 1], factors[c, row + b + 2]
-                    u, v, w = z[b], z[b + 1], z[b + 2]
-                    for i in range(size):
-                        z[d, i] += p * u[i] + q * v[i] + r * w[i]
-                for b in range(a - a % 3, a):
-                    p = factors[c, row + b]
-                    for i in range(size):
-                        z[d, i] += p * z[b, i]
-                for i in range(size):
-                    terms[c, i] -= z[d, i] ** 2
-        for i in range(size):
-            terms[k, i] = terms[c, i] if terms[c, i] > terms[k, i] else terms[k, i]
+            work[top, i] = work[term, i] if work[term, i] > work[top, i] else work[top, i]
     for c in range(k):
-        least, felt = factors[c, 0] + _NEGLIGIBLE, 0
+        term, least, felt = 2 * d + 1 + c, factors[c, 0] + _NEGLIGIBLE, False
         for i in range(size):
-            felt += terms[c, i] - terms[k, i] > least
+            felt |= work[term, i] - work[top, i] > least
         if not felt:
-            terms[c, 0] = -1.0
+            work[term, 0] = -1.0
             continue
         for i in range(size):
-            terms[c, i] = exp(terms[c, i] - terms[k, i])
+            work[term, i] = exp(work[term, i] - work[top, i])
         for i in range(size):
-            terms[k + 1, i] += terms[c, i]
+            work[total, i] += work[term, i]
     for i in range(size):
-        terms[k, i] += math.log(terms[k + 1, i])
+        work[top, i] += _log(work[total, i]) if work[total, i] >= 1 else -math.inf
 
 
 @vectorised
-def _accumulate(
-    points: Floats, start: int, size: int, member: Floats, terms: Floats, z: Floats, sums: Floats
-) -> None:
-    """Add one block to the sums. Row k + 2 of `terms` turns a term into a weighted share."""
-    k, d = len(member), len(points)
-    full = member.shape[1] > 1 + 2 * d
-    for c in range(k):
-        if terms[c, 0] < 0:
+def _accumulate(size: int, d: int, member: Floats, work: Floats, sums: Floats) -> None:
+    """Add one block to the sums. The last total turns a term into a weighted share."""
+    full, last = member.shape[1] > 1 + 2 * d, len(work) - 1
+    for c in range(len(member)):
+        term, mass = 2 * d + 1 + c, 0.0
+        if work[term, 0] < 0:
             continue
-        mass = 0.0
         for i in range(size):
-            terms[c, i] *= terms[k + 2, i]
-            mass += terms[c, i]
+            work[term, i] *= work[last, i]
+            mass += work[term, i]
         sums[c, 0] += mass
-        for a in range(d):
-            x, mean, first, second = points[a, start:], member[c, 1 + a], 0.0, 0.0
+        for a in range(0, d, 2):
+            # Axes go in pairs; an odd one out is its own partner.
+            e = min(a + 1, d - 1)
+            mean_a, mean_e = member[c, 1 + a], member[c, 1 + e]
+            sum_a = sum_e = aa = ae = ee = 0.0
             for i in range(size):
-                gap = x[i] - mean
-                first += terms[c, i] * gap
-                second += terms[c, i] * gap * gap
-            sums[c, 1 + a] += first
-            sums[c, 1 + d + (a * d + a if full else a)] += second
-            if full:
+                u, x, y = work[term, i], work[a, i] - mean_a, work[e, i] - mean_e
+                sum_a, sum_e = sum_a + u * x, sum_e + u * y
+                aa, ae, ee = aa + u * x * x, ae + u * x * y, ee + u * y * y
+            paired, row_a, row_e = e > a, 1 + d + a * d * full, 1 + d + e * d * full
+            sums[c, 1 + a] += sum_a
+            sums[c, 1 + e] += sum_e * paired
+            sums[c, row_a + a] += aa
+            sums[c, row_e + e] += ee * paired
+            sums[c, row_e + a] += ae * (paired and full)
+            for b in range(0, a * full, 2):
+                mean_b, mean_f = member[c, 1 + b], member[c, 2 + b]
+                ab = af = eb = ef = 0.0
                 for i in range(size):
-                    z[a, i] = x[i] - mean
-                for b in range(a):
-                    second = 0.0
-                    for i in range(size):
-                        second += terms[c, i] * z[a, i] * z[b, i]
-                    sums[c, 1 + d + a * d + b] += second
+                    x, y = work[a, i] - mean_a, work[e, i] - mean_e
+                    v = work[term, i] * (work[b, i] - mean_b)
+                    w = work[term, i] * (work[b + 1, i] - mean_f)
+                    ab, af, eb, ef = ab + x * v, af + x * w, eb + y * v, ef + y * w
+                sums[c, row_a + b] += ab
+                sums[c, row_a + b + 1] += af
+                sums[c, row_e + b] += eb * paired
+                sums[c, row_e + b + 1] += ef * paired
 
 
 @vectorised
@@ -224,13 +298,14 @@ def sweep(
     """
     count, k, width = members.shape
     values, sums = np.zeros(count), np.zeros((count if summing else 0, k, width))
-    factors, lower, pivots, terms, z = _workspace(members, len(points))
+    factors, lower, pivots, work = _workspace(k, width, len(points))
+    terms = work[2 * len(points) + 1 :]
     for m in range(count):
         member = members[m]
         _factorise(member, factors, lower, pivots)
         for start in range(spans[m, 0], spans[m, 1], BLOCK):
             size, own, value = min(BLOCK, spans[m, 1] - start), weights[start:], 0.0
-            _expect(points, start, size, member, factors, terms, z)
+            _expect(points, start, size, member, factors, work)
             if math.isnan(unit):
                 for i in range(size):
                     value += own[i] * terms[k, i]
@@ -243,7 +318,7 @@ def sweep(
                     terms[k + 2, i] = -height * (1 + log) / terms[k + 1, i]
             values[m] += value
             if summing:
-                _accumulate(points, start, size, member, terms, z, sums[m])
+                _accumulate(size, len(points), member, work, sums[m])
     return values, sums
 
 
@@ -253,14 +328,15 @@ def pointwise(points: Floats, member: Floats, sharing: bool) -> tuple[Floats, In
     k, count = len(member), points.shape[1]
     logs, labels = np.empty(count), np.zeros(count, np.int64)
     shares = np.zeros((count if sharing else 0, k))
-    factors, lower, pivots, terms, z = _workspace(member, len(points))
+    factors, lower, pivots, work = _workspace(k, member.shape[1], len(points))
+    terms = work[2 * len(points) + 1 :]
     _factorise(member, factors, lower, pivots)
     if sharing:
         for c in range(k):
             factors[c, 0] = -math.inf  # no share is negligible to one who asks for it
     for start in range(0, count, BLOCK):
         size = min(BLOCK, count - start)
-        _expect(points, start, size, member, factors, terms, z)
+        _expect(points, start, size, member, factors, work)
         for i in range(size):
             logs[start + i] = terms[k, i]
         for c in range(k - 1, -1, -1):

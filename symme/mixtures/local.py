@@ -1,5 +1,6 @@
 """Climbing from one member to the nearest maximum, without letting a component collapse."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
@@ -17,6 +18,7 @@ Steps: TypeAlias = Iterator[tuple[Floats, float]]
 
 _SPIKE = 1e-4
 """A variance under this share of the typical one needs more than a handful of points."""
+_FORESIGHT = 2
 _HOPE = 8
 """A climb is given up when this many steps like its last would not reach its goal."""
 
@@ -29,6 +31,10 @@ class Climb(NamedTuple):
     @property
     def value(self) -> float:
         return self.history[-1]
+
+    def after(self, history: list[float]) -> "Climb":
+        """With a search's history, less any values that only a collapsing component reached."""
+        return self._replace(history=[*(min(value, self.value) for value in history), self.value])
 
 
 def climb(
@@ -62,6 +68,18 @@ def climb(
                 return Climb(member, history, False)
         if cloud.floor_given or not _raise_floors(cloud, member, floors):
             return Climb(member, history, gain < tolerance)
+
+
+def widened(objective: Objective, member: Floats) -> Floats | None:
+    """The member with the floors that EM's next steps would raise; None if it would raise none."""
+    cloud, floors = objective.cloud, objective.cloud.floors(len(member))
+    steps = _iterate(Objective(cloud, threads=objective.threads), member, floors)
+    ahead = next(itertools.islice(steps, _FORESIGHT, None))[0]
+    if cloud.floor_given or not _raise_floors(cloud, ahead, floors):
+        return None
+    member = member.copy()
+    constrain(member, floors, cloud.spherical)
+    return member
 
 
 def _raise_floors(cloud: Cloud, member: Floats, floors: Floats) -> bool:

@@ -249,7 +249,7 @@ class UnivariateMixture(Mixture, Continuous):
 
 def read_random(random_state: Any) -> np.random.Generator:
     """As in SciPy, the default follows NumPy's global state."""
-    source = np.random if random_state is None else random_state
+    source: Any = np.random if random_state is None else random_state
     try:
         if hasattr(source, "randint"):
             source = source.randint(2**31, size=4)

@@ -61,15 +61,19 @@ def cross(cloud: Cloud, mother: Floats, father: Floats, random: Generator) -> Fl
 
 
 def reseed(cloud: Cloud, member: Floats, random: Generator) -> Floats:
-    """Merge two components, and start a narrow one at a point, often a poorly fitted one."""
+    """Drop or merge a component, and start a narrow one at a point, often a poorly fitted one."""
     logs, labels, _ = pointwise(cloud.points, member, False)
     misfit = logs.max() - logs
-    point = cloud.draw(random, 1, (misfit / (misfit.max() or 1) + 1e-9) ** random.integers(5))[0]
+    point = cloud.draw(
+        random, 1, (misfit / (misfit.max() or 1) + 1e-9) ** random.choice([0, 0, 1, 4])
+    )[0]
     new, d = member[labels[point]].copy(), cloud.dimension
-    narrowing = 0.02 ** random.random()
+    narrowing = 0.01 ** random.random()
     new[0] *= narrowing / 2
     new[1 : 1 + d] = cloud.points[:, point]
     new[1 + d :] *= narrowing ** (2 / d)
+    if random.random() < 0.3:
+        return np.vstack([np.delete(member, random.integers(len(member)), axis=0), new])
     return np.vstack([_shrink(cloud, member, 1, random), new])
 
 
@@ -165,7 +169,8 @@ def _shrink(
         costs, pairs, merged = _try_merges(cloud, member)
         costs[(pairs[:, 1] < 2 * twins) & (pairs[:, 0] // 2 == pairs[:, 1] // 2)] = math.inf
         order = costs.argsort()[: max(np.isfinite(costs).sum(), 1)]
-        free, chosen = np.ones(len(member), dtype=bool), []
+        free = np.ones(len(member), dtype=bool)
+        chosen: list[int] = []
         for index in order[_rank(random, len(order)) if random else 0 :][: 2 * count]:
             if len(chosen) < count and free[pairs[index]].all():
                 free[pairs[index]] = False
