@@ -18,6 +18,7 @@ from symme.numerics.response import linearise, sensitivity
 from symme.numerics.series_table import from_series
 from symme.numerics.solution import Series, Solved, Source
 from symme.problem.supports import Points
+from symme.problem.uncertainty import centre
 
 if TYPE_CHECKING:
     import sympy
@@ -79,17 +80,31 @@ class MaximumEntropy(Distribution):
     def report(self) -> Report:
         """The iterations, residuals, estimated error and sensitivity to rounding of the input."""
         problem, solution = self.source.problem, self.source.solution
-        if problem.given is None:
-            means = [self.moment(order + 1) for order in range(len(problem.names))]
-        else:
-            means = [self._mean_of(formula) for formula in problem.given]
-        gaps = np.array(means) - to_floats(problem.table[1:, 0])
-        residuals = dict(zip(problem.names, gaps.tolist(), strict=True))
+        means = self.means()
+        aims = to_floats(problem.settled(solution.multipliers(problem)).table[1:, 0])
+        stated = to_floats(
+            (problem.table[:, 0] if problem.measured is None else problem.measured)[1:]
+        )
+        shifts = {}
+        for r, name in enumerate(problem.names):
+            if problem.bounds and (bounds := problem.bounds[r]):
+                aims[r] = np.clip(means[r], *map(to_float, bounds))
+                shifts[name] = float(aims[r] - to_float(centre(bounds)))
+            elif aims[r] != stated[r]:
+                shifts[name] = float(aims[r] - stated[r])
+        residuals = dict(zip(problem.names, (means - aims).tolist(), strict=True))
         moved = solution.sensitivity
         if moved > 1e-10 and not isinstance(self.source, Solved):
             # The tuned path gives only a bound.
             moved = min(moved, sensitivity(problem, linearise(problem, solution)))
-        return Report(solution.iterations, residuals, solution.error, moved)
+        return Report(solution.iterations, residuals, solution.error, moved, shifts)
+
+    def means(self) -> Floats:
+        """The mean of each constraint as written, measured by quadrature."""
+        problem = self.source.problem
+        if problem.given is None:
+            return np.array([self.moment(order + 1) for order in range(len(problem.names))])
+        return np.array([self._mean_of(formula) for formula in problem.given])
 
     @abc.abstractmethod
     def _mean_of(self, formula: "sympy.Expr") -> float: ...
@@ -101,6 +116,11 @@ class MaximumEntropy(Distribution):
         problem = self.source.problem
         pairs = zip(problem.names, to_floats(problem.table[1:, 0]), strict=True)
         stated = [f"E[{name}] = {value:.6g}" for name, value in pairs]
+        for r, name in enumerate(problem.names):
+            if problem.bounds and (bounds := problem.bounds[r]):
+                stated[r] = "E[{}] in [{:.6g}, {:.6g}]".format(name, *map(to_float, bounds))
+            elif problem.noise is not None and (variance := problem.noise[r + 1, r + 1]):
+                stated[r] += f" ± {to_float(variance) ** 0.5:.2g}"
         if len(stated) > 6:
             stated[4:-1] = ["…"]
         if problem.mass != 1 and not problem.sampled:

@@ -44,8 +44,15 @@ def solve_interval(problem: Problem) -> Solved:
     solution = solution or search.run(pause=False)
     assert solution is not None
     if problem.rounded:
-        solution = replace(solution, sensitivity=sensitivity(problem, linearise(problem, solution)))
+        solution = with_sensitivity(problem, solution)
     return Solved(problem, solution)
+
+
+def with_sensitivity(problem: Problem, solution: Solution) -> Solution:
+    response = linearise(problem, solution)
+    if problem.noise is not None:
+        response.targets[:, 0] = 0.0  # noisy values are not meant to be met
+    return replace(solution, sensitivity=sensitivity(problem, response))
 
 
 def _on_face(face: Face) -> Solved | None:
@@ -57,6 +64,7 @@ def _on_face(face: Face) -> Solved | None:
         if forced:
             raise
         return None
+    face = replace(face, problem=face.problem.settled(inner.solution.multipliers(inner.problem)))
     response = linearise(face.problem, inner.solution, refine=True)
     excess = response.excess()
     if excess in face.signs or (forced and response.divergent):

@@ -1,6 +1,5 @@
 """`solve`: from a statement to the density, or to the reason that there is none."""
 
-from dataclasses import replace
 from typing import Any
 
 from symme.densities.density import Density, density_of
@@ -12,10 +11,10 @@ from symme.errors import (
     SymmeError,
 )
 from symme.exact import tuned
-from symme.exact.existence import solve_interval
+from symme.exact.existence import solve_interval, with_sensitivity
+from symme.exact.intervals import solve_within
 from symme.exact.tails import function_name
 from symme.numerics.discrete import solve_points
-from symme.numerics.response import linearise, sensitivity
 from symme.numerics.solution import Solved, Source
 from symme.problem.feasibility import PASS_EXACT, first_failure, infeasible
 from symme.problem.statement import Problem, state
@@ -24,14 +23,23 @@ from symme.problem.supports import Points
 MOST_SENSITIVE = 0.01
 
 
-def solve(constraints: Any, support: Any = None, *, points: Any = None, prior: Any = None) -> Any:
+def solve(
+    constraints: Any,
+    support: Any = None,
+    *,
+    points: Any = None,
+    prior: Any = None,
+    errors: Any = None,
+    covariance: Any = None,
+) -> Any:
     """The density of greatest entropy that meets the constraints.
 
     Parameters
     ----------
     constraints
         A sequence of moments [1, E[x], E[x**2], …], a mapping from formulas to their means, or a
-        `Moments`. Floats are known to within their rounding; all other numbers are exact.
+        `Moments`. Floats are known to within their rounding; all other numbers are exact. A value
+        may also be an interval (lower, upper).
     support
         The interval (lower, upper), either end of which may be infinite. The real line by default.
     points
@@ -39,6 +47,9 @@ def solve(constraints: Any, support: Any = None, *, points: Any = None, prior: A
     prior
         A formula, a SciPy distribution, or a weight for each point. The result then has the least
         cross-entropy to it.
+    errors, covariance
+        The values' standard errors, by name or in order, or their covariance matrix. The result
+        then has the greatest entropy less χ²/2, and `report.moved` says how far each value moved.
 
     Returns
     -------
@@ -48,12 +59,15 @@ def solve(constraints: Any, support: Any = None, *, points: Any = None, prior: A
     ------
     InputError, InfeasibleError, NoMaximumError, PrecisionError, ConvergenceError
     """
-    if points is None and prior is None and (series := tuned.from_floats(constraints, support)):
+    plain = points is None and prior is None and errors is None and covariance is None
+    if plain and (series := tuned.from_floats(constraints, support)):
         return Density(series)
-    return density_of(solve_problem(state(constraints, support, points, prior)))
+    return density_of(solve_problem(state(constraints, support, points, prior, errors, covariance)))
 
 
 def solve_problem(problem: Problem) -> Source:
+    if problem.bounds:
+        return solve_within(problem, _solve_or_separate, lambda found: density_of(found).means())
     try:
         return _solve(problem)
     except PrecisionError as error:
@@ -63,16 +77,28 @@ def solve_problem(problem: Problem) -> Source:
 def _solve(problem: Problem) -> Source:
     if series := tuned.from_problem(problem):
         return series
-    if problem.span.formulas is None and (failure := first_failure(problem)):
+    if (
+        problem.span.formulas is None
+        and problem.noise is None
+        and (failure := first_failure(problem))
+    ):
         if failure[0].certain:
             raise infeasible(problem, *failure)
         raise infeasible(problem, *failure, BoundaryRoundingError)
+    return _solve_numerically(problem)
+
+
+def _solve_or_separate(problem: Problem) -> Source:
+    """`_solve`, with a separating combination for impossible moments too."""
+    return tuned.from_problem(problem) or _solve_numerically(problem)
+
+
+def _solve_numerically(problem: Problem) -> Solved:
     if isinstance(problem.support, Points):
         solution = solve_points(problem)
-        if problem.rounded:
-            moved = sensitivity(problem, linearise(problem, solution))
-            solution = replace(solution, sensitivity=moved)
-        solved = Solved(problem, solution)
+        solved = Solved(
+            problem, with_sensitivity(problem, solution) if problem.rounded else solution
+        )
     else:
         solved = solve_interval(problem)
     if solved.solution.sensitivity > MOST_SENSITIVE:

@@ -71,6 +71,8 @@ def from_problem(problem: Problem) -> Series | Windowed | None:
     support, order = problem.support, problem.size
     if not isinstance(support, Interval) or problem.prior or problem.span.formulas or not order:
         return None
+    if problem.noise is not None:
+        return None
     mean, deviation = stated_spread(problem)
     if mean is not None and order == 1:
         deviation = 2 * float(min(mean - support.lower, support.upper - mean))

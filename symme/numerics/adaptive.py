@@ -118,7 +118,7 @@ class Search:
             latest = last.exponent.at(nodes, table)
             exponent = best_between(log_weight, exponent - mean, latest - last.mean)
         self.fitted = fit_nodes(self.problem, self.basis, nodes, table, log_weight, exponent)
-        if self.fitted.settled and not self.fitted.separated:
+        if self.fitted.settled and not self.fitted.separated and self.problem.noise is None:
             self.fitted = sharpened(self.problem, self.fitted, nodes, log_weight)
         self.basis = self.fitted.exponent.basis
         self.steps += self.fitted.steps
@@ -178,7 +178,7 @@ class Search:
 
     def _seek_counterexample(self, fitted: Fitted) -> None:
         """The exponent exceeds its mean at every node. Find where it does not, or refuse."""
-        mean = fitted.mean
+        mean = fitted.most
         landmarks = self._landmarks(fitted)
         landmarks = landmarks and (landmarks[0], landmarks[1] + mean)
         while len(self.grid.mesh) <= _MOST_PANELS:
@@ -210,7 +210,9 @@ class Search:
         """The size of the step that Newton would take on the rule that it has not seen."""
         chosen = self.grid.rule(self._active, main=False)
         log_mass = self.grid.log_weight[chosen] - values[chosen]
-        size = newton(self.problem, table[:, chosen], log_mass, fitted.targets, limit=1)[2]
+        size = newton(
+            self.problem, table[:, chosen], log_mass, fitted.targets, fitted.noise, limit=1
+        )[2]
         if fitted.judge is not None:
             basis, targets = fitted.judge
             judged = basis.table(self.grid.nodes.take(chosen))

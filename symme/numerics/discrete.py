@@ -35,7 +35,7 @@ def solve_points(problem: Problem) -> Solution:
             exponent = fitted.exponent.at(nodes, table)
             steps += fitted.steps
             if fitted.separated:
-                raise impossible(problem, fitted.exponent, exponent.min() - fitted.mean)
+                raise impossible(problem, fitted.exponent, exponent.min() - fitted.most)
             if not fitted.settled:
                 break
             if fitted.fresh and fitted.size <= TOLERATED:

@@ -1,16 +1,18 @@
 """Newton's method on a fixed set of nodes, in a basis that keeps up with the density."""
 
+import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from symme.arithmetic import Floats, Integers, identity, to_floats
+from symme.arithmetic import Floats, Integers, identity, to_float, to_floats
 from symme.numerics.bases import Basis, FormulaBasis, PolynomialBasis
 from symme.numerics.exponent import Exponent
 from symme.numerics.mesh import Nodes
 from symme.numerics.newton import minimise_lambdified, minimise_table
 from symme.problem.statement import Problem
+from symme.problem.uncertainty import most_misfit
 
 SETTLED = 1e-6
 """A step this small leaves an error of its square."""
@@ -25,6 +27,11 @@ class Fitted:
     exponent: Exponent
     targets: Floats
     """The means that φ_0 … φ_k should have."""
+    noise: Floats | None
+    mean: float
+    """The dual, less the logarithm of the mass."""
+    most: float
+    """The greatest mean that the values allow the exponent."""
     steps: int
     size: float
     """Of the last step."""
@@ -41,10 +48,20 @@ class Fitted:
     def settled(self) -> bool:
         return self.size <= SETTLED
 
-    @property
-    def mean(self) -> float:
-        """The mean that the targets give the exponent."""
-        return float(self.exponent.coefficients @ self.targets)
+
+def aim(problem: Problem, exponent: Exponent) -> tuple[Floats, Floats | None, float, float]:
+    """The targets for a change from this exponent, their noise, and `Fitted`'s two means."""
+    matrix = exponent.basis.matrix
+    if problem.noise is None:
+        targets = to_floats(matrix @ problem.targets[:, 0])
+        mean = float(exponent.coefficients @ targets)
+        return targets, None, mean, mean
+    weights = exponent.exact()
+    shift = problem.target_noise @ weights
+    mean, variance = to_float(weights @ problem.targets[:, 0]), abs(to_float(weights @ shift))
+    noise = to_floats(matrix @ problem.target_noise @ matrix.T)[1:, 1:]
+    most = mean + math.sqrt(most_misfit(problem.noise) * variance)
+    return to_floats(matrix @ (problem.targets[:, 0] + shift)), noise, mean + variance / 2, most
 
 
 def first_basis(problem: Problem, centre: float, scale: float) -> Basis:
@@ -74,17 +91,21 @@ def newton(
     table: Floats,
     log_mass: Floats,
     targets: Floats,
+    noise: Floats | None,
     floor: float = -math.inf,
     limit: int = _STEPS,
 ) -> tuple[Floats, int, float, Floats]:
     """One run in one basis: the change, the steps, the last one's size and the factored Hessian."""
-    minimise = minimise_table if problem.span.polynomial else minimise_lambdified
+    compilable = problem.span.polynomial and noise is None
+    minimise = minimise_table if compilable else functools.partial(minimise_lambdified, noise=noise)
     rows = table.copy()
     rows[0] = log_mass
     change, hessian = np.zeros(len(table)), np.empty((problem.size, problem.size))
     steps, size = 1, 0.0
     if problem.size:
         scales = usual_sizes(table[1:], log_mass) + abs(targets[1:])
+        if noise is not None:
+            scales += abs(noise).sum(axis=1)
         arguments = (change[1:], hessian, SETTLED / 10, 0.0, scales, floor, limit)
         steps, size, _ = minimise(rows, targets[1:], *arguments)
     change[0] = log_sum(log_mass - change @ table)
@@ -98,27 +119,31 @@ def fit_nodes(
     total = 0
     # The dual is at least the entropy of any distribution that fits, so at least this.
     floor = max(log_weight.min(), -1e12) - 1
+    floor -= 0 if problem.noise is None else most_misfit(problem.noise) / 2
     for _ in range(_REBASINGS):
         values = values + log_sum(log_weight - values)
         basis, table, pivots = adapted(basis, nodes, table, log_weight - values)
         start = Exponent.through(basis, nodes.take(pivots), table[:, pivots], values[pivots])
-        targets = to_floats(basis.matrix @ problem.targets[:, 0])
-        mean = float(start.coefficients @ targets)
+        targets, noise, mean, most = aim(problem, start)
         values = start.at(nodes, table)
-        change, steps, size, _ = newton(problem, table, log_weight - values, targets, floor - mean)
+        change, steps, size, _ = newton(
+            problem, table, log_weight - values, targets, noise, floor - mean
+        )
         total += steps
         exponent, values = start.plus(change), values + change @ table
-        margin = values.min() - (mean + change @ targets)
+        if noise is None:
+            mean = most = mean + change @ targets
+        elif np.isfinite(change).all():
+            targets, noise, mean, most = aim(problem, exponent)
+        margin = values.min() - most
         separated = margin > 1e-12 * (1 + abs(exponent.coefficients) @ abs(targets))
         fresh = steps == 1 or abs(change).max() < 3
         if (size <= SETTLED and fresh) or separated or not np.isfinite(values).all():
             break
         if not abs(change).max() < 1e12:
             # A wild step leaves only its direction meaningful.
-            values = best_between(
-                log_weight, np.zeros(len(values)), values - mean - change @ targets
-            )
-    return Fitted(exponent, targets, total, size, fresh, separated, change)
+            values = best_between(log_weight, np.zeros(len(values)), values - mean)
+    return Fitted(exponent, targets, noise, mean, most, total, size, fresh, separated, change)
 
 
 def best_between(log_weight: Floats, safe: Floats, latest: Floats) -> Floats:

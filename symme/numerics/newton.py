@@ -186,11 +186,14 @@ def minimise_within(
     )
 
 
-def minimise_lambdified(table: Floats, targets: Floats, *rest: Any) -> tuple[int, float, float]:
+def minimise_lambdified(
+    table: Floats, targets: Floats, *rest: Any, noise: Floats | None = None
+) -> tuple[int, float, float]:
     """`minimise_table` on SymPy's lambdified gradient and Hessian."""
-    from symme.symbolic.lambdified import LambdifiedDual
+    from symme.symbolic.lambdified import LambdifiedDual, NoisyDual
 
     multipliers, hessian, *settings = rest
-    dual, work = LambdifiedDual(table, targets), np.empty(3 * len(targets))
+    plain, work = LambdifiedDual(table, targets), np.empty(3 * len(targets))
+    dual = plain if noise is None else NoisyDual(plain, noise)
     with np.errstate(all="ignore"):
         return minimise(dual, multipliers, hessian, work, *settings, EPSILON)  # type: ignore[call-arg]

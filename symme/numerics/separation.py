@@ -3,6 +3,8 @@
 If Σ c·(g(x) - a) is positive on the whole support, its mean cannot be 0, so no density fits.
 """
 
+import math
+
 import numpy as np
 
 from symme.arithmetic import Objects, exact_array, show, to_float
@@ -12,6 +14,7 @@ from symme.numerics.fitted import Fitted, log_sum
 from symme.numerics.mesh import Nodes
 from symme.problem.statement import ROUNDINGS, Problem
 from symme.problem.supports import Interval, Points
+from symme.problem.uncertainty import most_misfit
 
 
 def impossible(problem: Problem, exponent: Exponent, margin: float) -> SymmeError:
@@ -19,6 +22,10 @@ def impossible(problem: Problem, exponent: Exponent, margin: float) -> SymmeErro
     weights, unit = _stated(problem, exponent)
     mean, *roundings = weights @ problem.table
     certain = margin / unit > ROUNDINGS * sum(map(abs, roundings))
+    if problem.noise is not None:
+        margin += unit * math.sqrt(
+            most_misfit(problem.noise) * abs(to_float(weights @ problem.noise @ weights))
+        )
     least = mean + exact_array([margin / unit])[0]
     digits = min(30, 3 + max(3, int(np.log10(1 + abs(to_float(mean)) * unit / margin))))
     message = (
@@ -29,6 +36,8 @@ def impossible(problem: Problem, exponent: Exponent, margin: float) -> SymmeErro
     if not certain:
         message += " The gap is within the rounding of floats; pass exact values, as strings."
         return BoundaryRoundingError(message, combination=_named(problem, weights))
+    if problem.noise is not None:
+        message += " That is far more than their errors allow."
     message += " Check these values and the support."
     return InfeasibleError(message, combination=_named(problem, weights))
 
@@ -43,7 +52,9 @@ def on_boundary(problem: Problem, fitted: Fitted, nodes: Nodes) -> SymmeError:
     # The exact test has already placed power moments on an interval strictly inside.
     inside = problem.span.formulas is None and isinstance(problem.support, Interval)
     for direction in (
-        () if inside and not problem.prior else (fitted.drift, fitted.exponent.coefficients)
+        ()
+        if (inside and not problem.prior) or problem.noise is not None
+        else (fitted.drift, fitted.exponent.coefficients)
     ):
         if not (np.isfinite(direction).all() and direction[1:].any()):
             continue

@@ -44,7 +44,7 @@ def sharpened(problem: Problem, fitted: Fitted, nodes: Nodes, log_weight: Floats
         if not miss > 8 * EPSILON:
             break
         step = np.append(0.0, mapping @ residuals[1:])
-        substitute(newton(problem, table, log_mass, fitted.targets, limit=1)[3], step[1:])
+        substitute(newton(problem, table, log_mass, fitted.targets, None, limit=1)[3], step[1:])
         trials = (measure(exponent.plus(step / 3**cut)) for cut in range(6))
         if (better := next((trial for trial in trials if trial[0] < miss), None)) is None:
             break

@@ -126,6 +126,8 @@ def _require_scope(problem: Problem) -> None:
     from symme.precise.balls import out_of_scope
 
     support = problem.support
+    if problem.bounds or problem.noise is not None:
+        raise InputError("A proof needs plain values; these are intervals or have errors.")
     if isinstance(support, Interval) and not support.bounded:
         raise out_of_scope(f"the support {support} is unbounded")
     if not isinstance(support, Interval) and problem.prior and problem.prior.distribution:

@@ -17,7 +17,7 @@ from symme.precise.model import Model
 from symme.precise.polished import GUARD_DIGITS, Polished
 from symme.precise.quadrature import Panel, dot, gauss_rule, resolve, tanh_sinh
 from symme.problem.statement import Problem
-from symme.symbolic.lambdified import LambdifiedDual
+from symme.symbolic.lambdified import LambdifiedDual, NoisyDual
 
 Part = tuple[Objects, Objects]
 """The logarithm of the mass at some nodes, and the basis there."""
@@ -27,6 +27,8 @@ def polish(problem: Problem, source: Source, digits: int) -> Polished:
     """`source` solves the problem in floats, perhaps with multipliers of zero left out."""
     guide, inner = source.solution, source.problem
     found = _Polisher(inner, guide, guide.exponent.exact(), digits).run()
+    if problem.bounds or problem.noise is not None:
+        return _made_plain(found)
     if inner.size == problem.size or problem.rounded or _meets(problem, found):
         return found
     # The values miss the limit case by less than floats show, so those multipliers are not zero.
@@ -49,7 +51,11 @@ class _Polisher:
         self.mp = mp = context(digits + 2 * self.lost + GUARD_DIGITS)
         self.model = Model(problem, guide.anchors, mp)
         self.matrix, self.start = to_mps(self.basis.matrix, mp), to_mps(start, mp)
-        self.targets = to_mps(self.basis.matrix @ problem.targets[:, 0], mp)
+        settled = problem.settled(start @ problem.span.matrix)
+        self.targets = to_mps(self.basis.matrix @ settled.targets[:, 0], mp)
+        self.noise = None
+        if problem.noise is not None:
+            self.noise = to_mps(self.basis.matrix @ problem.target_noise @ self.basis.matrix.T, mp)
         self.tolerance = mp.mpf(10) ** (2 - self.aim)
         self.seen: dict[tuple[object, ...], Part] = {}
 
@@ -64,7 +70,13 @@ class _Polisher:
             change, scales = self._newton(list(parts.values()))
             allowed = scales * self.tolerance / len(parts)
             means = np.sum([self._check(*pair, change, allowed) for pair in parts.items()], axis=0)
-        residual = (abs(means - self.targets) / scales).max()
+        targets = self.targets
+        if self.noise is not None:
+            targets, scales = (
+                targets + dot(self.noise, change, mp),
+                scales + abs(self.noise).sum(axis=1),
+            )
+        residual = (abs(means - targets) / scales).max()
         if not residual <= 2 * self.tolerance:
             raise ConvergenceError(
                 f"The checking quadrature does not confirm {self.digits} digits: it finds a"
@@ -109,7 +121,8 @@ class _Polisher:
         scales = dot(abs(table), exp(log_mass), mp)
         change = np.full(len(table), mp.zero, dtype=object)
         if size := self.problem.size:
-            dual = LambdifiedDual(np.vstack([log_mass, table[1:]]), self.targets[1:], mp)
+            plain = LambdifiedDual(np.vstack([log_mass, table[1:]]), self.targets[1:], mp)
+            dual = plain if self.noise is None else NoisyDual(plain, self.noise[1:, 1:])
             limits = mp.mpf(10) ** -(self.aim // 2 + 2), 1, scales[1:], -math.inf, 60, mp.eps
             hessian, work = np.empty((size, size), dtype=object), np.empty(3 * size, dtype=object)
             minimise(dual, change[1:], hessian, work, *limits)
@@ -145,6 +158,22 @@ def _cancellation(problem: Problem, basis: Basis, nodes: Nodes, logs: Floats) ->
         functions = model.functions(anchor, np.array([mp.mpf(offset)], dtype=object))
         most = max(most, mp.fdot(row, abs(functions[:, 0])))
     return int(mp.log10(most)) + 1
+
+
+def _made_plain(found: Polished) -> Polished:
+    """The same density, for the problem whose plain values are the means that it has."""
+    problem, model = found.problem, found.model
+    formulas = problem.stated_formulas
+    table = problem.settled(found.weights @ problem.span.matrix).table.copy()
+    for r in np.flatnonzero(~problem.span.matrix.any(axis=0)):
+        means, _ = found.integrate(
+            lambda anchor, offsets, _, r=r: model.evaluate(formulas[r - 1 : r], anchor, offsets),  # type: ignore[misc]
+            lambda nodes: np.log(abs(formula_table(formulas, nodes)).max(axis=0)) + 50,
+        )
+        table[r, 0] = from_mp(model.mp.convert(means[0]))
+    return replace(
+        found, problem=replace(problem, table=table, bounds=(), noise=None, measured=None)
+    )
 
 
 def _meets(problem: Problem, found: Polished) -> bool:

@@ -46,6 +46,8 @@ def reference(
     *,
     points: Any = None,
     prior: Any = None,
+    errors: Any = None,
+    covariance: Any = None,
     digits: int = 50,
 ) -> "Reference":
     """What `solve` finds, to any number of digits, confirmed by a second quadrature.
@@ -53,7 +55,7 @@ def reference(
     Takes the arguments of `solve`, and raises the same errors. A float is taken at its exact binary
     value, so give 0.1 as "0.1".
     """
-    return reference_of(state(constraints, support, points, prior), digits)
+    return reference_of(state(constraints, support, points, prior, errors, covariance), digits)
 
 
 @exclusive

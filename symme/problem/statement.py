@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symme.arithmetic import ONE, ZERO, Exact, Objects, show
+from symme.arithmetic import ONE, ZERO, Exact, Objects, identity, is_infinite, show
 from symme.errors import InfeasibleError, InputError
 from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER
 from symme.problem.moments import Moments, Number, normalised
@@ -16,6 +16,14 @@ from symme.problem.numbers import is_sequence, read_count, read_number
 from symme.problem.priors import Prior, read_prior
 from symme.problem.span import Span, find_span, span_of_powers
 from symme.problem.supports import Interval, Support, read_support
+from symme.problem.uncertainty import (
+    Bounds,
+    centre,
+    is_interval,
+    most_misfit,
+    read_bounds,
+    read_noise,
+)
 
 if TYPE_CHECKING:
     from symme.problem.breaks import Break
@@ -41,6 +49,12 @@ class Problem:
     breaks: tuple["Break", ...] = ()
     mass: Exact = ONE
     sampled: bool = False
+    bounds: tuple[Bounds | None, ...] = ()
+    """If any value is an interval, that of each constraint, or None for a plain value."""
+    noise: Objects | None = None
+    """The covariance Σ of the rows of `table`. The entropy then pays χ²/2 for moving them."""
+    measured: Objects | None = None
+    """The values as given, if noisy ones had to be reconciled with each other."""
 
     @functools.cached_property
     def targets(self) -> Objects:
@@ -64,6 +78,19 @@ class Problem:
     def formulas(self) -> "Formulas":
         """The independent functions."""
         return powers(self.size) if self.span.formulas is None else self.span.formulas
+
+    @functools.cached_property
+    def target_noise(self) -> Objects:
+        """`noise` for the independent functions."""
+        return self.span.matrix @ self.noise @ self.span.matrix.T
+
+    def settled(self, multipliers: Objects) -> "Problem":
+        """The problem with plain values a + Σ·λ, which a density with these multipliers has."""
+        if self.noise is None:
+            return self
+        table = self.table.copy()
+        table[:, 0] += self.noise @ multipliers
+        return replace(self, table=table, noise=None)
 
     def itself(self) -> "Problem":
         """For what takes a statement to be made later. Unlike a lambda, this pickles."""
@@ -91,25 +118,63 @@ class Problem:
         )
 
 
-def state(constraints: Any, support: Any = None, points: Any = None, prior: Any = None) -> Problem:
+def state(
+    constraints: Any,
+    support: Any = None,
+    points: Any = None,
+    prior: Any = None,
+    errors: Any = None,
+    covariance: Any = None,
+) -> Problem:
     """Read the arguments of `solve`."""
     prior, domain = read_prior(prior, read_support(support, points))
+    if isinstance(constraints, list | tuple) and any(map(is_interval, constraints[1:])):
+        as_moments(constraints[:1])
+        constraints = dict(enumerate(constraints))
+    bounds: tuple[Bounds | None, ...] = ()
+    mass_index: int | None = 0
     if isinstance(constraints, Mapping):
-        names, given, values = _read_mapping(constraints)
+        names, given, mass_index, values, bounds = _read_mapping(constraints)
         table, mass, sampled = normalised(values), values[0][0], False
     else:
         moments = as_moments(constraints)
         names, given = power_names(moments.order), None
         table, mass, sampled = moments.table, moments.exact_mass, moments.sampled
+    if isinstance(errors, Mapping):
+        errors = {_name(key): error for key, error in errors.items()}
+    if (noise := read_noise(errors, covariance, names, mass_index)) is not None:
+        noise, noisy = noise / mass**2, np.diag(noise) != 0
+        if any(noisy[r] and each for r, each in enumerate(bounds, 1)):
+            raise InputError("A value has both an interval and an error. Give one or the other.")
+        # An error covers the rounding of its value.
+        table = table[:, [True, *table[~noisy, 1:].any(axis=0)]]
 
     domain, breaks = _with_breaks(given, prior, domain)
-    if given is None and (isinstance(domain, Interval) or len(domain.values) > len(names)):
-        span = span_of_powers(len(names))
-    else:
-        span = find_span(powers(len(names)) if given is None else given, domain)
-    problem = Problem(names, given, table, span, domain, prior, breaks, mass, sampled)
-    _require_consistent(problem)
-    return problem
+    span = _span(given, len(names), domain)
+    problem = Problem(
+        names, given, table, span, domain, prior, breaks, mass, sampled, bounds, noise
+    )
+    return problem if bounds else _reconciled(problem)
+
+
+def only(problem: Problem, kept: list[int]) -> Problem:
+    """The problem that leaves all but these constraints (counted from 0) free."""
+    given = (
+        None
+        if problem.given is None and kept == list(range(len(kept)))
+        else problem.stated_formulas
+    )
+    span = _span((given and tuple(given[r] for r in kept)) or None, len(kept), problem.support)
+    choice = identity(len(problem.table))[[0, *(r + 1 for r in kept)]]
+    relations = tuple(relation @ choice for relation in span.relations)
+    span = replace(span, matrix=span.matrix @ choice, relations=relations, plain=False)
+    return _reconciled(replace(problem, span=span))
+
+
+def _span(given: "Formulas | None", count: int, support: Support) -> Span:
+    if given is None and (isinstance(support, Interval) or len(support.values) > count):
+        return span_of_powers(count)
+    return find_span(powers(count) if given is None else given, support)
 
 
 def with_prior(problem: Problem, formula: Any) -> Problem:
@@ -172,21 +237,28 @@ def rational(value: Exact) -> Any:
 
 def _read_mapping(
     constraints: Mapping[Any, Any],
-) -> tuple[tuple[str, ...], "Formulas | None", list[Number]]:
-    """The names, the formulas, and the values with the mass first."""
+) -> tuple[tuple[str, ...], "Formulas | None", int | None, list[Number], tuple[Bounds | None, ...]]:
+    """The names, the formulas, where the mass stood, the values (mass first) and any intervals."""
     if len(constraints) > MAX_CONSTRAINTS:
         raise InputError(
             f"There are {len(constraints)} constraints; the limit is {MAX_CONSTRAINTS}."
         )
     names, formulas, mass_index = _read_keys(*constraints)
-    labels = [f"The value of {name:.60}" for name in names]
-    if mass_index is not None:
-        labels.insert(mass_index, 'The mass "1"')
-    values = list(map(read_number, constraints.values(), labels))
-    mass = (ONE, ZERO) if mass_index is None else values.pop(mass_index)
+    stated = list(constraints.values())
+    mass = (
+        (ONE, ZERO) if mass_index is None else read_number(stated.pop(mass_index), 'The mass "1"')
+    )
     if mass[0] <= 0:
         raise InputError(f'The mass "1" must be positive, not {show(mass[0])}.')
-    return names, formulas, [mass, *values]
+    values, bounds = [mass], []
+    for name, value in zip(names, stated, strict=True):
+        label = f"The value of {name:.60}"
+        ends = read_bounds(value, label) if is_interval(value) else None
+        if ends and ends[0] == ends[1]:
+            value, ends = value[0], None
+        values.append((centre(ends), ZERO) if ends else read_number(value, label))
+        bounds.append(ends and tuple(e if is_infinite(e) else e / mass[0] for e in ends))
+    return names, formulas, mass_index, values, tuple(bounds) if any(bounds) else ()
 
 
 # Typed, because the key 1 (the first power) equals SymPy's 1 (the mass).
@@ -213,9 +285,20 @@ def _name(key: Any) -> str:
     raise InputError(f"A constraint's key is a formula or a whole power, not {key!r:.60}.")
 
 
-def _require_consistent(problem: Problem) -> None:
+def _reconciled(problem: Problem) -> Problem:
+    """The problem with its redundant values checked, or combined by their errors."""
     for relation in problem.span.relations:
         value, *roundings = relation @ problem.table
+        if (noise := problem.noise) is not None:
+            shared = noise @ relation
+            variance = relation @ shared
+            if variance and value**2 <= most_misfit(noise) * variance:
+                table, measured = problem.table.copy(), problem.measured
+                table[:, 0] -= shared * (value / variance)
+                measured = problem.table[:, 0] if measured is None else measured
+                noise = noise - np.outer(shared, shared) / variance
+                problem = replace(problem, table=table, noise=noise, measured=measured)
+                continue
         # Exact decimals of irrational values can agree only to the digits that they have.
         slack = (
             ROUNDINGS * sum(map(abs, roundings)) + abs(relation) @ abs(problem.table[:, 0]) / 10**15
@@ -234,3 +317,4 @@ def _require_consistent(problem: Problem) -> None:
                     for name, c in zip(problem.names, relation[1:], strict=True)
                 },
             )
+    return problem

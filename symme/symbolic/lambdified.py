@@ -37,6 +37,19 @@ def _derivatives() -> Callable[..., list[Any]]:
     return sympy.lambdify(arguments, entries, [{}], cse=True)
 
 
+class NoisyDual:
+    """A dual plus λᵀΣλ/2, which is what noise of covariance Σ in the targets adds to it."""
+
+    def __init__(self, dual: Callable[[Any, Any, Any], Any], noise: Any) -> None:
+        self.dual, self.noise = dual, noise
+
+    def __call__(self, multipliers: Any, gradient: Any, hessian: Any) -> Any:
+        value, shift = self.dual(multipliers, gradient, hessian), self.noise @ multipliers
+        gradient += shift
+        hessian += self.noise
+        return value + multipliers @ shift / 2
+
+
 class LambdifiedDual:
     """The dual on a quadrature rule, in the form that Newton's driver calls.
 
