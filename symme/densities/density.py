@@ -88,7 +88,7 @@ class MaximumEntropy(Distribution):
         shifts = {}
         for r, name in enumerate(problem.names):
             if problem.bounds and (bounds := problem.bounds[r]):
-                aims[r] = np.clip(means[r], *map(to_float, bounds))
+                aims[r] = np.clip(means[r], to_float(bounds[0]), to_float(bounds[1]))
                 shifts[name] = float(aims[r] - to_float(centre(bounds)))
             elif aims[r] != stated[r]:
                 shifts[name] = float(aims[r] - stated[r])

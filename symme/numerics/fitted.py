@@ -132,7 +132,7 @@ def fit_nodes(
         total += steps
         exponent, values = start.plus(change), values + change @ table
         if noise is None:
-            mean = most = mean + change @ targets
+            mean = most = mean + float(change @ targets)
         elif np.isfinite(change).all():
             targets, noise, mean, most = aim(problem, exponent)
         margin = values.min() - most

@@ -196,4 +196,4 @@ def minimise_lambdified(
     plain, work = LambdifiedDual(table, targets), np.empty(3 * len(targets))
     dual = plain if noise is None else NoisyDual(plain, noise)
     with np.errstate(all="ignore"):
-        return minimise(dual, multipliers, hessian, work, *settings, EPSILON)  # type: ignore[call-arg]
+        return minimise(dual, multipliers, hessian, work, *settings, EPSILON)

@@ -147,7 +147,7 @@ def state(
         if any(noisy[r] and each for r, each in enumerate(bounds, 1)):
             raise InputError("A value has both an interval and an error. Give one or the other.")
         # An error covers the rounding of its value.
-        table = table[:, [True, *table[~noisy, 1:].any(axis=0)]]
+        table = table[:, np.append(True, table[~noisy, 1:].any(axis=0))]
 
     domain, breaks = _with_breaks(given, prior, domain)
     span = _span(given, len(names), domain)
