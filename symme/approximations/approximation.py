@@ -1,6 +1,7 @@
 """The result of a fast approximation, which has the moments but may go negative."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -16,7 +17,7 @@ from symme.densities.continuous import Continuous
 from symme.densities.density import Density
 from symme.densities.distribution import read_floats
 from symme.errors import InputError
-from symme.exact.solving import solve_problem
+from symme.exact.solving import solve, solve_problem
 from symme.numerics.piecewise import Piecewise
 from symme.problem.numbers import read_count
 from symme.problem.statement import Problem
@@ -122,15 +123,14 @@ class Approximation(Result):
         lower, upper = self.support()
         return self._pieces.weighted(lambda u: (lower + (upper - lower) * u) ** power)
 
-    def expect(self, func: Callable[[Floats], Floats]) -> float:
-        """The integral of func times `pdf`, for a function that acts on arrays."""
+    def expect(self, func: Callable[[Any], Any]) -> float:
+        """The integral of func times `pdf`, confirmed as a density's `expect` is."""
         lower, upper = self.support()
-        product = Piecewise.of(
-            lambda u: self._pieces(u) * func(lower + (upper - lower) * u),
-            self._pieces.edges,
-            1e-300,
+        uniform = solve([1], support=(0, 1))
+        return sum(
+            uniform.expect(lambda u: self._pieces(u) * func(lower + (upper - lower) * u), *panel)
+            for panel in itertools.pairwise(self._pieces.edges)
         )
-        return float(product.integral(np.array(1.0)))
 
     def mean(self) -> float:
         return self.moment(1)
@@ -261,6 +261,9 @@ class Whole(Approximation):
 
     def moment(self, order: int) -> float:
         return self.exact.moment(order)
+
+    def expect(self, func: Callable[[Any], Any]) -> float:
+        return self.exact.expect(func)
 
     def var(self) -> float:
         return self.exact.var()

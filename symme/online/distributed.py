@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from symme.densities.distribution import read_confidence
 from symme.errors import InputError
-from symme.online.batch import Batch
+from symme.online.batch import Batch, result_shape
+from symme.online.many import coarsest_float, is_one_support, read_algorithm, read_ends, solve_many
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LazyBatch:
     """What `solve_many` gives for a Dask array. Each method returns a Dask array over the rows.
 
@@ -36,6 +38,9 @@ class LazyBatch:
     def __len__(self) -> int:
         return sum(self.lengths)
 
+    def __repr__(self) -> str:
+        return f"<LazyBatch of {len(self):,} rows in {len(self.parts)} blocks>"
+
     def __getitem__(self, index: int) -> Any:
         row, starts = range(len(self))[index], np.cumsum([0, *self.lengths])
         block = int(np.searchsorted(starts, row, side="right")) - 1
@@ -48,6 +53,10 @@ class LazyBatch:
     @property
     def status(self) -> Any:
         return self._gather([part.status for part in self.parts], (), object)
+
+    @property
+    def negative(self) -> Any:
+        return self._gather([part.negative for part in self.parts], (), bool)
 
     def pdf(self, x: Any) -> Any:
         return self._at("pdf", x)
@@ -64,6 +73,13 @@ class LazyBatch:
     def isf(self, q: Any) -> Any:
         return self._at("isf", q)
 
+    def median(self) -> Any:
+        return self.ppf(0.5)
+
+    def interval(self, confidence: Any) -> tuple[Any, Any]:
+        tail = (1 - read_confidence(confidence)) / 2
+        return self.ppf(tail), self.isf(tail)
+
     def entropy(self) -> Any:
         return self._call("entropy")
 
@@ -72,6 +88,9 @@ class LazyBatch:
 
     def var(self) -> Any:
         return self._call("var")
+
+    def std(self) -> Any:
+        return self._call("std")
 
     def moment(self, order: int) -> Any:
         return self._call("moment", order)
@@ -87,6 +106,7 @@ class LazyBatch:
 
     def _at(self, name: str, values: Any) -> Any:
         shape = np.shape(values)
+        result_shape(shape, len(self))
         pieces = [values] * len(self.parts)
         if shape and shape[-1] == len(self):
             pieces = _split(np.moveaxis(values, -1, 0), self.lengths)
@@ -103,20 +123,17 @@ class LazyBatch:
         )
 
 
-def solve_blocks(
-    rows: Any, support: Any, start: Any, algorithm: int | None, solver: Callable[..., Batch]
-) -> LazyBatch:
+def solve_blocks(rows: Any, support: Any, start: Any, algorithm: int | None) -> LazyBatch:
     import dask
 
+    algorithm = read_algorithm(algorithm, start)
     if hasattr(rows, "to_dask_array"):
-        rows = rows.to_dask_array(lengths=True)
+        rows = rows.astype(coarsest_float(rows) or "float64").to_dask_array(lengths=True)
     if rows.ndim != 2:
         raise InputError(f"The rows must have shape (n, k + 1), not {rows.shape}.")
     rows = (rows.compute_chunk_sizes() if np.isnan(rows.shape).any() else rows).rechunk({1: -1})
     lengths = rows.chunks[0]
-    if np.ndim(support) == 2 and len(support) != len(rows):
-        raise InputError(f"There are {len(rows)} rows but {len(support)} supports.")
-    supports = _split(support, lengths) if np.ndim(support) == 2 else [support] * len(lengths)
+    supports = _supports(support, lengths)
     if start is not None and getattr(start, "lengths", None) != lengths:
         raise InputError(
             "start must be a result of solve_many for a Dask array in the same blocks."
@@ -124,10 +141,25 @@ def solve_blocks(
     starts = [None] * len(lengths) if start is None else start.parts
     # Dask already runs a block on each core.
     parts = tuple(
-        dask.delayed(solver)(block, ends, start=first, algorithm=algorithm, threads=1)
+        dask.delayed(solve_many)(block, ends, start=first, algorithm=algorithm, threads=1)
         for block, ends, first in zip(rows.to_delayed()[:, 0], supports, starts, strict=True)
     )
     return LazyBatch(parts, lengths)
+
+
+def _supports(support: Any, lengths: tuple[int, ...]) -> list[Any]:
+    """The support, or the supports, of each block."""
+    if hasattr(support, "to_dask_array"):
+        support = support.to_dask_array(lengths=True)
+    if hasattr(support, "__dask_graph__"):
+        support = support.compute_chunk_sizes() if np.isnan(support.shape).any() else support
+        if support.shape != (sum(lengths), 2):
+            raise InputError(f"There are {sum(lengths)} rows, but supports of {support.shape}.")
+    elif is_one_support(support):
+        return [tuple(read_ends(support, 1)[0].tolist())] * len(lengths)
+    else:
+        support = read_ends(support, sum(lengths))
+    return _split(support, lengths)
 
 
 def _split(array: Any, lengths: tuple[int, ...]) -> list[Any]:

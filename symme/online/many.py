@@ -1,22 +1,20 @@
 """`solve_many`: one problem for each row."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
-from symme.approximations.approximating import approximate
 from symme.approximations.schemes import default_subsets, polynomial_inverse, rules, subset_table
-from symme.arithmetic import Floats, Mask
+from symme.arithmetic import EPSILON, Floats, Mask
 from symme.errors import InputError, SymmeError
-from symme.exact.solving import solve
 from symme.numerics import chebyshev
-from symme.online.batch import ApproximateBatch, Batch, ExactBatch, blocks
+from symme.online.batch import Batch, blocks
+from symme.online.kinds import ApproximateBatch, ExactBatch
 from symme.online.rows import approximate_rows, project_rows, solve_rows
+from symme.online.statuses import OK, code_of, plain_failures
 from symme.problem.limits import MAX_ORDER
-from symme.problem.numbers import read_count
+from symme.problem.numbers import is_sequence, read_count
 from symme.problem.samples import read_array
 from symme.problem.supports import read_interval
 from symme.threads import map_in_threads
@@ -37,7 +35,8 @@ def solve_many(
     Parameters
     ----------
     rows
-        Floats of shape (n, k + 1), each row [1, E[x], …, E[x**k]]. A Dask array is solved lazily.
+        Floats of shape (n, k + 1), each row [1, E[x], …, E[x**k]]. They are judged by their own
+        rounding, so float32 allows fewer orders. A Dask array is solved lazily.
     support
         One interval (lower, upper), or an array of shape (n, 2) with one for each row.
     start
@@ -54,41 +53,78 @@ def solve_many(
     if hasattr(rows, "__dask_graph__"):
         from symme.online.distributed import solve_blocks
 
-        return solve_blocks(rows, support, start, algorithm, solve_many)
+        return solve_blocks(rows, support, start, algorithm)
     moments = _read_rows(rows)
     ends, (count, size) = read_ends(support, len(moments)), moments.shape
-    tuned = np.zeros(count, dtype=bool)
-    single: Callable[..., Any] = solve
-    fill: Callable[..., None]
-    if algorithm is None:
-        series = _read_start(start, tuned, size + chebyshev.EXTRAS)
+    algorithm = read_algorithm(algorithm, start)
+    tuned, codes = np.zeros(count, dtype=bool), np.zeros(count, dtype=np.int64)
+    batch: Batch
+    # Past the order, one basis function has every moment, and so is the exact density.
+    if algorithm is None or algorithm >= size:
         fill, tables = solve_rows, (chebyshev.tables(),)
+        series = _read_start(start, tuned, size + chebyshev.EXTRAS)
+        batch = ExactBatch(moments, ends, series, tuned, {}, codes, threads)
     else:
-        algorithm = read_count(algorithm, "The algorithm", 1)
-        single = functools.partial(approximate, algorithm=algorithm)
-        series = np.zeros((count, size if algorithm == 1 else _KEPT_TERMS))
         fill, tables = _approximator(size - 1, algorithm)
-    parts = blocks(count, 1 << 15 if algorithm == 1 else 1 << 10)
-    map_in_threads(
-        lambda b: fill(moments[b], ends[b], series[b], tuned[b], *tables), parts, threads
-    )
-    others = {}
-    for i in np.flatnonzero(~tuned).tolist():
-        series[i] = 0.0
-        try:
-            others[i] = single(moments[i].copy(), tuple(ends[i].tolist()))
-        except SymmeError as error:
-            error.__context__ = None
-            others[i] = error.with_traceback(None)
-    if algorithm is None:
-        return ExactBatch(moments, ends, series, tuned, others, threads)
-    return ApproximateBatch(moments, ends, series, tuned, others, threads, algorithm)
+        series = np.zeros((count, size if algorithm == 1 else _KEPT_TERMS))
+        batch = ApproximateBatch(moments, ends, series, tuned, {}, codes, threads, algorithm)
+    coarseness = float(np.finfo(moments.dtype).eps) / EPSILON
+
+    def work(block: slice) -> None:
+        values = _widened(moments[block])
+        fill(values, ends[block], coarseness, series[block], tuned[block], *tables)
+        if len(left := block.start + np.flatnonzero(~tuned[block])):
+            series[left] = 0.0
+            given = moments[left], values[left - block.start], ends[left], coarseness
+            codes[left] = plain_failures(*given, isinstance(batch, ApproximateBatch))
+
+    map_in_threads(work, blocks(count, 1 << 14 if algorithm == 1 else 1 << 10), threads)
+    _solve_the_rest(batch)
+    return batch
+
+
+def read_algorithm(algorithm: Any, start: Any) -> int | None:
+    if algorithm is not None and start is not None:
+        raise InputError("The approximations take no start. Give either start= or algorithm=.")
+    return None if algorithm is None else read_count(algorithm, "The algorithm", 1)
+
+
+def coarsest_float(table: Any) -> str | None:
+    """The narrowest float among a table's columns, which making one array of them would hide."""
+    kinds = {str(kind).lower().removesuffix("[pyarrow]") for kind in getattr(table, "dtypes", ())}
+    return min(kinds & {"float16", "float32"}, default=None)
+
+
+def _solve_the_rest(batch: Batch) -> None:
+    """Give the rows that are still open to the full solver, each distinct one once."""
+    seen: dict[bytes, int] = {}
+    for i in np.flatnonzero(~batch.tuned & batch.ok).tolist():
+        first = seen.setdefault(batch.rows[i].tobytes() + batch.ends[i].tobytes(), i)
+        batch.codes[i] = batch.codes[first]
+        if batch.codes[i] == OK:
+            try:
+                batch.others[i] = batch[first]
+            except SymmeError as error:
+                batch.codes[i] = code_of(error)
+
+
+def _widened(rows: Any) -> Floats:
+    """Rows for the kernels, with NaN for a short float so small that it has lost digits."""
+    if rows.dtype == np.float64:
+        return rows
+    faint = (abs(rows) < np.finfo(rows.dtype).tiny) & (rows != 0)
+    return np.where(faint, np.nan, rows.astype(np.float64))
+
+
+def is_one_support(support: Any) -> bool:
+    nested = isinstance(support, list | tuple) and any(map(is_sequence, support[:2]))
+    return not nested and len(getattr(support, "shape", ())) < 2
 
 
 def read_ends(support: Any, count: int) -> Floats:
+    """The lower and upper bound of each row."""
     ends = np.empty((count, 2))
-    nested = isinstance(support, list | tuple) and any(map(np.ndim, support[:2]))
-    if not nested and getattr(support, "ndim", len(getattr(support, "shape", ()))) < 2:
+    if is_one_support(support):
         ends[:, 0], ends[:, 1] = read_interval(support).floats()
         return ends
     given = read_array(support, "The supports")
@@ -107,12 +143,10 @@ def _read_rows(rows: Any) -> Floats:
         raise InputError(
             f"The rows must have shape (n, k + 1) with k from 1 to {MAX_ORDER}, not {given.shape}."
         )
-    if given.dtype.kind == "f" and given.dtype.itemsize < 8:
-        raise InputError(
-            f"The rows are {given.dtype}, which keeps too few digits for the rounding checks."
-            " Compute the moments in float64."
-        )
-    return np.array(given, dtype=np.float64, order="C")
+    short = given.dtype.kind == "f" and given.dtype.itemsize < 8
+    kind = coarsest_float(rows) or (given.dtype.name if short else "float64")
+    with np.errstate(over="ignore"):
+        return np.array(given, dtype=kind, order="C")
 
 
 def _read_start(start: Batch | None, warm: Mask, width: int) -> Floats:
@@ -126,8 +160,9 @@ def _read_start(start: Batch | None, warm: Mask, width: int) -> Floats:
 
 def _approximator(order: int, algorithm: int) -> Any:
     if algorithm == 1:
-        return project_rows, (polynomial_inverse(order),)
+        inverse = polynomial_inverse(order)
+        return project_rows, (inverse, abs(inverse).max(axis=0).sum())
     coarse, fine = rules(order, 1)
     to_series = np.ascontiguousarray(np.linalg.inv(chebvander(2 * fine[1] - 1, fine.shape[1] - 1)))
-    subsets = subset_table(default_subsets(order, min(algorithm, order + 1)))
+    subsets = subset_table(default_subsets(order, algorithm))
     return approximate_rows, (subsets, coarse, fine, to_series)

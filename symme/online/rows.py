@@ -1,14 +1,18 @@
-"""Compiled loops over the rows of a batch. `ends` holds a row's lower and upper bound."""
+"""Compiled loops over the rows of a batch.
+
+`ends` holds a row's lower and upper bound, and `coarseness` how many times larger the rounding of
+the rows is than that of float64.
+"""
 
 import math
 
 import numpy as np
 
 from symme.approximations import kernel
-from symme.approximations.kernel import FIGURES, GAIN, ROUNDING, TERMS, VECTORS, WEIGHTS
+from symme.approximations.kernel import FIGURES, GAIN, MEANS, ROUNDING, TERMS, VECTORS, WEIGHTS
 from symme.arithmetic import EPSILON, Floats, Integers, Mask
 from symme.compiling import compiled, in_place
-from symme.numerics.chebyshev import EXTRAS, solve_converted
+from symme.numerics.chebyshev import EXTRAS, TRUSTED, solve_converted
 from symme.numerics.conversion import change_basis, tabulate_powers
 from symme.numerics.cumulative import probabilities, quantiles
 from symme.numerics.series_table import series_table
@@ -16,24 +20,35 @@ from symme.numerics.series_table import series_table
 
 @in_place
 def _converted(
-    rows: Floats, ends: Floats, i: int, table: Floats, means: Floats, errors: Floats
+    rows: Floats,
+    ends: Floats,
+    coarseness: float,
+    i: int,
+    table: Floats,
+    means: Floats,
+    errors: Floats,
 ) -> bool:
     """Convert row i. The table is made again only when the bounds change."""
     moved = i == 0 or ends[i, 0] != ends[i - 1, 0] or ends[i, 1] != ends[i - 1, 1]
     if moved and not tabulate_powers(ends[i, 0], ends[i, 1], table):
         table[0, 0, 0] = 0.0
-    return table[0, 0, 0] == 1 and change_basis(rows[i], table, means, errors)
+    valid = table[0, 0, 0] == 1 and change_basis(rows[i], table, means, errors)
+    for r in range(len(errors) if coarseness > 1 else 0):
+        errors[r] *= coarseness
+    return valid
 
 
 @compiled
-def solve_rows(rows: Floats, ends: Floats, results: Floats, solved: Mask, rules: Floats) -> None:
+def solve_rows(
+    rows: Floats, ends: Floats, coarseness: float, results: Floats, solved: Mask, rules: Floats
+) -> None:
     """Where `solved` is set on entry, the row of `results` holds a start."""
     order = rows.shape[1] - 1
     table, hessian = np.empty((order + 1, order + 1, 2)), np.empty((order, order))
     means, errors = np.empty(order), np.empty(order)
     for i in range(len(rows)):
         warm, solved[i] = solved[i], False
-        while _converted(rows, ends, i, table, means, errors):
+        while _converted(rows, ends, coarseness, i, table, means, errors):
             solved[i] = solve_converted(means, errors, results[i], hessian, rules, warm)
             if solved[i] or not warm:
                 break
@@ -41,28 +56,55 @@ def solve_rows(rows: Floats, ends: Floats, results: Floats, solved: Mask, rules:
 
 
 @compiled
-def project_rows(rows: Floats, ends: Floats, series: Floats, solved: Mask, inverse: Floats) -> None:
-    """Algorithm 1."""
+def find_impossible(rows: Floats, ends: Floats, coarseness: float, impossible: Mask) -> None:
+    """Mark the rows with a moment far outside the range that the lower moments plainly leave it."""
     count = rows.shape[1]
     table, work = np.empty((count, count, 2)), np.empty((count, count))
-    _project_rows(rows, ends, series, solved, inverse, table, work, np.ones(count), np.empty(count))
+    means, errors = np.ones(count), np.empty(count)
+    for i in range(len(rows)):
+        if _converted(rows, ends, coarseness, i, table, means[1:], errors[1:]):
+            rounding = 0.0
+            for order in range(1, count):
+                rounding = max(rounding, errors[order])
+                if not (rounding < 1 and kernel.is_inside(means[: order + 1], rounding, work)):
+                    # A negative rounding moves the boundary outwards.
+                    wider = -1e-13 - 10 * order * rounding
+                    inside = kernel.is_inside(means[: order + 1], wider, work)
+                    impossible[i] = rounding < 1 and not inside
+                    break
+
+
+@compiled
+def project_rows(
+    rows: Floats,
+    ends: Floats,
+    coarseness: float,
+    series: Floats,
+    solved: Mask,
+    inverse: Floats,
+    gain: float,
+) -> None:
+    """Algorithm 1, which magnifies an error in the means by `gain` at most."""
+    count = rows.shape[1]
+    work = np.empty((count, count, 2)), np.empty((count, count)), np.ones(count), np.empty(count)
+    _project_rows(rows, ends, coarseness, series, solved, inverse, gain, work)
 
 
 @in_place
 def _project_rows(
     rows: Floats,
     ends: Floats,
+    coarseness: float,
     series: Floats,
     solved: Mask,
     inverse: Floats,
-    table: Floats,
-    work: Floats,
-    means: Floats,
-    errors: Floats,
+    gain: float,
+    work: tuple[Floats, Floats, Floats, Floats],
 ) -> None:
+    table, factors, means, errors = work
     for i in range(len(rows)):
-        solved[i] = _converted(rows, ends, i, table, means[1:], errors[1:])
-        solved[i] &= errors[-1] < kernel.PLAIN and kernel.is_inside(means, errors[-1], work)
+        solved[i] = _converted(rows, ends, coarseness, i, table, means[1:], errors[1:])
+        solved[i] &= gain * errors[-1] < TRUSTED and kernel.is_inside(means, errors[-1], factors)
         kernel.project_polynomial(means, inverse, series[i])
 
 
@@ -70,6 +112,7 @@ def _project_rows(
 def approximate_rows(
     rows: Floats,
     ends: Floats,
+    coarseness: float,
     series: Floats,
     solved: Mask,
     subsets: Integers,
@@ -83,10 +126,13 @@ def approximate_rows(
     for i in range(len(rows)):
         fit = kernel.empty_fit(count - 1)
         solved[i] = kernel.read_moments(rows[i], ends[i, 0], ends[i, 1], fit)
-        solved[i] = solved[i] and kernel.fit_basis_on(fit, subsets, coarse, fine, values)
         figures = fit[VECTORS, FIGURES]
+        figures[ROUNDING] *= coarseness
+        means = fit[VECTORS, MEANS, :count]
+        solved[i] = solved[i] and kernel.is_inside(means, figures[ROUNDING], values)
+        solved[i] = solved[i] and kernel.fit_basis_on(fit, subsets, coarse, fine, values)
         growth = figures[GAIN] * figures[TERMS]
-        solved[i] &= growth * EPSILON <= kernel.MOST_ERROR and growth * figures[ROUNDING] < 1e-3
+        solved[i] &= growth * EPSILON <= kernel.MOST_ERROR and growth * figures[ROUNDING] < TRUSTED
         if not solved[i]:
             continue
         for n in range(len(curve)):

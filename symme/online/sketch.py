@@ -7,25 +7,31 @@ from typing import Any, Self
 import numpy as np
 from gmpy2 import mpq
 
-from symme.arithmetic import Floats, to_floats
+from symme.arithmetic import Floats
 from symme.densities.density import Density
 from symme.errors import InputError
 from symme.exact.fitting import fit_tally
-from symme.problem.moments import Moments, chebyshev_means, read_order
-from symme.problem.numbers import is_sequence, read_count, read_number
+from symme.online.power_sums import Doubt, read_power_sums
+from symme.online.records import read_record, write_record
+from symme.problem.moments import Moments, read_order
+from symme.problem.numbers import read_count
 from symme.problem.samples import require_within
 from symme.problem.sums import (
     COUNT,
     RANGE,
+    absorb_all,
     absorb_one,
     add_tally,
     empty_tally,
+    range_of,
     require_density,
     tally_of,
-    widen,
 )
 from symme.problem.supports import Interval, read_interval
 from symme.results import Result
+
+_LONGEST_CALL = 1 << 27
+"""Python cannot be interrupted during a compiled call."""
 
 
 class MomentSketch(Result):
@@ -45,8 +51,7 @@ class MomentSketch(Result):
         self._tally = empty_tally(read_order(order))
         self._interval = None if support is None else read_interval(support)
         self._bounds = (-math.inf, math.inf) if self._interval is None else self._interval.floats()
-        # The errors of imported power sums, as a tally for each order.
-        self._doubts: list[Floats] = []
+        self._doubt: Doubt | None = None
 
     @classmethod
     def from_power_sums(
@@ -56,34 +61,23 @@ class MomentSketch(Result):
 
         Their rounding is kept, so `solve` raises `PrecisionError` if they have lost the answer.
         """
-        if not is_sequence(sums):
-            raise InputError(f"sums must be a sequence [Σx, Σx**2, …], not {sums!r:.60}.")
-        sketch, total = cls(len(sums), support), read_number(count, "The count")[0]
-        if total == 0:
-            return sketch
-        lowest, highest = (
-            float(read_number(end, "An end of the range")[0]) for end in (minimum, maximum)
-        )
-        moments = Moments.from_power_sums([total, *sums])
-        if lowest > highest:
-            raise InputError(f"The minimum {lowest} is above the maximum {highest}.")
-        tally = empty_tally(sketch.order)
-        tally[RANGE], tally[COUNT, 0] = (lowest, highest), float(total)
-        means = (-1.0) ** np.arange(1, sketch.order + 1)[:, None]
-        if lowest < highest and sketch.order:
-            means = to_floats(chebyshev_means(moments.table, mpq(lowest), mpq(highest)))
-        # Adding up n terms leaves about √n roundings.
-        errors = abs(means[:, 1:]).sum(axis=1) * math.sqrt(max(float(total), 1.0))
-        if (abs(means[:, 0]) > 1 + 1e-12 + 8 * errors).any():
-            raise InputError(
-                f"No {total} values from {lowest:g} to {highest:g} have these power sums. Check"
-                " that sums starts with Σx, not with the count."
-            )
-        tally[:-2, 0] = float(total) * np.append(1, means[:, 0].clip(-1, 1))
-        sketch._add(tally)
-        if errors.any():
-            sketch._doubts = [np.append([lowest, highest, 0], errors * float(total))]
+        return cls._of(*read_power_sums(count, minimum, maximum, sums), support)
+
+    @classmethod
+    def from_dict(cls, record: Any) -> Self:
+        """The sketch that `to_dict` wrote, to the bit."""
+        return cls._of(*read_record(record))
+
+    @classmethod
+    def _of(cls, tally: Floats, doubt: Doubt | None, support: Any) -> Self:
+        sketch = cls(len(tally) - 3, support)
+        sketch._require_within(tally)
+        sketch._tally, sketch._doubt = tally, doubt
         return sketch
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole state, in lists, finite numbers, strings and None, as JSON holds them."""
+        return write_record(self._tally, self._doubt, self._interval)
 
     @property
     def order(self) -> int:
@@ -92,7 +86,7 @@ class MomentSketch(Result):
     @property
     def support(self) -> tuple[float, float] | None:
         """The support that was given, if any."""
-        return self._interval and self._interval.floats()
+        return None if self._interval is None else self._bounds
 
     @property
     def count(self) -> int:
@@ -107,14 +101,12 @@ class MomentSketch(Result):
     @property
     def range(self) -> tuple[float, float]:
         """The least and greatest sample with weight; (inf, -inf) while there is none."""
-        return float(self._tally[RANGE, 0]), float(self._tally[RANGE, 1])
+        return range_of(self._tally)
 
     def update(self, samples: Any, weights: Any = None) -> Self:
         """Add a number or an array of them. If they are refused, the sketch is unchanged."""
-        if isinstance(samples, float | int) and isinstance(weights, float | int | None):
-            weight = 1.0 if weights is None else float(weights)
-            if absorb_one(self._tally, float(samples), weight, *self._bounds):
-                return self
+        if self._add_quickly(samples, weights):
+            return self
         if np.isscalar(samples) or getattr(samples, "ndim", 1) == 0:
             samples, weights = [samples], None if weights is None else np.reshape(weights, -1)
         self._add(tally_of(samples, self.order, weights))
@@ -129,14 +121,15 @@ class MomentSketch(Result):
                 f"The sketches have orders {self.order} and {other.order}; they must match."
             )
         self._add(other._tally)
-        if doubts := self._doubts + other._doubts:
-            self._doubts = [np.append(self.range, self._doubt(doubts))]
+        if doubts := [doubt for doubt in (self._doubt, other._doubt) if doubt]:
+            errors = np.sum([doubt.on(*self.range) for doubt in doubts], axis=0)
+            self._doubt = Doubt(*self.range, errors)
         return self
 
     def moments(self) -> Moments:
         """The moments so far, for `solve` or `approximate`."""
         require_density(self._tally)
-        return Moments.from_tally(self._tally, self._doubt(self._doubts) if self._doubts else None)
+        return Moments.from_tally(self._tally, self._doubt.on(*self.range) if self._doubt else None)
 
     def solve(self, order: int | None = None, support: Any = None) -> Density:
         """The density with the moments so far, or with the first `order` of them."""
@@ -144,28 +137,41 @@ class MomentSketch(Result):
         tally = np.vstack([self._tally[:kept], self._tally[RANGE:]])
         require_density(tally)
         interval = self._interval if support is None else read_interval(support)
-        doubt = self._doubt(self._doubts)[:kept] if self._doubts else None
+        doubt = self._doubt.on(*self.range)[:kept] if self._doubt else None
         return fit_tally(tally, interval or Interval(*map(mpq, self.range)), doubt)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An array that was pickled out of band, as Dask does, may come back read-only or shared.
+        self.__dict__.update(state, _tally=state["_tally"].copy())
+
     def copy(self) -> Self:
-        return type(self)(self.order, self._interval).merge(self)
+        return self._of(self._tally.copy(), self._doubt, self._interval)
+
+    __copy__ = copy
 
     def __repr__(self) -> str:
         seen = " from {:.6g} to {:.6g}".format(*self.range) if self.weight else ""
         return f"<MomentSketch of order {self.order}: {self.count:,} samples{seen}>"
 
+    def _add_quickly(self, samples: Any, weights: Any) -> bool:
+        """Plain valid floats take one compiled call. False, with nothing added, for all else."""
+        if type(samples) is np.ndarray:
+            plain = samples.dtype == np.float64 and samples.ndim == 1 and samples.flags.carray
+            plain = plain and weights is None and len(samples) <= _LONGEST_CALL
+            return plain and absorb_all(self._tally, samples, *self._bounds)
+        weight = 1.0 if weights is None else weights
+        if not (_is_plain(samples) and _is_plain(weight)):
+            return False
+        return absorb_one(self._tally, float(samples), float(weight), *self._bounds)
+
     def _add(self, tally: Floats) -> None:
-        if self._interval is not None:
-            require_within(*tally[RANGE], self._interval)
+        self._require_within(tally)
         add_tally(self._tally, tally)
 
-    def _doubt(self, doubts: list[Floats]) -> Floats:
-        """The errors of the sums on the present range."""
-        total = np.zeros(self.order + 1)
-        for lowest, highest, *errors in doubts:
-            for j in np.flatnonzero(errors):
-                unit = empty_tally(self.order)
-                unit[RANGE], unit[j, 0] = (lowest, highest), errors[j]
-                widen(unit, *self.range)
-                total += abs(unit[:-2, 0])
-        return total
+    def _require_within(self, tally: Floats) -> None:
+        if self._interval is not None:
+            require_within(*range_of(tally), self._interval)
+
+
+def _is_plain(number: Any) -> bool:
+    return isinstance(number, float) or (type(number) is int and abs(number) < 2**53)

@@ -1,10 +1,12 @@
 """`Tracker`: the exact density of recent samples, within bounds that may move at every step."""
 
+import contextlib
 import functools
 import math
 from typing import Any
 
 import numpy as np
+from gmpy2 import mpq
 
 from symme.arithmetic import Floats
 from symme.compiling import compiled, pair_multiply
@@ -16,7 +18,7 @@ from symme.numerics.solution import Series
 from symme.problem.moments import Moments, read_order
 from symme.problem.numbers import read_count, read_number
 from symme.problem.statement import Problem, state
-from symme.problem.sums import RANGE, add_block, empty_tally
+from symme.problem.sums import RANGE, add_block, empty_tally, range_of, tally_of
 from symme.problem.supports import read_interval
 
 SAMPLES_PER_MOMENT = 5
@@ -34,7 +36,7 @@ class Tracker:
     ----------
     order
         The number of moments. Fewer are used while there are under five samples for each, or too
-        few distinct ones.
+        few distinct ones; `order_in_use` says how many.
     bounds
         The first interval (lower, upper).
     window
@@ -54,7 +56,7 @@ class Tracker:
         if not 0 < self._factor <= 1:
             raise InputError(f"forgetting must be above 0 and at most 1, not {forgetting}.")
         size = 0 if window is None else read_count(window, "The window", 1, LONGEST_WINDOW)
-        self._recent, self._steps = np.empty(size), 0
+        self._recent, self._steps = np.zeros(size), 0
         self._tally = empty_tally(read_order(order))
         self._tally[RANGE] = 0.0, 1.0
         self._bounds = _read_bounds(bounds)
@@ -64,6 +66,14 @@ class Tracker:
     @property
     def order(self) -> int:
         return len(self._tally) - 3
+
+    @property
+    def order_in_use(self) -> int:
+        """How many moments the present density matches. With none, it is uniform."""
+        source = self.density.source
+        if isinstance(source, Series):
+            return len(source.result) - 1 - chebyshev.EXTRAS
+        return source.problem.size
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -115,18 +125,24 @@ class Tracker:
             result = start.copy() if warm and start is not None else np.empty(size)
             if chebyshev.solve_sums(sums, result, chebyshev.tables(), warm):
                 self._start = result
-                statement = functools.partial(_state, sums, self._bounds)
+                statement = functools.partial(_state, sums, (0.0, 1.0), self._bounds)
                 return Density(Series(result, *self._bounds, statement))
-        while True:
-            try:
-                return Density(solve_problem(_state(sums, self._bounds)))
-            except (InfeasibleError, PrecisionError, ConvergenceError):
-                sums = sums[:-1]
+        spread = 0.0, 1.0
+        if order and len(self._recent):
+            # Samples crowded in a small part of the bounds keep more digits on their own range.
+            tally = tally_of(self._recent[: self._steps], order)
+            sums, spread = tally[:-2, 0], range_of(tally)
+        for kept in range(order + 1, 1, -1):
+            with contextlib.suppress(InfeasibleError, PrecisionError, ConvergenceError):
+                return Density(solve_problem(_state(sums[:kept], spread, self._bounds)))
+        return Density(solve_problem(state([1], self._bounds)))
 
 
-def _state(sums: Floats, bounds: tuple[float, float]) -> Problem:
-    tally = empty_tally(len(sums) - 1)
-    tally[:-2, 0], tally[RANGE] = sums if sums[0] else 1.0, bounds
+def _state(sums: Floats, spread: tuple[float, float], bounds: tuple[float, float]) -> Problem:
+    """The sums are on the range `spread` of positions, which run from 0 to 1 across the bounds."""
+    lower, upper = map(mpq, bounds)
+    tally = empty_tally(len(sums) - 1).astype(object)
+    tally[:-2, 0], tally[RANGE] = sums, [lower + (upper - lower) * mpq(end) for end in spread]
     return state(Moments.from_tally(tally), bounds)
 
 

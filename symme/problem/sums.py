@@ -48,6 +48,11 @@ def tally_of(samples: Any, order: int, weights: Any = None) -> Floats:
     return tally
 
 
+def range_of(tally: Floats) -> tuple[float, float]:
+    """The least and greatest sample with weight; (inf, -inf) while there is none."""
+    return float(tally[RANGE, 0]), float(tally[RANGE, 1])
+
+
 def require_density(tally: Floats) -> None:
     """Refuse a sample that no density could describe."""
     if not tally[0, 0]:
@@ -63,26 +68,39 @@ def merged(*tallies: Floats) -> Floats:
 
 
 def _dask_tally(samples: Any, order: int, weights: Any) -> Floats:
-    import dask
+    import dask.array
 
-    blocks = np.ravel(np.array(samples.to_delayed(), dtype=object))
-    shares = [None] * len(blocks)
+    if getattr(samples, "ndim", 1) > 1 and samples.shape[1:] != (1,):
+        raise InputError(f"The samples must be one column, not {samples.shape[1:]} to a row.")
+    blocks = _blocks(samples)
+    shares: list[Any] = [None] * len(blocks)
     if weights is not None:
-        if hasattr(samples, "chunks") and hasattr(weights, "rechunk"):
-            known = not np.isnan(samples.shape[0]) and samples.shape == weights.shape
-            weights = weights.rechunk(samples.chunks) if known else weights
-        if hasattr(weights, "to_delayed"):
-            shares = list(np.ravel(np.array(weights.to_delayed(), dtype=object)))
-        if shares[0] is None or len(shares) != len(blocks):
+        if hasattr(samples, "chunks") and np.shape(weights) == samples.shape:
+            weights = dask.array.asarray(weights).rechunk(samples.chunks)
+        if not hasattr(weights, "to_delayed") or len(shares := _blocks(weights)) != len(blocks):
             raise InputError(
-                "The weights of Dask samples must be a Dask column in the same blocks."
+                "The weights of Dask samples must be an array of their shape, or a Dask column in"
+                " the same blocks."
             )
-    if samples.ndim > 1 and samples.shape[1:] != (1,):
-        raise InputError(f"The samples must be one column, but have shape {samples.shape}.")
-    parts = [dask.delayed(tally_of)(b, order, w) for b, w in zip(blocks, shares, strict=True)]
+    parts = [
+        dask.delayed(_block_tally)(number, block, order, share)
+        for number, (block, share) in enumerate(zip(blocks, shares, strict=True))
+    ]
     while len(parts) > 1:
         parts = [dask.delayed(merged)(*parts[i : i + 16]) for i in range(0, len(parts), 16)]
     return parts[0].compute()
+
+
+def _blocks(collection: Any) -> list[Any]:
+    blocks = collection.to_delayed()
+    return blocks if isinstance(blocks, list) else list(blocks.flat)
+
+
+def _block_tally(number: int, block: Any, order: int, weights: Any) -> Floats:
+    try:
+        return tally_of(block, order, weights)
+    except InputError as error:
+        raise InputError(f"In block {number} (counting from 0): {error}") from None
 
 
 @compiled
@@ -91,7 +109,7 @@ def absorb(tally: Floats, values: Floats, weights: Floats) -> bool:
     work = np.empty((4, min(len(values), _BLOCK) + len(tally) + 8))
     for start in range(0, len(values), _BLOCK):
         part, shares = values[start : start + _BLOCK], weights[start : start + _BLOCK]
-        if _strays(part, tally[RANGE, 0], tally[RANGE, 1]):
+        while not add_block(tally, part, shares, work):
             lowest, highest = tally[RANGE, 0], tally[RANGE, 1]
             for i in range(len(part)):
                 if not abs(part[i]) <= LARGEST_END:
@@ -99,7 +117,6 @@ def absorb(tally: Floats, values: Floats, weights: Floats) -> bool:
                 if not len(shares) or shares[i] > 0:
                     lowest, highest = min(lowest, part[i]), max(highest, part[i])
             widen(tally, lowest, highest)
-        add_block(tally, part, shares, work)
         tally[COUNT, 0] += len(part)
     return True
 
@@ -114,20 +131,23 @@ def absorb_one(tally: Floats, value: float, weight: float, lower: float, upper: 
     return absorb(tally, both[:1], both[1:])
 
 
-@in_place
-def _strays(values: Floats, lowest: float, highest: float) -> int:
-    inside = 0
-    for i in range(len(values)):
-        inside += (values[i] >= lowest) & (values[i] <= highest)
-    return len(values) - inside
+@compiled
+def absorb_all(tally: Floats, values: Floats, lower: float, upper: float) -> bool:
+    """Add unweighted samples if they all lie within the bounds, and otherwise none."""
+    trial = tally.copy()
+    if not absorb(trial, values, values[:0]) or trial[RANGE, 0] < lower or trial[RANGE, 1] > upper:
+        return False
+    for j in range(len(tally)):
+        tally[j, 0], tally[j, 1] = trial[j, 0], trial[j, 1]
+    return True
 
 
 @in_place
-def add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> None:
-    """Run T_{j+1} = 2u·T_j - T_{j-1} on values within the range, eight orders to a pass."""
-    count, lowest, width = len(values), tally[RANGE, 0], tally[RANGE, 1] - tally[RANGE, 0]
+def add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> bool:
+    """Run T_{j+1} = 2u·T_j - T_{j-1}, eight orders to a pass. False if the range must grow."""
+    count, lowest, highest = len(values), tally[RANGE, 0], tally[RANGE, 1]
     twice, older, newer, sums = work[0], work[1], work[2], work[3]
-    scale = 4 / width if width > 1e-300 else 0.0
+    scale, inside = 4 / (highest - lowest) if highest - lowest > 1e-300 else 0.0, 0
     for j in range(0, len(tally) - 2, 8):
         more, plain = j + 8 < len(tally) - 2, not len(weights)
         s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
@@ -137,6 +157,8 @@ def add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> N
             else:
                 t0 = 1.0 if plain else weights[i]
                 # A value without weight may lie far outside the range.
+                least, most = (lowest, highest) if t0 else (-LARGEST_END, LARGEST_END)
+                inside += (values[i] >= least) & (values[i] <= most)
                 v = (values[i] - lowest) * scale - 2 if t0 else 0.0
                 t1 = t0 * v / 2
             t2 = v * t1 - t0
@@ -149,9 +171,12 @@ def add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> N
             s4, s5, s6, s7 = s4 + t4, s5 + t5, s6 + t6, s7 + t7
             if more:
                 twice[i], older[i], newer[i] = v, v * t7 - t6, v * (v * t7 - t6) - t7
+        if inside < count:
+            return False
         for n, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
             sums[j + n] = total
     _accumulate(tally, sums)
+    return True
 
 
 @compiled

@@ -1,0 +1,75 @@
+"""Tallies from the count, range and power sums that other systems store."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gmpy2 import mpq
+
+from symme.arithmetic import EPSILON, Floats, show, to_float, to_floats
+from symme.errors import InputError
+from symme.problem.moments import Moments, chebyshev_means, read_order
+from symme.problem.numbers import is_sequence, read_number
+from symme.problem.statement import ROUNDINGS
+from symme.problem.sums import COUNT, RANGE, empty_tally, widen
+from symme.problem.supports import LARGEST_END
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """How far each of a tally's sums may be off, when they are expressed on this range."""
+
+    lowest: float
+    highest: float
+    errors: Floats
+
+    def on(self, lowest: float, highest: float) -> Floats:
+        """The errors on a range that holds this one."""
+        total = np.zeros(len(self.errors))
+        for j in np.flatnonzero(self.errors):
+            unit = empty_tally(len(total) - 1)
+            unit[RANGE], unit[j, 0] = (self.lowest, self.highest), self.errors[j]
+            widen(unit, lowest, highest)
+            total += abs(unit[:-2, 0])
+        return total
+
+
+def read_power_sums(
+    count: Any, minimum: Any, maximum: Any, sums: Any
+) -> tuple[Floats, Doubt | None]:
+    """The tally, and what the rounding of the sums leaves in doubt."""
+    if not is_sequence(sums):
+        raise InputError(f"sums must be a sequence [Σx, Σx**2, …], not {sums!r:.60}.")
+    order, total = read_order(len(sums)), read_number(count, "The count")[0]
+    tally = empty_tally(order)
+    if total == 0:
+        return tally, None
+    lowest = to_float(read_number(minimum, "The minimum")[0])
+    highest = to_float(read_number(maximum, "The maximum")[0])
+    if lowest > highest:
+        raise InputError(f"The minimum {lowest} is above the maximum {highest}.")
+    if not (0 < total <= LARGEST_END and max(-lowest, highest) <= LARGEST_END):
+        raise InputError(f"The count must be positive, and it and the range within ±{LARGEST_END}.")
+    table, size = Moments.from_power_sums([total, *sums]).table, float(total)
+    # Adding up n terms leaves about √n roundings.
+    roundings = math.sqrt(max(size, 1.0))
+    means, errors = (-1.0) ** np.arange(1, order + 1), np.zeros(order)
+    if lowest < highest and order:
+        found = to_floats(chebyshev_means(table, mpq(lowest), mpq(highest)))
+        means, errors = found[:, 0], abs(found[:, 1:]).sum(axis=1) * roundings
+        possible = (abs(means) <= 1 + 1e-12 + ROUNDINGS * errors).all()
+    else:
+        # Equal terms round alike, so their errors do not cancel.
+        slack = (size + ROUNDINGS) * (EPSILON * abs(lowest) + to_float(abs(table[1:2, 1:]).sum()))
+        possible = not order or abs(to_float(table[1, 0]) - lowest) <= slack
+    if not possible:
+        raise InputError(
+            f"No {show(total)} values from {lowest:g} to {highest:g} have these power sums. Check"
+            " that sums starts with Σx, not with the count."
+        )
+    tally[:-2, 0] = size * np.append(1, means.clip(-1, 1))
+    tally[RANGE], tally[COUNT, 0] = (lowest, highest), size
+    # A Chebyshev polynomial's mean lies within ±1, so it cannot be off by more than 2.
+    doubt = Doubt(lowest, highest, size * np.append(0, errors.clip(0, 2)))
+    return tally, doubt if errors.any() else None
