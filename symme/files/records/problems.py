@@ -1,0 +1,152 @@
+"""The record of a problem: what the user stated, and the functions that the solution is in."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from symme.arithmetic import Exact, Floats, Objects, identity, to_float
+from symme.files.records.fields import (
+    END,
+    EXACT,
+    FLAG,
+    TEXT,
+    checked,
+    exacts,
+    floats,
+    variants,
+    listed,
+    need,
+    need_shape,
+    optional,
+    record,
+)
+from symme.files.records.kinds import from_module
+from symme.files.records.priors import FORMULA, PRIOR
+from symme.problem.limits import MAX_BREAKS, MAX_CONSTRAINTS, MAX_ORDER
+from symme.problem.priors import Prior
+from symme.problem.span import Span, span_of_powers
+from symme.problem.statement import Problem
+from symme.problem.supports import Interval, Points, Support, read_interval, read_support
+
+FORMULAS = listed(FORMULA, 0, MAX_CONSTRAINTS)
+PLACE = checked(EXACT, lambda value: abs(value) < 1e308, "a number within the range of floats")
+SINGULARITY = optional(from_module("formulas", "CONSTANT"))
+
+
+def _points(points: Floats, exact: tuple[Exact, ...] | None) -> Support:
+    support = read_support(None, points)
+    assert isinstance(support, Points)
+    spelled = {to_float(point): point for point in exact or ()}
+    need(np.isin(list(spelled), points).all(), "an exact point is not among the points")
+    return replace(support, exact=spelled)
+
+
+def _as_listed(support: Points) -> Floats:
+    points = np.empty(len(support.values))
+    points[support.order] = support.values
+    return points
+
+
+INTERVAL = record(lambda lower, upper: read_interval((lower, upper)), lower=END, upper=END)
+SUPPORT = variants(
+    lambda support: "points" if isinstance(support, Points) else "interval",
+    interval=INTERVAL,
+    points=record(
+        _points,
+        points=(floats(1), _as_listed),
+        exact=(optional(listed(EXACT)), lambda support: support.exact.values() or None),
+    ),
+)
+
+
+def _span(formulas: Any, combinations: Objects, relations: Any, polynomial: bool) -> Span:
+    size, width = combinations.shape
+    need(formulas is None or len(formulas) == size - 1, "each function needs a combination")
+    need(all(len(row) == width for row in relations), "a relation has the wrong length")
+    need(0 < size <= width <= MAX_CONSTRAINTS + 1, "there are more functions than constraints")
+    plain = size == width and bool((combinations == identity(size)).all())
+    return Span(formulas, combinations, relations, polynomial, plain)
+
+
+def _break(point: Exact, singularity: Any) -> Any:
+    from symme.problem.breaks import Break
+
+    return Break(point, singularity)
+
+
+def _problem(
+    *,
+    names: tuple[str, ...],
+    formulas: Any,
+    values: Objects,
+    roundings: tuple[Objects, ...],
+    mass: Exact,
+    sampled: bool,
+    support: Support,
+    prior: Prior | None,
+    intervals: Any,
+    covariance: Objects | None,
+    measured: Objects | None,
+    independent: Span | None,
+    breaks: Any,
+) -> Problem:
+    count = len(names)
+    span = independent or span_of_powers(count)
+    for column in (values, *roundings, *([] if measured is None else [measured]), span.matrix[0]):
+        need_shape("a list with an entry for 1 and each constraint", column, count + 1)
+    for each in (formulas, intervals):
+        need(each is None or len(each) == count, "expected an entry for each constraint")
+    need(values[0] == 1 and mass > 0, "the mass is wrong")
+    need(span.formulas or len(span.matrix) <= MAX_ORDER + 1, "the order is too high")
+    if covariance is not None:
+        need_shape("covariance", covariance, count + 1, count + 1)
+    if prior and prior.weights is not None:
+        need(isinstance(support, Points), "a prior of weights needs points")
+        need_shape("the prior", prior.weights, len(getattr(support, "values", ())))
+    need(isinstance(support, Interval) or not breaks, "points have no breaks")
+    return Problem(
+        names=names,
+        given=formulas,
+        table=np.column_stack([values, *roundings]),
+        span=span,
+        support=support,
+        prior=prior,
+        breaks=breaks or (),
+        mass=mass,
+        sampled=sampled,
+        bounds=intervals or (),
+        noise=covariance,
+        measured=measured,
+    )
+
+
+def _independent(problem: Problem) -> Span | None:
+    return None if problem.span.plain and problem.span.formulas is None else problem.span
+
+
+_SPAN = record(
+    _span,
+    formulas=optional(FORMULAS),
+    combinations=(exacts(2), "matrix"),
+    relations=listed(exacts(1)),
+    polynomial=FLAG,
+)
+_BREAK = record(_break, point=PLACE, singularity=(SINGULARITY, "origin"))
+_BOUNDS = checked(listed(END, 2, 2), lambda ends: ends[0] < ends[1], "a lower and an upper end")
+PROBLEM = record(
+    _problem,
+    names=listed(TEXT, 0, MAX_CONSTRAINTS),
+    formulas=(optional(FORMULAS), "given"),
+    values=(exacts(1), lambda problem: problem.table[:, 0]),
+    roundings=(listed(exacts(1)), lambda problem: problem.table.T[1:]),
+    mass=EXACT,
+    sampled=FLAG,
+    support=SUPPORT,
+    prior=optional(PRIOR),
+    intervals=(optional(listed(optional(_BOUNDS))), lambda problem: problem.bounds or None),
+    covariance=(optional(exacts(2)), "noise"),
+    measured=optional(exacts(1)),
+    independent=(optional(_SPAN), _independent),
+    breaks=(optional(listed(_BREAK, 0, MAX_BREAKS)), lambda problem: problem.breaks or None),
+)
