@@ -15,8 +15,9 @@ from symme.errors import (
 if TYPE_CHECKING:
     from symme.approximations.approximating import approximate
     from symme.deriving.derivation import derive
-    from symme.exact.fitting import fit
     from symme.exact.solving import solve
+    from symme.files.saving import load
+    from symme.fitting.fitting import fit
     from symme.mixtures.fitting import fit_mixture
     from symme.mixtures.mixture import Mixture
     from symme.online.many import solve_many
@@ -44,6 +45,7 @@ __all__ = [
     "derive",
     "fit",
     "fit_mixture",
+    "load",
     "reference",
     "solve",
     "solve_many",
@@ -60,8 +62,9 @@ _HOMES = {
     "RefutedError": "precise.certify",
     "certify": "precise.certify",
     "derive": "deriving.derivation",
-    "fit": "exact.fitting",
+    "fit": "fitting.fitting",
     "fit_mixture": "mixtures.fitting",
+    "load": "files.saving",
     "reference": "precise.reference",
     "solve": "exact.solving",
     "solve_many": "online.many",

@@ -2,15 +2,20 @@
 
 import abc
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from symme.arithmetic import Floats, to_float, to_floats
+from symme.densities.choice import Choice
 from symme.densities.continuous import Continuous
 from symme.densities.discrete import Discrete
 from symme.densities.distribution import Distribution
 from symme.densities.report import Report
+from symme.densities.sampling import Band, Sampling, Sandwich
+from symme.errors import InputError
 from symme.numerics.bases import formula_table
 from symme.numerics.cumulative import Cumulative
 from symme.numerics.mesh import Mesh, Nodes
@@ -19,6 +24,7 @@ from symme.numerics.series_table import from_series
 from symme.numerics.solution import Series, Solved, Source
 from symme.problem.supports import Points
 from symme.problem.uncertainty import centre
+from symme.results import above
 
 if TYPE_CHECKING:
     import sympy
@@ -109,6 +115,9 @@ class MaximumEntropy(Distribution):
     @abc.abstractmethod
     def _mean_of(self, formula: "sympy.Expr") -> float: ...
 
+    def _repr_markdown_(self) -> str:
+        return above("plotting.notebook").markdown(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.source,)
 
@@ -131,7 +140,59 @@ class MaximumEntropy(Distribution):
 
 
 class Density(MaximumEntropy, Continuous):
-    """A maximum-entropy density on an interval, with the methods of a frozen SciPy distribution."""
+    """A maximum-entropy density on an interval, with the methods of a frozen SciPy distribution.
+
+    Attributes
+    ----------
+    choice
+        What an automatic fit tried and chose; None for any other density.
+    """
+
+    choice: Choice | None
+    _sampling: Callable[[], Sampling] | None
+
+    def __init__(
+        self,
+        source: Source,
+        sampling: Callable[[], Sampling] | None = None,
+        choice: Choice | None = None,
+    ) -> None:
+        self.__dict__.update(source=source, _sampling=sampling, choice=choice)
+
+    @functools.cached_property
+    def standard_errors(self) -> Floats:
+        """How far each of a fit's `multipliers` would vary from sample to sample."""
+        errors = self._sandwich.standard_errors()
+        errors.flags.writeable = False
+        return errors
+
+    def band(self, kind: str, at: ArrayLike, confidence: float = 0.95) -> Band:
+        """Pointwise confidence limits for a fit, which unpack as (lower, upper).
+
+        They are for the member of the fit's family that unlimited samples would give.
+
+        Parameters
+        ----------
+        kind
+            "pdf", "cdf" or "ppf".
+        at
+            Values of x or, for "ppf", probabilities.
+        confidence
+            How often the limits at any one point should hold the true value.
+        """
+        return self._sandwich.band(kind, at, confidence)
+
+    @functools.cached_property
+    def _sandwich(self) -> Sandwich:
+        if self._sampling is None:
+            raise InputError(
+                "This density has no standard errors or bands, since it does not know the size and"
+                " scatter of a sample. They come with symme.fit and MomentSketch.solve."
+            )
+        return Sandwich(self, self._sampling())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source, self._sampling, self.choice)
 
     def support(self) -> tuple[float, float]:
         """The ends of the interval."""

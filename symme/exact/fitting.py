@@ -1,47 +1,57 @@
-"""`fit`: the density that has a sample's moments."""
+"""The density that has the moments of a tally of samples."""
 
 import functools
 from typing import Any
 
+import numpy as np
+
 from symme.arithmetic import Floats
 from symme.densities.density import Density
+from symme.densities.sampling import Line, SumSampling
+from symme.errors import InputError
 from symme.exact import tuned
 from symme.exact.solving import solve_problem
-from symme.problem.moments import Moments, read_order
+from symme.problem.moments import Moments
 from symme.problem.samples import require_within
 from symme.problem.statement import Problem, state
-from symme.problem.sums import RANGE, require_density, tally_of
-from symme.problem.supports import Interval, read_interval
+from symme.problem.sums import COUNT, RANGE, require_density
+from symme.problem.supports import Interval
 
 
-def fit(samples: Any, order: int, support: Any = None, weights: Any = None) -> Density:
-    """The density of greatest entropy with the sample's moments up to `order`.
+def fit_tally(
+    tally: Floats,
+    interval: Interval,
+    doubt: Floats | None = None,
+    order: int | None = None,
+    squares: Floats | None = None,
+) -> Density:
+    """The density that matches the tally's sums, or the first `order` of them.
 
-    Parameters
-    ----------
-    samples
-        One column of finite numbers: a list, an array, a memory map, or a column of pandas, polars
-        or Dask.
-    order
-        The number of moments to match.
-    support
-        The interval (lower, upper), which must hold the samples. The real line by default.
-    weights
-        A weight for each sample.
+    `doubt` holds the error of each matched sum, if it is more than rounding. `squares` holds the
+    sums with weights (w / Σw)², if the samples had weights.
     """
-    order, interval = read_order(order), read_interval(support)
-    return fit_tally(tally_of(samples, order, weights), interval)
-
-
-def fit_tally(tally: Floats, interval: Interval, doubt: Floats | None = None) -> Density:
-    """`doubt` holds the error of each sum, if it is more than rounding."""
     require_density(tally)
     require_within(*tally[RANGE], interval)
+    whole = tally.copy()
+    tally = whole if order is None else np.concatenate((whole[: order + 1], whole[RANGE:]))
+    sampling = functools.partial(_sampling, whole, len(tally) - 3, squares)
     statement = functools.partial(state_tally, tally, interval, doubt)
     plain = interval.bounded and doubt is None
     if plain and (series := tuned.from_tally(tally, *interval.floats(), statement)):
-        return Density(series)
-    return Density(solve_problem(statement()))
+        return Density(series, sampling)
+    return Density(solve_problem(statement()), sampling)
+
+
+def _sampling(tally: Floats, order: int, squares: Floats | None) -> SumSampling:
+    sums = tally[:-2, 0]
+    if squares is None:
+        if sums[0] != tally[COUNT, 0]:
+            raise InputError(
+                "These samples had weights, and a sketch does not keep the sums of their squares,"
+                " which standard errors need. Pass the samples and weights to symme.fit."
+            )
+        squares = sums / sums[0] ** 2
+    return SumSampling(Line(*tally[RANGE].tolist()), sums[: order + 1], squares)
 
 
 def state_tally(tally: Floats, support: Any, doubt: Floats | None = None) -> Problem:

@@ -1,0 +1,83 @@
+"""The record of how an automatic fit chose its model."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The best order for one prior.
+
+    Attributes
+    ----------
+    prior
+        "symmetric", "skewed", "free" or "uniform".
+    widening
+        How many times wider the prior is than the sample suggests.
+    order
+        The number of constraints with the best score.
+    scores
+        The score of each order tried, from 0 up; inf where there was no solution. A score is
+        -2·log likelihood with the criterion's penalty, so less is better.
+    parameters
+        The prior's centre, scale, shift and width; none for the uniform prior.
+    """
+
+    prior: str
+    widening: float
+    order: int
+    scores: tuple[float, ...]
+    parameters: tuple[float, ...]
+
+    @property
+    def score(self) -> float:
+        return self.scores[self.order]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What an automatic fit tried, and what won.
+
+    Attributes
+    ----------
+    criterion
+        "bic", "aic" or "cv".
+    trials
+        One for each prior, the winner first.
+    size
+        The effective number of samples, (Σw)² / Σw².
+    tied
+        The share of the weight that was on repeated values, and was spread out.
+    """
+
+    criterion: str
+    trials: tuple[Trial, ...]
+    size: float
+    tied: float
+
+    @property
+    def order(self) -> int:
+        return self.trials[0].order
+
+    @property
+    def prior(self) -> str:
+        return self.trials[0].prior
+
+    def __str__(self) -> str:
+        best, name = self.trials[0], self.criterion.upper()
+        lines = [
+            f"{name} chose order {best.order} on a {best.prior} prior ({self.size:,.0f} samples)."
+        ]
+        if best.parameters:
+            lines.append(
+                "The prior is Johnson's SU: centre {:.12g}, scale {:.6g}, shift {:.6g},"
+                " width {:.6g}.".format(*best.parameters)
+            )
+        if self.tied:
+            lines.append(f"Repeated values, {self.tied:.1%} of the sample, were spread out.")
+        lines.append(f"{'prior':9}  widening  orders tried  best order  {name:>12}")
+        lines += [
+            f"{trial.prior:9}  {trial.widening:8g}  {f'0 to {len(trial.scores) - 1}':>12}"
+            f"  {trial.order:10}  {trial.score:12.1f}"
+            for trial in self.trials
+        ]
+        return "\n".join(lines)

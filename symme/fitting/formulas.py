@@ -1,0 +1,63 @@
+"""Fitting the sample means of formulas."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gmpy2 import mpq
+
+from symme.arithmetic import Floats, to_floats
+from symme.densities.density import Density
+from symme.densities.sampling import FormulaSampling
+from symme.errors import InputError
+from symme.exact.solving import solve_problem
+from symme.problem.evaluation import Formulas, float_table
+from symme.problem.formulas import as_formula
+from symme.problem.limits import MAX_CONSTRAINTS
+from symme.problem.numbers import is_sequence
+from symme.problem.samples import CHUNK, Samples, take_chunk
+from symme.problem.statement import state
+from symme.problem.supports import Interval
+
+
+def fit_formulas(samples: Samples, constraints: Any, support: Interval) -> Density:
+    if isinstance(constraints, Mapping) or not is_sequence(constraints):
+        raise InputError(
+            'constraints must be a list of formulas, such as ["x", "log(x)"], whose means the'
+            f" sample gives; not {constraints!r:.60}."
+        )
+    if not 0 < len(constraints) <= MAX_CONSTRAINTS:
+        raise InputError(f"Give from 1 to {MAX_CONSTRAINTS} formulas, not {len(constraints)}.")
+    stated = {key: g for key in constraints if (g := as_formula(key)) != 1}
+    formulas = tuple(stated.values())
+    mass = len(samples.values) if samples.weights is None else samples.weights.sum(dtype=float)
+    means = np.zeros(len(formulas))
+    for table, shares in _chunks(samples, formulas, mass):
+        means += (table * shares).sum(axis=1)
+    scatter, squares = np.zeros((len(means), len(means))), 0.0
+    for table, shares in _chunks(samples, formulas, mass):
+        centred = (table - means[:, None]) * shares
+        with np.errstate(over="ignore"):
+            scatter, squares = scatter + centred @ centred.T, squares + shares @ shares
+    problem = state(dict(zip(stated, means.tolist(), strict=True)), support)
+    source = solve_problem(replace(problem, mass=mpq(float(mass)), sampled=True))
+    independent = to_floats(source.problem.span.matrix[1:, 1:])
+    covariance = independent @ scatter @ independent.T / squares
+    return Density(source, functools.partial(FormulaSampling, covariance, 1 / squares))
+
+
+def _chunks(samples: Samples, formulas: Formulas, mass: float) -> Iterator[tuple[Floats, Floats]]:
+    """The formulas at the samples that have weight, with each one's share of it."""
+    for start in range(0, len(samples.values), CHUNK):
+        x = take_chunk(samples.values, start)
+        weights = np.ones(len(x)) if samples.weights is None else take_chunk(samples.weights, start)
+        kept = np.flatnonzero(weights)
+        table = float_table(formulas, x[kept])
+        for row, column in np.argwhere(~np.isfinite(table))[:1]:
+            raise InputError(
+                f"{formulas[row]} is not a finite number at sample {start + kept[column]} (counting"
+                f" from 0), which is {x[kept[column]]:.15g}. Drop that sample, or change the formula."
+            )
+        yield table, weights[kept] / mass

@@ -1,0 +1,206 @@
+"""The priors of an automatic fit, and the densities built on them.
+
+A prior q with cdf Q maps the support onto v = 2Q(x) - 1 in [-1, 1]. With the constraints T_j(v),
+the problem in v is that of the tuned path, and f(x) = 2·q(x)·g(v).
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from gmpy2 import mpq
+from numpy.polynomial.chebyshev import chebval
+from scipy.special import erf, erfinv
+
+from symme.arithmetic import EPSILON, Floats, Integers, Objects, exact_array, identity, is_infinite
+from symme.densities.sampling import Line, chebyshev_table
+from symme.numerics.chebyshev import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
+from symme.numerics.exponent import Exponent
+from symme.numerics.mesh import Anchors, Mesh, Nodes
+from symme.numerics.solution import Solution
+from symme.problem.priors import Prior
+from symme.problem.span import Span
+from symme.problem.statement import Problem, rational
+from symme.problem.supports import Interval
+
+if TYPE_CHECKING:
+    import sympy
+
+_FAR = np.array([3.0, 3.5, 4, 5, 6, 8, 11, 15, 20, 28])
+"""Ends of panels in the tails, as values of y. The prior has fallen by e**-784 at the last."""
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Johnson's unbounded distribution, cut to the support: q ∝ exp(-y²)·dy/dx.
+
+    Here y = (asinh((x - centre) / scale) - shift) / width. It is nearly normal within `scale` of
+    the centre and lognormal beyond, so its tails are long and yet it has all its moments.
+    """
+
+    centre: float
+    scale: float
+    shift: float
+    width: float
+    support: Interval
+
+    def variable(self, x: Floats, low: Floats | float = 0.0) -> Floats:
+        """v at x + low."""
+        middle, half = self._window
+        return ((erf(self._normal(x, low)) - middle) / half).clip(-1, 1)
+
+    def logpdf(self, x: Floats, low: Floats | float = 0.0) -> Floats:
+        constant = math.log(math.sqrt(math.pi) * self.width * self._window[1])
+        distance = np.hypot((x - self.centre) + low, self.scale)
+        return -(self._normal(x, low) ** 2) - np.log(distance) - constant
+
+    def pdf(self, x: Floats) -> Floats:
+        return np.exp(self.logpdf(x))
+
+    def position(self, v: Floats) -> Floats:
+        """The inverse of `variable`."""
+        middle, half = self._window
+        return self._at(erfinv(middle + half * v))
+
+    def matrix(self, order: int) -> Objects:
+        """T_0 … T_k in terms of 1 and the constraints, which they are."""
+        return identity(order + 1)
+
+    def formulas(self) -> "tuple[sympy.Expr, sympy.Expr]":
+        """v and log q."""
+        import sympy
+
+        from symme.problem.formulas import X
+
+        middle, half = self._window
+        if half < 1:
+            # Rounding must not carry v past ±1 at an end of the support.
+            half += 8 * EPSILON
+        parts = self.centre, self.scale, self.shift, self.width, middle, half
+        centre, scale, shift, width, middle, half = (rational(mpq(part)) for part in parts)
+        y = (sympy.asinh((X - centre) / scale) - shift) / width
+        constant = sympy.log(sympy.sqrt(sympy.pi) * width * half)
+        log_prior = -(y**2) - sympy.log((X - centre) ** 2 + scale**2) / 2 - constant
+        return (sympy.erf(y) - middle) / half, log_prior
+
+    def mesh(self, panels: int) -> Mesh:
+        """About this many panels of equal angle acos(v), and more for the tails."""
+        lower, upper = self.support.floats()
+        ends = [end for end in (self.support.lower, self.support.upper) if not is_infinite(end)]
+        inner = min(max(self.centre, lower), upper)
+        points = sorted({float(point): point for point in (mpq(inner), *ends)}.values())
+        anchors = Anchors(tuple(points), (None,) * len(points))
+        places = anchors.pairs[:, 0]
+        between = places[:-1] / 2 + places[1:] / 2
+        bulk = self.position(np.cos(np.linspace(0, math.pi, panels + 1)[1:-1]))
+        edges = np.concatenate([bulk, self._at(_FAR), self._at(-_FAR), places, between])
+        edges = np.unique(edges.clip(lower, upper))
+        anchor = np.searchsorted(between, edges[:-1], side="right")
+        cut = np.zeros(len(anchor), np.int64)
+        cut[0], cut[-1] = -math.isinf(lower), math.isinf(upper)
+        return Mesh(anchors, anchor, edges[:-1] - places[anchor], edges[1:] - places[anchor], cut)
+
+    def _normal(self, x: Floats, low: Floats | float = 0.0) -> Floats:
+        with np.errstate(over="ignore"):
+            return (np.arcsinh(((x - self.centre) + low) / self.scale) - self.shift) / self.width
+
+    def _at(self, y: Floats) -> Floats:
+        reach = 690 - max(math.log(self.scale), 0)
+        return self.centre + self.scale * np.sinh((self.shift + self.width * y).clip(-reach, reach))
+
+    @functools.cached_property
+    def _window(self) -> tuple[float, float]:
+        """The middle and half the range of erf(y) on the support."""
+        first, last = erf(self._normal(np.array(self.support.floats()))).tolist()
+        return (first + last) / 2, (last - first) / 2
+
+
+class Flat(Line):
+    """The uniform prior on a bounded support, for which the constraints span the powers of x."""
+
+    def logpdf(self, x: Floats) -> Floats:
+        return np.full(len(x), -math.log(self.upper - self.lower))
+
+
+@dataclass(frozen=True, eq=False)
+class WarpedBasis:
+    """T_0(v) … T_k(v)."""
+
+    warp: Warp
+    order: int
+
+    @property
+    def matrix(self) -> Objects:
+        return self.warp.matrix(self.order)
+
+    @property
+    def noise(self) -> float:
+        return EPSILON * (1 + self.order)
+
+    def table(self, nodes: Nodes) -> Floats:
+        return chebyshev_table(self.warp.variable(nodes.high, nodes.low), self.order)
+
+    def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
+        return chebval(self.warp.variable(x), coefficients)
+
+    def rebased(self, nodes: Nodes, table: Floats, log_mass: Floats) -> tuple[Self, Integers]:
+        raise NotImplementedError("The basis of a finished fit is not adapted further.")
+
+
+class WarpedSolution(Solution):
+    def log_at(self, nodes: Nodes) -> Floats:
+        # Unlike a SciPy prior, a warp takes the part of x that a float cannot hold.
+        assert self.prior is not None
+        return self.prior.distribution.logpdf(nodes.high, nodes.low) - self.exponent.at(nodes)
+
+
+@dataclass(frozen=True, eq=False)
+class Warped:
+    """A result of the tuned path in the variable of a warp, with the means that it matches."""
+
+    result: Floats
+    warp: Warp
+    means: Floats
+    mass: float
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        import sympy
+
+        variable, log_prior = self.warp.formulas()
+        orders = range(1, len(self.means))
+        # T_j(v) in powers of v would cancel to nothing at high orders.
+        given: Any = tuple(sympy.cos(j * sympy.acos(variable)) for j in orders)
+        unit = identity(len(self.means))
+        return Problem(
+            tuple(f"T{j}(v)" for j in orders),
+            given or None,
+            np.column_stack([exact_array(self.means), unit[:, 1:] * mpq(EPSILON)]),
+            Span(given or None, unit, polynomial=not given, plain=True),
+            self.warp.support,
+            Prior(log_formula=log_prior, text="Johnson SU"),
+            mass=mpq(self.mass),
+            sampled=True,
+        )
+
+    @functools.cached_property
+    def solution(self) -> Solution:
+        coefficients = self.result[:-EXTRAS].copy()
+        coefficients[0] -= math.log(2)
+        order = len(coefficients) - 1
+        bend = abs(coefficients) @ np.arange(order + 1) ** 2
+        mesh = self.warp.mesh(12 + int(math.sqrt(bend)))
+        return WarpedSolution(
+            Exponent(WarpedBasis(self.warp, order), coefficients),
+            mesh.anchors,
+            mesh,
+            Prior(distribution=self.warp),
+            iterations=int(self.result[ITERATIONS]),
+            error=float(self.result[ERROR]),
+            sensitivity=float(self.result[SENSITIVITY]),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.result, self.warp, self.means, self.mass)
