@@ -15,12 +15,13 @@ class Result:
 
     def plot(self, samples: Any = None, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw the result over its samples. `symme.plotting.plot` describes the options."""
-        return _above("plotting").plot(self, samples, ax, **options)
+        return above("plotting").plot(self, samples, ax, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON file that `symme.load` reads back exactly."""
-        _above("files.saving").save(self, path)
+        above("files.saving").save(self, path)
 
 
-def _above(module: str) -> Any:
+def above(module: str) -> Any:
+    """A module of a higher layer, loaded when a user first asks for what it does."""
     return importlib.import_module(f"symme.{module}")

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symme.arithmetic import Floats
-from symme.densities.distribution import ABOVE, BELOW, Distribution, read_confidence
+from symme.densities.distribution import ABOVE, BELOW, read_confidence
+from symme.densities.protocol import RandomVariable
 from symme.numerics.cumulative import MASS, Cumulative, cumulative, probabilities, quantiles
 from symme.numerics.integrals import Integrand, integrate, within
 from symme.numerics.mesh import Mesh, Nodes
@@ -21,7 +22,7 @@ TRUSTED = (1e-5, 1e-26, 0.0)
 """The least probability that each table gives to full relative accuracy."""
 
 
-class Continuous(Distribution):
+class Continuous(RandomVariable):
     """A subclass gives `support`, `_log_inside`, `_log_at` and `_mesh`, and gets the rest."""
 
     @abc.abstractmethod

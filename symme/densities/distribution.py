@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from symme.arithmetic import Floats
 from symme.errors import InputError
+from symme.problem.numbers import as_array
 from symme.results import Result
 
 BELOW, ABOVE = 0, 1
@@ -141,12 +142,19 @@ class Distribution(Result, abc.ABC):
         values = tuple(np.float64(find()) for name, find in measures.items() if name in moments)
         return values[0] if len(values) == 1 else values
 
-    def moment(self, order: int) -> float:
-        """E[x**order]; ±inf or NaN if it diverges."""
+    def moment(self, order: int, kind: str = "raw") -> float:
+        """E[x**order], or the "central" or "standardized" moment; ±inf or NaN if it diverges."""
         number = read_floats(order)
         if number.ndim or not (0 <= number < 2**31 and number % 1 == 0):
             raise InputError(f"The order must be a whole number from 0 up, not {order!r:.60}.")
-        return np.float64(self._moment(int(number), 0.0, 0.0, 1.0) if number else 1)
+        kinds = {
+            "raw": lambda power: self._moment(power, 0.0, 0.0, 1.0),
+            "central": self._central,
+            "standardized": self._standardized,
+        }
+        if not isinstance(kind, str) or kind not in kinds:
+            raise InputError(f"kind is one of {', '.join(map(repr, kinds))}; not {kind!r:.60}.")
+        return np.float64(kinds[kind](int(number)) if number else 1)
 
     def expect(
         self,
@@ -198,6 +206,11 @@ class Distribution(Result, abc.ABC):
             logs[far] = self._log_far_tail(x[far], side)
         return logs
 
+    def _central(self, order: int) -> float:
+        if order == 2:
+            return self._variance
+        return self._moment(order, *self._centre, 1.0) if math.isfinite(self.mean()) else math.nan
+
     def _standardized(self, order: int) -> float:
         if not 0 < self._variance < math.inf:
             return math.nan
@@ -223,7 +236,7 @@ class Distribution(Result, abc.ABC):
 
 def read_floats(values: Any) -> Floats:
     try:
-        array = np.asarray(values)
+        array = as_array(values)
         if array.dtype.kind not in "cmM" and values is not None:
             return array.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError):

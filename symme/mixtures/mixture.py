@@ -121,7 +121,7 @@ class Mixture(Result):
         return np.sqrt(spreads[:, :: d + 1] if self.kind == "full" else spreads)
 
     @property
-    def parameters(self) -> int:
+    def free_parameters(self) -> int:
         """The number of free parameters."""
         d = self.dimension
         return self.components * (1 + d + (1, d, d * (d + 1) // 2)[KINDS.index(self.kind)]) - 1
@@ -129,12 +129,12 @@ class Mixture(Result):
     @property
     def aic(self) -> float:
         """Akaike's criterion on the fitted samples. Lower is better."""
-        return 2 * self.parameters - 2 * self.log_likelihood
+        return 2 * self.free_parameters - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion on the fitted samples. Lower is better."""
-        return self.parameters * math.log(self.samples) - 2 * self.log_likelihood
+        return self.free_parameters * math.log(self.samples) - 2 * self.log_likelihood
 
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density at points of shape (..., d), or of any shape in one dimension."""

@@ -71,7 +71,7 @@ class Canvas:
         box = np.atleast_2d(read_array(self.limits, "The limits")).astype(np.float64)
         if box.shape != (dimension, 2) or not np.isfinite(box).all() or np.diff(box).min() <= 0:
             raise InputError(
-                f"limits is a finite pair (lower, upper) for each variable, not {self.limits!r:.60}."
+                f"limits is a finite pair (lower, upper) for each axis, not {self.limits!r:.60}."
             )
         return box
 
@@ -88,15 +88,17 @@ class Canvas:
         pairs = zip(names, defaults, strict=True)
         return [plain(name) if isinstance(name, str) and name else usual for name, usual in pairs]
 
-    def pen(self, label: str, **usual: Any) -> dict[str, Any]:
+    def pen(self, label: str, note: str = "", **usual: Any) -> dict[str, Any]:
         """The keywords of the main curve, with the user's in place of the usual ones."""
         cbook, lines = (require(f"matplotlib.{name}", "Plotting") for name in ("cbook", "lines"))
         style = cbook.normalize_kwargs(self.style, lines.Line2D)
-        return {**usual, **style, "label": label if self.label is None else plain(self.label)}
+        label = label if self.label is None else plain(self.label)
+        return {**usual, **style, "label": label + note}
 
     def finish(self, xlabel: str, ylabel: str) -> None:
         """Name the axes that have no name yet, and add a legend if there is anything to tell."""
         ax = self.ax
         ax.set(xlabel=ax.get_xlabel() or xlabel, ylabel=ax.get_ylabel() or ylabel)
-        if len(ax.get_legend_handles_labels()[0]) > 1 or self.label is not None:
+        labels = ax.get_legend_handles_labels()[1]
+        if len(labels) > 1 or self.label is not None or "out of view" in "".join(labels):
             ax.legend(fontsize="small")

@@ -6,6 +6,7 @@ from symme.mixtures.mixture import Mixture
 from symme.plotting.canvas import Canvas
 
 MASSES = (0.99, 0.9, 0.5)
+_DASHES = ["dotted", "dashed", "solid"]
 _MOST_DOTS = 20_000
 _REACH = np.linspace(-4, 4, 41)
 
@@ -41,10 +42,12 @@ def draw_clusters(mixture: Mixture, canvas: Canvas) -> None:
         for cluster in np.unique(clusters):
             chosen = clusters == cluster
             dots = rows[kept[chosen], :2].T
-            ax.scatter(*dots, s=sizes[chosen], color=f"C{cluster}", alpha=0.6, linewidths=0)
-    contours = ax.contour(*axes, logs, levels, colors="0.25", linewidths=0.8, linestyles="solid")
-    words = {level: f"{mass:.0%}" for level, mass in zip(levels, MASSES, strict=True)}
-    ax.clabel(contours, fmt=words, fontsize="x-small")
+            ax.scatter(
+                dots[0], dots[1], s=sizes[chosen], color=f"C{cluster}", alpha=0.6, linewidths=0
+            )
+    ax.contour(*axes, logs, levels, colors="0.25", linewidths=0.8, linestyles=_DASHES)
+    for mass, dashes in zip(MASSES, _DASHES, strict=True):
+        ax.plot([], [], color="0.25", linewidth=0.8, linestyle=dashes, label=f"{mass:.0%}")
     pen = canvas.pen("means", linestyle="none", marker="+", markersize=9, color="black")
     ax.plot(*plane.means.T, **pen)
     if box is not None:

@@ -31,7 +31,7 @@ def draw_cdf(result: Any, canvas: Canvas) -> None:
         x, heights = np.r_[lower, x, upper], np.r_[before, heights, result.cdf(upper)]
         style = "steps-post"
     ax.plot(x, heights, **canvas.pen(name_of(result), drawstyle=style))
-    canvas.finish(*canvas.titles("x"), "cumulative probability")
+    canvas.finish(canvas.titles("x")[0], "cumulative probability")
 
 
 def draw_qq(result: Any, canvas: Canvas) -> None:

@@ -17,8 +17,9 @@ from symme.plotting.ranges import LEVELS
 def draw_history(mixture: Mixture, canvas: Canvas) -> None:
     if not len(mixture.history):
         raise InputError("This mixture has no history, since it was not fitted by fit_mixture.")
-    pen = canvas.pen(f"mixture of {mixture.components}", marker="o", markersize=3)
+    pen = canvas.pen(f"mixture of {mixture.components}", marker="o", markersize=2)
     canvas.ax.plot(mixture.history, **pen)
+    canvas.ax.ticklabel_format(axis="y", useOffset=False)
     canvas.ax.locator_params(axis="x", integer=True)
     canvas.finish("iteration or generation", "objective")
 
@@ -26,6 +27,8 @@ def draw_history(mixture: Mixture, canvas: Canvas) -> None:
 def draw_changes(density: MaximumEntropy, canvas: Canvas) -> None:
     """How far each constraint moves the density that the ones before it give."""
     problem = density.source.problem
+    if problem.bounds:
+        raise InputError("A convergence plot needs plain values, not intervals.")
     counts, changes, unsolved, last = [], [], [], None
     for count in range(problem.size + 1):
         try:
@@ -50,7 +53,7 @@ def draw_changes(density: MaximumEntropy, canvas: Canvas) -> None:
         bottom, along = np.full(len(unsolved), 0.03), ax.get_xaxis_transform()
         ax.plot(unsolved, bottom, "x", color=RED, transform=along, label="no solution")
     ax.locator_params(axis="x", integer=True)
-    canvas.finish("constraints", "L1 change from the previous density")
+    canvas.finish("constraints", "L1 change in the density")
 
 
 def _distance(first: Any, second: Any) -> float:

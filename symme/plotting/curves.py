@@ -30,7 +30,8 @@ def frame(result: Any, canvas: Canvas, samples: Floats) -> tuple[float, float, F
     box = canvas.box(1)
     if isinstance(result, Approximation):
         lower, upper = result.support() if box is None else box[0]
-        return lower, upper, np.linspace(*np.clip(result.support(), lower, upper), 2001)
+        first, last = np.clip(result.support(), lower, upper)
+        return lower, upper, np.linspace(first, last, 2001)
     if not isinstance(result, Discrete):
         lower, upper = view(result, samples) if box is None else box[0]
         return lower, upper, grid(result, lower, upper)
@@ -45,8 +46,8 @@ def draw_continuous(density: Continuous, canvas: Canvas) -> Any:
     lower, upper, x = frame(density, canvas, samples)
     tallest = _histogram(density, canvas, samples, shares, lower, upper)
     ax, heights = canvas.ax, density.pdf(x)
-    label = name_of(density) + beyond(density.cdf(lower) + density.sf(upper))
-    (line,) = ax.plot(x, heights, **canvas.pen(label))
+    note = beyond(density.cdf(lower) + density.sf(upper))
+    (line,) = ax.plot(x, heights, **canvas.pen(name_of(density), note))
     line.sticky_edges.y.append(0)
     ax.update_datalim([(lower, 0), (upper, 0)])
     # A pole would flatten all else, so it is cut near its mean over a hundredth of the view.
@@ -54,10 +55,12 @@ def draw_continuous(density: Continuous, canvas: Canvas) -> Any:
     if heights.max(initial=0) > 5 * level > 0:
         top = max(1.2 * level, 1.05 * tallest)
         ax.set_ylim(0, top)
-        peak = x[heights.argmax()]
-        ax.plot(peak, top, "^", color=line.get_color(), clip_on=False, label="peak out of view")
+        runs = np.flatnonzero(np.diff(np.r_[False, heights > top, False])).reshape(-1, 2)
+        peaks = [x[start + heights[start:stop].argmax()] for start, stop in runs]
+        tops, color = np.full(len(peaks), top), line.get_color()
+        ax.plot(peaks, tops, "^", color=color, clip_on=False, label="peak out of view")
     ax.autoscale_view()
-    canvas.finish(*canvas.titles("x"), "density")
+    canvas.finish(canvas.titles("x")[0], "density")
     return line
 
 
@@ -70,11 +73,12 @@ def draw_discrete(density: Discrete, canvas: Canvas) -> None:
         values, index = np.unique(samples[inside], return_inverse=True)
         totals = np.bincount(index, shares[inside])
         label = "samples" + beyond(shares[~inside].sum())
-        width = float(np.clip(200 / max(len(x), len(values), 1), 1, 20))
+        width = float(np.clip(200 / max(len(x), len(values), 1), 1, 9))
         ax.vlines(values, 0, totals, GREY, label=label, linewidth=width, zorder=1)
     few = len(x) <= MOST_STEMS
     pen = canvas.pen(
-        name_of(density) + beyond(1 - masses.sum()),
+        name_of(density),
+        beyond(1 - masses.sum()),
         linestyle="none",
         marker="o",
         markersize=5 if few else 1.5,
@@ -87,7 +91,7 @@ def draw_discrete(density: Discrete, canvas: Canvas) -> None:
     ax.autoscale_view()
     if not (x % 1).any():
         ax.locator_params(axis="x", integer=True)
-    canvas.finish(*canvas.titles("x"), "probability")
+    canvas.finish(canvas.titles("x")[0], "probability")
 
 
 def draw_components(mixture: UnivariateMixture, canvas: Canvas) -> None:
@@ -105,24 +109,24 @@ def draw_approximation(approximation: Approximation, canvas: Canvas) -> None:
     samples, shares = canvas.column()
     lower, upper, x = frame(approximation, canvas, samples)
     _histogram(approximation, canvas, samples, shares, lower, upper)
-    ax, label = canvas.ax, name_of(approximation)
+    ax = canvas.ax
     try:
         exact, distance = approximation.exact, approximation.distance()
     except SymmeError:
-        label += " (no exact solution found)"
+        note = " (no exact solution found)"
     else:
-        label += f" (L1 distance {distance:.2g})"
+        note = f" (L1 distance {distance:.2g})"
         at = grid(exact, lower, upper)
         heights = exact.pdf(at)
         if not any(_same(line, at, heights) for line in ax.lines):
             ax.plot(at, heights, "--", color="black", linewidth=1, label="exact", zorder=3)
     heights = approximation.pdf(x)
-    ax.plot(x, heights, **canvas.pen(label))
+    ax.plot(x, heights, **canvas.pen(name_of(approximation), note))
     if approximation.negative_mass:
         ax.axhline(0, color="0.5", linewidth=0.6)
         label = f"negative (area {approximation.negative_mass:.2g})"
         ax.fill_between(x, heights.clip(max=0), color=RED, alpha=0.45, linewidth=0, label=label)
-    canvas.finish(*canvas.titles("x"), "density")
+    canvas.finish(canvas.titles("x")[0], "density")
 
 
 def _same(line: Any, x: Floats, y: Floats) -> bool:

@@ -16,7 +16,7 @@ _VISIBLE = 0.004
 def view(density: Any, samples: Floats) -> tuple[float, float]:
     """The central 80% of the mass, and wherever else the density can be seen.
 
-    Samples and ends of the support are taken in if they lie within that width again.
+    Samples and ends of the support are taken in if they lie within half that width.
     """
     x = density.ppf(LEVELS)
     heights = density.pdf(x)
@@ -24,7 +24,7 @@ def view(density: Any, samples: Floats) -> tuple[float, float]:
     # A pole or a spike must not set the scale, so the height that 30% of the mass exceeds does.
     seen = x[central | (heights >= _VISIBLE * np.quantile(heights, 0.7))]
     lower, upper = seen.min(), seen.max()
-    width = upper - lower or 1.0
+    width = (upper - lower) / 2 or 1.0
     others = np.append(samples, density.support())
     near = others[(lower - width <= others) & (others <= upper + width)]
     return float(near.min(initial=lower)), float(near.max(initial=upper))
@@ -41,7 +41,9 @@ def bin_edges(samples: Floats, shares: Floats, lower: float, upper: float) -> Fl
     """Freedman and Diaconis' bins, each holding as many steps of rounded data as the next."""
     first, third = np.quantile(samples, [0.25, 0.75], weights=shares, method="inverted_cdf")
     width = 2 * (third - first) * (shares @ shares) ** (1 / 3) or math.inf
-    count = math.ceil(np.clip((upper - lower) / width, 10, 100))
+    # Their rule alone blurs separate modes, whose quartiles lie far apart.
+    least = np.clip((shares @ shares) ** -0.5, 8, 30)
+    count = math.ceil(np.clip((upper - lower) / width, least, 100))
     width = (upper - lower) / count
     values = np.unique(samples[(lower <= samples) & (samples <= upper)])
     step = np.diff(values).min(initial=math.inf)

@@ -19,7 +19,7 @@ from symme.precise.polish import polish
 from symme.precise.polished import Polished
 from symme.precise.quadrature import DivergenceError
 from symme.problem.limits import MAX_DIGITS
-from symme.problem.numbers import read_bound, read_count
+from symme.problem.numbers import as_entries, read_bound, read_count
 from symme.problem.statement import Problem, state, with_prior
 from symme.problem.supports import Interval, Points
 from symme.results import Result
@@ -235,5 +235,5 @@ def _public(value: Any) -> Any:
 @exclusive
 def _each(function: Callable[[Exact], Any], values: Any) -> Any:
     if isinstance(values, list | tuple | range) or np.ndim(values):
-        return [_each(function, value) for value in values]
+        return [_each(function, value) for value in as_entries(values)]
     return _public(function(read_bound(values, "The argument")))

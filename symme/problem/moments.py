@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -28,7 +29,7 @@ from symme.arithmetic import (
 )
 from symme.errors import InputError
 from symme.problem.limits import MAX_ORDER
-from symme.problem.numbers import is_sequence, read_count, read_number
+from symme.problem.numbers import as_entries, is_sequence, read_count, read_number
 
 Number = tuple[Exact, Exact]
 
@@ -49,6 +50,7 @@ class Moments:
     @classmethod
     def from_raw(cls, moments: Sequence[Any]) -> Self:
         """From the integrals of 1, x, x**2, … over a density of any mass."""
+        _require_powers_in_order(moments)
         numbers = _read_all(moments, "The moment of order {}", 0)
         mass = numbers[0][0] if numbers else ZERO
         if mass <= 0:
@@ -286,7 +288,19 @@ def _chebyshev_to_powers(order: int) -> Objects:
     return inverse(chebyshev_matrix(order, -ONE, ONE))
 
 
+def _require_powers_in_order(moments: Any) -> None:
+    """A pandas Series is read by position, which must not contradict an index of formulas."""
+    for order, label in enumerate(moments.keys() if hasattr(moments, "iloc") else ()):
+        text = str(label).replace(" ", "").replace("^", "**")
+        if re.search(r"\bx\b", text) and {"x": "x**1"}.get(text, text) != f"x**{order}":
+            raise InputError(
+                f"Entry {order} of a sequence is the moment of order {order}, but this one is"
+                f" labelled {label!r:.60}. Pass series.to_dict() to use the labels as formulas."
+            )
+
+
 def _read_all(values: Any, what: str, first: int) -> list[Number]:
+    values = as_entries(values)
     if not is_sequence(values):
         raise InputError(f"Moments must be given as a sequence of numbers, not {values!r:.60}.")
     read_count(max(first + len(values) - 1, 0), "The order", 0, MAX_ORDER)

@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+import sys
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -56,6 +57,29 @@ def read_bound(value: Any, what: str) -> Exact:
     if hasattr(value, "_mpf_"):
         return _read_mp(value, what)
     raise InputError(f"{what} must be a real number, not {type(value).__name__} {value!r:.60}.")
+
+
+def as_array(values: Any) -> Any:
+    """`np.asarray`, with NaN for pandas' missing values."""
+    array = np.asarray(values)
+    if array.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):
+        return np.where(pandas.isna(array), math.nan, array)
+    return array
+
+
+def as_entries(values: Any) -> Any:
+    """A column of pandas, polars or Arrow as an array; anything else as it is.
+
+    Iterating would turn float32 into floats, and so hide its rounding. A frame would give labels.
+    """
+    if isinstance(values, np.ndarray | np.generic) or not hasattr(values, "__array__"):
+        return values
+    array = as_array(values)
+    if array.ndim < 2:
+        return array
+    if array.shape[1:] != (1,):
+        raise InputError(f"Expected one column or row, not a table of shape {array.shape}.")
+    return array[:, 0]
 
 
 def is_sequence(value: Any) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from symme.arithmetic import Floats, Objects, to_floats
 from symme.errors import InputError
-from symme.problem.numbers import is_sequence, read_bound, read_number
+from symme.problem.numbers import as_entries, is_sequence, read_bound, read_number
 from symme.problem.supports import Interval, Points, Support
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ def read_prior(prior: Any, support: Support) -> tuple[Prior | None, Support]:
             "A prior is a formula, a frozen SciPy distribution or, with points=, a list with a"
             " weight for each point."
         )
+    prior = as_entries(prior)
     if len(prior) != len(support.values):
         raise InputError(f"The prior has {len(prior)} weights for {len(support.values)} points.")
     weights = np.array([read_number(w, "A weight of the prior")[0] for w in prior], dtype=object)

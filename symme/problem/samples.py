@@ -8,6 +8,7 @@ import numpy as np
 
 from symme.arithmetic import Floats, show
 from symme.errors import InputError
+from symme.problem.numbers import as_array
 from symme.problem.supports import LARGEST_END, Interval
 
 CHUNK = 1 << 16
@@ -50,12 +51,12 @@ def require_spread(lowest: float, highest: float) -> None:
 
 def read_array(given: Any, what: str) -> Any:
     """An array of real numbers, without a copy where there is one already."""
-    if np.ma.is_masked(given):
+    if isinstance(given, np.ndarray) and np.ma.is_masked(given):
         raise InputError(f"{what} have masked entries. Pass only the others: x.compressed().")
     if hasattr(given, "__next__") or isinstance(given, type({}.values())):
         given = list(given)
     try:
-        array = np.asarray(given)
+        array = as_array(given)
         if array.dtype.kind in "OUS":
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:

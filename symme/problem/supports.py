@@ -11,7 +11,7 @@ from gmpy2 import mpq
 from symme.arithmetic import Exact, Floats, Integers, is_infinite, show, to_float
 from symme.errors import InputError
 from symme.problem.limits import MAX_POINTS
-from symme.problem.numbers import is_sequence, read_bound, read_number
+from symme.problem.numbers import as_entries, is_sequence, read_bound, read_number
 
 LARGEST_END = 1e150
 
@@ -92,6 +92,7 @@ def read_interval(support: Any) -> Interval:
         return REAL_LINE
     if isinstance(support, Interval):
         return support
+    support = as_entries(support)
     if not is_sequence(support):
         raise InputError(f"The support must be a pair (lower, upper), not {support!r:.60}.")
     if len(support) != 2:
@@ -118,6 +119,7 @@ def read_interval(support: Any) -> Interval:
 def _read_points(points: Any) -> Points:
     if isinstance(points, Points):
         return points
+    points = as_entries(points)
     if isinstance(points, str | bytes | dict) or not np.iterable(points):
         raise InputError(f"points must be a sequence of numbers, not {points!r:.60}.")
     if not isinstance(points, range | np.ndarray):

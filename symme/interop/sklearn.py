@@ -1,0 +1,233 @@
+"""Estimators for scikit-learn."""
+
+# ruff: noqa: E402
+from symme.extras import require
+
+require("sklearn", "symme.interop.sklearn")
+
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import symme
+from symme.arithmetic import Floats, Integers
+from symme.errors import InputError
+from symme.mixtures.mixture import Mixture, read_random
+from symme.mixtures.settings import read_choice, read_number
+from symme.problem.numbers import read_count
+from symme.problem.samples import read_array
+
+_KINDS = {"full": "full", "diag": "diagonal", "spherical": "spherical"}
+
+
+class _Estimator(DensityMixin, BaseEstimator):
+    """Holds symme's own result as `density_`."""
+
+    density_: Any
+
+    def score_samples(self, X: Any) -> Floats:
+        """The log density of each row."""
+        rows = self._rows(X)
+        return self.density_.logpdf(rows).reshape(len(rows))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log density."""
+        return float(self.score_samples(X).mean())
+
+    def _rows(self, X: Any) -> Floats:
+        check_is_fitted(self, "density_")
+        return validate_data(self, X, dtype=np.float64, reset=False)
+
+
+class MaximumEntropyDensity(_Estimator):
+    """`symme.fit` as an estimator. The parameters are those of that function.
+
+    Attributes
+    ----------
+    density_
+        The fitted density.
+    """
+
+    def __init__(self, order: Any = 4, *, support: Any = None) -> None:
+        self.order = order
+        self.support = support
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        self.density_ = symme.fit(rows, weights=sample_weight, **self.get_params(deep=False))
+        return self
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Random rows."""
+        check_is_fitted(self, "density_")
+        count = read_count(n_samples, "n_samples", 1)
+        return self.density_.rvs(count, random_state).reshape(count, -1)
+
+
+class GaussianMixture(_Estimator):
+    """`symme.fit_mixture`, with the names and shapes of `sklearn.mixture.GaussianMixture`.
+
+    Parameters
+    ----------
+    n_components
+        How many Gaussians; or several counts, from which BIC chooses.
+    covariance_type
+        "full", "diag" or "spherical".
+    tol, max_iter
+        The last climb's `tolerance` and `iterations`.
+    reg_covar
+        A least variance, in place of the rule against collapse. It is a floor, and is not added.
+    n_init
+        How many searches to run. The one that ends highest is kept.
+    weights_init, means_init, precisions_init
+        A start. Beside means, the others default to equal weights and the samples' variances.
+    warm_start
+        Whether to start from the last fit.
+    random_state, verbose, objective, search
+        As in `fit_mixture`, where `verbose` is `progress`.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_, precisions_, precisions_cholesky_, converged_
+        As in scikit-learn.
+    n_iter_
+        The number of iterations and generations.
+    lower_bound_
+        The mean log-likelihood of the samples.
+    density_
+        The `symme.Mixture`.
+    """
+
+    def __init__(
+        self,
+        n_components: Any = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-9,
+        reg_covar: float | None = None,
+        max_iter: int = 1000,
+        n_init: int = 1,
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        objective: str = "likelihood",
+        search: str = "hybrid",
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.objective = objective
+        self.search = search
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        kind = _KINDS[read_choice("covariance_type", self.covariance_type, _KINDS)]
+        rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        variance = 0 if self.reg_covar is None else read_number("reg_covar", self.reg_covar, 0)
+        random, start = read_random(self.random_state), self._start(rows, kind)
+        fits = [
+            symme.fit_mixture(
+                rows,
+                self.n_components,
+                objective=self.objective,
+                search=self.search,
+                covariance=kind,
+                random_state=random,
+                start=start,
+                iterations=self.max_iter,
+                tolerance=self.tol,
+                floor=math.sqrt(variance) or None,
+                progress=bool(self.verbose),
+            )
+            for _ in range(read_count(self.n_init, "n_init", 1))
+        ]
+        chosen = len(fits[0].candidates) > 1
+        best = max(fits, key=lambda fit: -fit.bic if chosen else fit.history[-1])
+        best = self.density_ = best if start is None else _in_order_of(start, best)
+        self.weights_, self.means_, self.covariances_ = best.weights, best.means, best.covariances
+        if kind == "full":
+            factors = np.triu(np.linalg.inv(np.linalg.cholesky(best.covariances)).mT)
+            self.precisions_cholesky_, self.precisions_ = factors, factors @ factors.mT
+        else:
+            self.precisions_ = 1 / best.covariances
+            self.precisions_cholesky_ = np.sqrt(self.precisions_)
+        self.converged_, self.n_iter_ = bool(best.converged), len(best.history) - 1
+        self.lower_bound_ = best.log_likelihood / best.samples
+        return self
+
+    def _start(self, rows: Floats, kind: str) -> Mixture | None:
+        if self.warm_start and hasattr(self, "density_"):
+            return self.density_
+        if self.means_init is None:
+            if self.weights_init is not None or self.precisions_init is not None:
+                raise InputError("weights_init and precisions_init need means_init as well.")
+            return None
+        count = len(np.atleast_1d(read_array(self.means_init, "means_init's values")))
+        if self.precisions_init is None:
+            variances = rows.var(axis=0)
+            variances[variances == 0] = variances.mean()
+            forms = {"full": np.diag, "diagonal": np.asarray, "spherical": np.mean}
+            covariances = np.array([forms[kind](variances)] * count)  # type: ignore[operator]
+        weights = np.full(count, 1 / count) if self.weights_init is None else self.weights_init
+        if self.precisions_init is not None:
+            # Precisions obey the rules of covariances, so a mixture can check them.
+            precisions = Mixture(weights, self.means_init, self.precisions_init, kind).covariances
+            covariances = np.linalg.inv(precisions) if kind == "full" else 1 / precisions
+        return Mixture(weights, self.means_init, covariances, kind)
+
+    def fit_predict(self, X: Any, y: Any = None) -> Integers:
+        return self.fit(X).predict(X)
+
+    def predict(self, X: Any) -> Integers:
+        """The likeliest component of each row."""
+        rows = self._rows(X)
+        return self.density_.predict(rows)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each component's probability, given each row."""
+        rows = self._rows(X)
+        return self.density_.predict_proba(rows)
+
+    def sample(self, n_samples: int = 1) -> tuple[Floats, Integers]:
+        """Random rows, and the component of each."""
+        check_is_fitted(self, "density_")
+        mixture, random = self.density_, read_random(self.random_state)
+        counts = random.multinomial(read_count(n_samples, "n_samples", 1), mixture.weights)
+        draws = [
+            Mixture(np.ones(1), mean[None], spread[None], mixture.kind).rvs(count, random)
+            for mean, spread, count in zip(mixture.means, mixture.covariances, counts, strict=True)
+        ]
+        return np.concatenate(draws).reshape(n_samples, -1), np.arange(len(counts)).repeat(counts)
+
+    def aic(self, X: Any) -> float:
+        """Akaike's criterion on X. Lower is better."""
+        return float(-2 * self.score_samples(X).sum() + 2 * self.density_.free_parameters)
+
+    def bic(self, X: Any) -> float:
+        """The Bayesian information criterion on X. Lower is better."""
+        logs = self.score_samples(X)
+        return float(-2 * logs.sum() + math.log(len(logs)) * self.density_.free_parameters)
+
+
+def _in_order_of(start: Mixture, found: Mixture) -> Mixture:
+    """A global search may swap components, while users expect the i-th to be near its start."""
+    order = linear_sum_assignment(cdist(start.means, found.means, "sqeuclidean"))[1]
+    parts = {name: getattr(found, name)[order] for name in ("weights", "means", "covariances")}
+    return replace(found, **parts)
