@@ -78,3 +78,8 @@ def test_the_density_is_that_of_fit():
     model = MaximumEntropyDensity(3, support=(-5, 9)).fit(X[:, :1], sample_weight=weights)
     wanted = symme.fit(X[:, 0], 3, (-5, 9), weights).logpdf(X[:, 0])
     assert_array_equal(model.score_samples(X[:, :1]), wanted, strict=True)
+
+
+def test_by_default_the_density_chooses_itself():
+    model = MaximumEntropyDensity().fit(X[:, :1])
+    assert_allclose(model.score(X[:, :1]), symme.fit(X[:, 0]).logpdf(X[:, 0]).mean())

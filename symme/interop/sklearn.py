@@ -54,9 +54,18 @@ class MaximumEntropyDensity(_Estimator):
         The fitted density.
     """
 
-    def __init__(self, order: Any = 4, *, support: Any = None) -> None:
+    def __init__(
+        self,
+        order: int | None = None,
+        *,
+        support: Any = None,
+        criterion: str = "bic",
+        constraints: Any = None,
+    ) -> None:
         self.order = order
         self.support = support
+        self.criterion = criterion
+        self.constraints = constraints
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)

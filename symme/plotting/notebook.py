@@ -42,14 +42,14 @@ def markdown(density: MaximumEntropy) -> str:
         rows[_MOST_ROWS - 2 : -1] = [["…"] * 3]
     parts = [
         title,
-        f"$$\n{letter}(x) = {_formula(density)}\n$$",
+        f"$$\n{letter}(x) = {_formula(density, digits + 1)}\n$$",
         _table(list(summary), list(summary.values())),
         _table(["constraint g", "mean of g", "multiplier λ"], *rows),
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def _formula(density: MaximumEntropy) -> str:
+def _formula(density: MaximumEntropy, digits: int) -> str:
     """The formula with its numbers, or in general terms if that would not fit on a line or two."""
     problem = density.source.problem
     prior = problem.prior
@@ -59,6 +59,10 @@ def _formula(density: MaximumEntropy) -> str:
             number: sympy.Float(number, max(7, round(number._prec * 0.301) - 1 - _DROPPED_DIGITS))
             for number in expression.atoms(sympy.Float)
         }
+        # A fitted prior holds floats as exact ratios, which no one can read.
+        for ratio in expression.atoms(sympy.Rational):
+            if ratio.q > 10**6 or abs(ratio.p) > 10**15:
+                shorter[ratio] = sympy.Float(ratio, digits)
         with sympy.evaluate(False):
             expression = expression.xreplace(shorter)
         if len(text := latex(expression)) <= _MOST_LATEX:
