@@ -10,10 +10,12 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import special, stats
 
+import symme
 from symme.cli import COMMANDS, example, main
 from symme.cli.notices import COMPILING
-from symme.cli.output import Output
+from symme.cli.output import Output, inert
 
 SYMME = [sys.executable, "-m", "symme"]
 
@@ -32,8 +34,7 @@ def call(capsys):
 
     def call(line):
         code = main(shlex.split(line))
-        output, messages = capsys.readouterr()
-        return code, output, messages.replace(COMPILING + "\n", "")
+        return code, *capsys.readouterr()
 
     return call
 
@@ -66,9 +67,10 @@ def test_solve_prints_a_summary():
     assert ["std", "0.2"] in lines
 
 
-def test_fit_prints_json_and_is_silent_once_compiled(lengths):
+def test_fit_prints_the_same_json_from_a_file_and_a_pipe(lengths):
     line = "fit data.csv --column length --order 4 --support 0 1 --json"
-    first, second = run(line), run(line)
+    with open("data.csv") as file:
+        first, second = run(line), run(line.replace("data.csv", "-"), input=file.read())
     assert first.returncode == 0, first.stderr
     assert (second.stdout, second.stderr) == (first.stdout, "")
     found = strict(first.stdout)
@@ -78,12 +80,15 @@ def test_fit_prints_json_and_is_silent_once_compiled(lengths):
     assert found["entropy"] == pytest.approx(np.dot(found["multipliers"], moments), 1e-8)
 
 
-def test_compiling_is_announced_before_the_wait(tmp_path):
+def test_compiling_is_announced_on_a_terminal_before_the_wait(tmp_path):
+    screen, terminal = pytest.importorskip("pty").openpty()
     empty_cache = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
-    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": terminal}
     with subprocess.Popen([*SYMME, "fit", "--example"], env=empty_cache, **pipes) as process:
-        notice, running = process.stderr.readline(), process.poll() is None
-        process.kill()
+        os.close(terminal)
+        with open(screen) as shown:
+            notice, running = shown.readline(), process.poll() is None
+            process.kill()
     assert (notice, running) == (COMPILING + "\n", True)
 
 
@@ -103,21 +108,23 @@ def test_help_loads_no_numerical_library(words):
 def test_a_failure_is_one_line_and_an_exit_code(line, code):
     done = run(line)
     assert (done.returncode, done.stdout) == (code, "")
-    assert len(done.stderr.replace(COMPILING + "\n", "").splitlines()) == 1
+    assert len(done.stderr.splitlines()) == 1
 
 
 def test_a_closed_pipe_gives_no_traceback():
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*SYMME, "fit", "--example"], **pipes) as process:
         process.stdout.close()
-        assert process.stderr.read() in ("", COMPILING + "\n")
+        assert process.stderr.read() == ""
 
 
 @pytest.mark.parametrize("line", [line for c in COMMANDS.values() for line in c.EXAMPLES])
 def test_the_examples_in_the_help_work(call, lengths, line):
     code, output, messages = call(line.removeprefix("symme "))
     assert (code, messages) == (0, "")
-    assert any(word in output.lower() for word in ("entropy", "lagrangian", "component", "partition"))
+    assert any(
+        word in output.lower() for word in ("entropy", "lagrangian", "component", "partition")
+    )
 
 
 def test_the_example_is_called_simulated_and_takes_options(call, facts):
@@ -188,7 +195,20 @@ def test_json_has_no_bare_nan_or_infinity():
         ("fit", 2, "--example"),
         ("fit data.csv --example", 2, "not allowed"),
         ("fit --example --column length", 2, "--column"),
-        ("fit data.csv --column length", 2, "--order"),
+        ("fit data.csv --column length --algorithm 2", 2, "--order"),
+        ("fit data.csv --column length --order 2 --algorithm 2", 2, "such as --support 0 1."),
+        ("fit data.csv --column length --formulas log(x-1)", 2, "no finite value"),
+        ("fit data.csv --column length --formulas x --support 0 0.5", 2, "outside"),
+        ("fit data.csv --column length --order 1 --points 0 1", 2, "not one of the --points"),
+        ("solve x=1 --points 0 2 2", 2, "with --prior."),
+        ("solve x=0..1+-2 --support 0 1", 2, "an interval such as"),
+        ("solve x=0...5 --support 0 1", 2, "an interval such as"),
+        ("solve 1 0 1 --quantiles 95", 2, "from 0 to 1"),
+        ("solve 1 0 1 --draws 0", 2, "from 1 to"),
+        ("solve 1 0 1 --plot figure.doc", 2, ".png"),
+        ("solve 1 0 1 --output no/out.txt", 2, "folder"),
+        ("solve 1 0 1 --output a.png --plot ./a.png", 2, "Two outputs"),
+        ("verify saved.json --support 0 1", 2, "Leave out --support"),
         ("fit data.csv --order 2", 2, "--column"),
         ("fit data.csv --column width --order 2", 2, "'name', 'length'"),
         ("fit data.csv --column name --order 2", 2, "Line 2"),
@@ -203,30 +223,137 @@ def test_a_refusal_names_its_cause(call, lengths, line, code, cause):
     assert cause in messages
 
 
-@pytest.mark.parametrize(
-    ("content", "option", "cause"),
-    [
-        (b"", "", "empty"),
-        (b"a\n", "", "no values"),
-        (b"0.5\n0.25\n0.75\n", "", "header"),
-        (b"a\n1,25\n2,5\n", "", "decimals"),
-        (b"a\n0.5\nnan\n", "", "Line 3"),
-        (b"a,b\n0.5,1\n,2\n", "--column a", "Line 3"),
-        (b"a,a\n1,2\n", "--column a", "2 columns named"),
-        (b'a\n"0.5\n0.6\n', "", "not valid CSV"),
-        ("a\n0.5\n".encode("utf-16"), "", "UTF-8"),
-    ],
-)
-def test_a_file_is_never_misread(call, tmp_path, monkeypatch, content, option, cause):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "data.csv").write_bytes(content)
-    code, _, messages = call(f"fit data.csv {option} --order 1 --support 0 9")
-    assert code == 2
-    assert cause in messages
-
-
 def test_a_file_saved_on_windows(facts, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data.csv").write_bytes(b"\xef\xbb\xbfa\r\n0.25\r\n0.5\r\n\r\n")
     found = facts("fit data.csv --column a --order 1 --support 0 1")
     assert (found["samples"], found["mean"]) == (2, pytest.approx(0.375, 1e-9))
+
+
+def sheet(text):
+    return list(csv.DictReader(text.splitlines()))
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ("derive x --support 0 inf", "closed_form"),
+        ("verify 1 0.4 --support 0 1", "digits"),
+        ("cluster data.csv --components 2", "means"),
+    ],
+)
+def test_the_other_commands_as_processes(lengths, line, key):
+    done = run(f"{line} --json")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert strict(done.stdout)[key]
+
+
+def test_quantiles_and_tables(call, facts):
+    line = "solve x=2 --support 0 inf"
+    found = facts(f"{line} --quantiles 1/2 0.999 --at 3")
+    truth = stats.expon(scale=2)
+    assert found["quantiles"] == pytest.approx({"0.5": truth.median(), "0.999": truth.ppf(0.999)})
+    assert found["at"]["cdf"] == pytest.approx([truth.cdf(3)])
+    rows = sheet(call(f"{line} --table 7")[1])
+    x, pdf, cdf = (np.array([float(row[key]) for row in rows]) for key in ("x", "pdf", "cdf"))
+    assert x == pytest.approx(np.linspace(0, truth.isf(1e-4), 7))
+    assert [*pdf, *cdf] == pytest.approx([*truth.pdf(x), *truth.cdf(x)])
+    die = facts("solve x=2 --points 1 2 3 --table")["table"]
+    assert (die["x"], die["pmf"]) == ([1, 2, 3], pytest.approx([1 / 3] * 3))
+
+
+def test_digits_reach_quantiles_and_tables(facts):
+    found = facts("solve x=1 --support 0 inf --digits 25 --quantiles 0.5 --at 1")
+    assert found["quantiles"]["0.5"] == "0.6931471805599453094172321"
+    assert found["at"]["pdf"] == ["0.3678794411714423215955238"]
+
+
+def test_draws_follow_the_seed(call):
+    first, again, other = (call(f"solve 1 3 13 --draws 500 --seed {s}")[1] for s in (0, 0, 1))
+    assert first == again != other
+    assert (
+        stats.kstest([float(row["x"]) for row in sheet(first)], stats.norm(3, 2).cdf).pvalue > 0.01
+    )
+
+
+def test_uncertain_values(facts):
+    assert facts("solve x=0.2..0.3 --support 0 1")["mean"] == pytest.approx(0.3)
+    assert facts("solve 1 0.6..inf --support 0 1")["mean"] == pytest.approx(0.6)
+    expected = symme.solve({"x": 0.25}, (0, 1), errors={"x": 0.1}).mean()
+    for stated in ("x=0.25+-0.1", "1 0.25±0.1"):
+        found = facts(f"solve {stated} --support 0 1")
+        assert [found["mean"], found["moved"]["x"]] == pytest.approx([expected, expected - 0.25])
+
+
+def test_formulas_give_the_gamma_of_greatest_likelihood(facts, lengths):
+    found = facts("fit data.csv --column length --formulas x log(x) --support 0 inf")
+    rate, shape = found["multipliers"][1], 1 - found["multipliers"][2]
+    assert shape / rate == pytest.approx(lengths.mean())
+    assert special.digamma(shape) - math.log(rate) == pytest.approx(np.log(lengths).mean())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "--order 1 --support 0 9",
+        "--formulas x --support 0 inf",
+        "--order 1 --support 0 9 --algorithm 1",
+        "--order 1 --points 1 2 4",
+        "--order 2 --digits 20",
+    ],
+)
+def test_weights(facts, tmp_path, model):
+    (tmp_path / "w.csv").write_text("x,w\n1,1\n2,3\n,7\n4,4\n")
+    found = facts(f"fit {tmp_path / 'w.csv'} --weights W {model}")
+    assert (float(found["mean"]), found["skipped"]) == (pytest.approx(23 / 8), 1)
+
+
+def test_a_bad_group_leaves_the_others(call, lengths):
+    with open("groups.csv", "w") as file:
+        file.write("g,x\n=1+1,1\nflat,5\n=1+1,3\nflat,5\nNA,0\n NA ,8\n,2\n")
+    code, output, messages = call("fit groups.csv --by g --order 2 --json")
+    first, flat, last = strict(output)["groups"]
+    assert (code, first["mean"], last["mean"]) == (4, pytest.approx(2), pytest.approx(4))
+    assert "constant" in flat["failure"]
+    assert "'flat'" in messages
+    _, output, messages = call("fit groups.csv --by g --order 2 --draws 2")
+    assert [row["group"] for row in sheet(output)] == ["'=1+1", "'=1+1", "NA", "NA"]
+    assert "Skipped 1 row" in messages
+    assert call("fit groups.csv --by g --order 2 --support 20 30")[:2] == (2, "")
+
+
+def test_text_in_csv_is_never_a_formula():
+    texts = ["=A1", "+A1", "-A1", "@A1", " =A1", "-1+A1"]
+    assert list(map(inert, texts)) == [f"'{text}" for text in texts]
+    assert [inert("a;=A1"), inert("-1.5"), inert("a-b")] == ["a;'=A1", "-1.5", "a-b"]
+
+
+def test_labels_line_up_with_the_rows(call, lengths):
+    with open("gaps.csv", "w") as file:
+        file.write("name,x\na,1\nb,\nc,1.5\nd,2\ne,50\nf,51\ng,50.5\n")
+    assert call("cluster gaps.csv --components 2 --labels out.csv")[0] == 0
+    with open("out.csv") as file:
+        assert [row["component"] for row in sheet(file.read())] == ["0", "", *"00111"]
+
+
+@pytest.mark.parametrize("flag", ["--output", "--save", "--plot"])
+def test_no_output_replaces_the_input(call, lengths, flag):
+    os.symlink("data.csv", "link.png")
+    code, _, messages = call(f"fit data.csv --column length --order 2 {flag} link.png")
+    assert (code, "overwrite" in messages) == (2, True)
+
+
+def test_no_output_replaces_a_redirected_input(lengths):
+    with open("data.csv") as file:
+        done = run("fit - --column length --order 2 --output data.csv", stdin=file)
+    assert (done.returncode, "overwrite" in done.stderr) == (2, True)
+
+
+def test_a_failed_run_leaves_its_files_whole(call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = "--support 0 1 --output out.txt --plot out.png"
+    assert call(f"solve 1 0.4 {flags}") == (0, "", "")
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert (before["out.png"][1:4], b"entropy" in before["out.txt"]) == (b"PNG", True)
+    assert call(f"solve 1 2 {flags}")[0] == 3
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

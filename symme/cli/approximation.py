@@ -1,10 +1,11 @@
 """The --algorithm option, and the summary of an approximation."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 from symme.cli.output import Output, aligned
-from symme.cli.summary import LEVELS, statistics
+from symme.cli.summary import statistics
 from symme.errors import InputError
 
 
@@ -17,19 +18,19 @@ def add_algorithm(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def summarise_approximation(
-    algorithm: int, statement: dict[str, Any], origin: str = "", **more: Any
-) -> Output:
-    """Approximate a statement, and describe the result after a line on its `origin`."""
+def approximated(algorithm: int, statement: dict[str, Any]) -> Any:
     from symme.approximations.approximating import approximate
 
-    for name in ("points", "prior"):
+    for name, words in (("points", "--points"), ("prior", "--prior"), ("errors", "errors")):
         if statement.get(name) is not None:
-            raise InputError(f"The approximations take no --{name}. Leave it or --algorithm out.")
+            raise InputError(f"The approximations take no {words}. Leave --algorithm out.")
     given = {name: value for name, value in statement.items() if value is not None}
-    found = approximate(algorithm=algorithm, **given)
-    facts = {
-        **more,
+    return approximate(algorithm=algorithm, **given)
+
+
+def summarise_approximation(found: Any, levels: Sequence[float]) -> Output:
+    algorithm = found.algorithm
+    facts: dict[str, Any] = {
         "algorithm": algorithm,
         "support": list(found.support()),
         "mass": 1.0 if found.problem.sampled else float(found.problem.mass),
@@ -47,13 +48,12 @@ def summarise_approximation(
         )
     else:
         facts["entropy"] = float(found.project().entropy())
-        facts["quantiles"] = dict(zip(map(str, LEVELS), found.ppf(LEVELS).tolist(), strict=True))
+        facts["quantiles"] = dict(zip(map(str, levels), found.ppf(levels).tolist(), strict=True))
         body = statistics(facts)
     rows = [(str(j), f"{beta: }") for j, beta in enumerate(facts["coefficients"])]
     sections = [
-        origin,
         f"Approximation by Algorithm {algorithm} on {found.problem.support}",
         body,
         aligned([("basis function", " coefficient"), *rows]),
     ]
-    return Output("\n\n".join(filter(None, sections)), facts)
+    return Output("\n\n".join(sections), facts)

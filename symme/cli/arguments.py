@@ -2,12 +2,14 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from symme.errors import InputError
 
 # The last = sign, unless it belongs to a comparison.
 _EQUATION = re.compile(r"(.*[^<>=!])=([^=]*)", re.DOTALL)
+_ERROR = re.compile(r"\+-|\+/-|±")
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,9 +26,13 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
-def add_support(parser: argparse.ArgumentParser) -> None:
+def add_domain(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--support", nargs=2, metavar=("A", "B"), help="the interval; an end may be -inf or inf"
+    )
+    parser.add_argument("--points", nargs="+", metavar="X", help="a discrete variable's values")
+    parser.add_argument(
+        "--prior", nargs="+", metavar="Q", help="a formula, or a weight for each of the points"
     )
 
 
@@ -38,22 +44,55 @@ def add_problem(parser: argparse.ArgumentParser) -> None:
         metavar="CONSTRAINT",
         help="the moments 1 E[x] E[x**2] ..., or means as FORMULA=VALUE",
     )
-    add_support(parser)
-    parser.add_argument("--points", nargs="+", metavar="X", help="a discrete variable's values")
-    parser.add_argument(
-        "--prior", nargs="+", metavar="Q", help="a formula, or a weight for each of the points"
-    )
+    add_domain(parser)
 
 
-def read_problem(options: argparse.Namespace) -> dict[str, Any]:
-    """The arguments of `symme.solve`. Numbers stay text, which it reads exactly."""
+def whole(least: int, most: int) -> Callable[[str], int]:
+    """The type of an argument that is a whole number within limits."""
+
+    def count(text: str) -> int:
+        if not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not from {least} to {most:,}")
+        return int(text)
+
+    return count
+
+
+def read_domain(options: argparse.Namespace) -> dict[str, Any]:
     prior = options.prior
     return {
-        "constraints": _read_constraints(options.constraints),
         "support": options.support,
         "points": options.points,
         "prior": prior[0] if prior and len(prior) == 1 else prior,
     }
+
+
+def read_problem(options: argparse.Namespace) -> dict[str, Any]:
+    """The constraints and their domain. Numbers stay text, which the library reads exactly."""
+    return {"constraints": _read_constraints(options.constraints), **read_domain(options)}
+
+
+def read_uncertain(options: argparse.Namespace) -> dict[str, Any]:
+    """`read_problem`, where a value may be an interval A..B or have a standard error, A+-E."""
+    problem = read_problem(options)
+    stated = problem["constraints"]
+    named = isinstance(stated, dict)
+    values: dict[Any, Any] = {}
+    errors = {}
+    for name, text in stated.items() if named else enumerate(stated):
+        values[name], *error = _ERROR.split(text)
+        ends = text.split("..")
+        if len(error) + len(ends) > 2 or "..." in text or not all(map(str.strip, ends + error)):
+            raise InputError(
+                f"The value {text!r:.60} is not a number, an interval such as 0.2..0.3 or"
+                " 0.2..inf, or a number with its error such as 0.25+-0.01."
+            )
+        if error:
+            errors[name] = error[0]
+        elif len(ends) == 2:
+            values[name] = tuple(ends)
+    problem["constraints"] = values if named else list(values.values())
+    return {**problem, "errors": errors} if errors else problem
 
 
 def _read_constraints(words: list[str]) -> list[str] | dict[str, str]:

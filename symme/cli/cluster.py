@@ -1,18 +1,22 @@
 """Fit a mixture of Gaussians to the columns of a file, and say which component each row is from."""
 
 import argparse
-import os
+from dataclasses import replace
 from math import floor, log10
 from typing import TYPE_CHECKING
 
-from symme.cli.output import Output, aligned
+from symme.cli.delivery import write_text
+from symme.cli.notices import on_terminal
+from symme.cli.output import Output, aligned, as_csv
+from symme.cli.products import Layer, add_files, files_of
+from symme.cli.reading import FILE_HELP, add_form, introduced, read_file
 from symme.errors import InputError
 
 if TYPE_CHECKING:
-    from symme.arithmetic import Integers
     from symme.mixtures.mixture import Mixture
 
 SUMMARY = "cluster the rows of a file with a Gaussian mixture"
+USAGE = "FILE --components K"
 EXAMPLES = (
     "symme cluster data.csv --column length --components 3 --labels labels.csv",
     "symme cluster data.csv --column length --components 1 4 --json",
@@ -21,7 +25,7 @@ EXAMPLES = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="a CSV file with a header")
+    add("file", metavar="FILE", help=FILE_HELP)
     add(
         "--components",
         nargs="+",
@@ -36,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="the columns to use; by default all",
+        help="the columns to use; by default all that hold numbers",
     )
     add("--weights", metavar="NAME", help="a column of weights for the rows")
     add("--covariance", choices=("spherical", "diagonal", "full"), default="spherical")
@@ -44,50 +48,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--search", choices=("hybrid", "genetic", "em"), default="hybrid")
     add("--seed", type=int, default=0, help="for the search's random choices; by default 0")
     add("--labels", metavar="OUT", help="write each row's component to this CSV file")
-    add("--progress", action="store_true", help="report on standard error as the search runs")
+    add_files(parser)
+    add_form(parser)
 
 
 def run(options: argparse.Namespace) -> Output:
     import numpy as np
 
-    from symme.files.tables import read_columns
     from symme.mixtures.fitting import fit_mixture
 
     least, most = options.components[0], options.components[-1]
     if len(options.components) > 2 or least > most:
         raise InputError("--components takes one count, or the least and the most, as in 1 8.")
-    columns = read_columns(options.file, options.column)
-    columns = list({c.name: c for c in columns if c.name != options.weights}.values())
-    if not columns:
-        raise InputError("No column is left to cluster besides the weights.")
-    target = options.labels
-    if target and os.path.exists(target) and os.path.samefile(target, options.file):
-        raise InputError(f"The labels would overwrite {options.file}. Name another file.")
-    points = np.column_stack([column.values for column in columns])
+    table = read_file(options, options.column or (), several=True)
+    points = np.column_stack(table.columns)
     mixture = fit_mixture(
         points,
         range(least, most + 1),
         objective=options.objective,
         search=options.search,
         covariance=options.covariance,
-        weights=options.weights and read_columns(options.file, [options.weights])[0].values,
+        weights=table.weights,
         random_state=options.seed,
-        progress=options.progress,
+        progress=on_terminal(),
     )
     labels = mixture.predict(points)
-    if target:
-        _write_labels(target, labels)
+    files = files_of(mixture, options, [Layer(mixture, points, table.weights)], table.names)
+    if options.labels:
+        # A skipped row keeps its place, so that the labels line up with the file.
+        cells = np.full(len(table.complete), None)
+        cells[table.complete] = labels
+        sheet = {"component": cells.tolist()}
+        files[options.labels] = lambda path: write_text(path, as_csv(sheet))
     sizes = np.bincount(labels, minlength=mixture.components).tolist()
-    return _summarise(mixture, [column.name for column in columns], sizes)
-
-
-def _write_labels(path: str, labels: "Integers") -> None:
-    try:
-        with open(path, "w", encoding="utf-8") as file:
-            file.write("component\n")
-            file.writelines(f"{label}\n" for label in labels.tolist())
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    return introduced(replace(_summarise(mixture, table.names, sizes), files=files), table)
 
 
 def _summarise(mixture: "Mixture", names: list[str], sizes: list[int]) -> Output:

@@ -13,6 +13,7 @@ from symme.cli.arguments import add_problem, read_problem
 from symme.cli.output import Output
 
 SUMMARY = "derive the density symbolically, as Markdown or LaTeX"
+USAGE = "CONSTRAINT ..."
 EXAMPLES = (
     'symme derive x "x**2"',
     'symme derive x "log(x)" --support 0 inf --latex',

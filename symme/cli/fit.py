@@ -1,52 +1,147 @@
-"""Fit the density of greatest entropy that has the first K moments of a sample."""
+"""Fit the density of greatest entropy that has a sample's moments, or its means of formulas.
+
+With neither --order nor --formulas, the model is chosen from the sample. Rows with an
+empty cell are skipped and counted.
+"""
 
 import argparse
+import functools
+from dataclasses import replace
+from typing import Any
 
+import symme
 from symme.cli import example
-from symme.cli.approximation import add_algorithm, summarise_approximation
-from symme.cli.arguments import add_support
+from symme.cli.approximation import approximated
+from symme.cli.arguments import add_domain, read_domain
+from symme.cli.groups import fit_groups
 from symme.cli.output import Output
-from symme.cli.summary import summarise
+from symme.cli.products import Layer, add_method, add_products, describe, files_of
+from symme.cli.reading import FILE_HELP, add_form, introduced, read_file
 from symme.errors import InputError
 
 SUMMARY = "fit a density to a column of a file"
+USAGE = "{FILE | --example}"
 EXAMPLES = (
     "symme fit --example",
     "symme fit data.csv --column length --order 4 --support 0 1 --json",
+    'symme fit data.csv --column length --formulas x "log(x)" --support 0 inf',
+    "symme fit data.csv --column length --by name --order 2 --plot groups.png",
 )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("file", nargs="?", metavar="FILE", help="a CSV file with a header")
+    source.add_argument("file", nargs="?", metavar="FILE", help=FILE_HELP)
     source.add_argument(
         "--example", action="store_true", help="fit a simulated sample in place of a file"
     )
-    parser.add_argument("--column", metavar="NAME", help="needed if the file has more than one")
-    parser.add_argument("--order", type=int, metavar="K", help="how many moments to match")
-    add_support(parser)
-    add_algorithm(parser)
+    parser.add_argument(
+        "--column", metavar="NAME", help="or its number; needed if the file has more than one"
+    )
+    parser.add_argument("--weights", metavar="NAME", help="a column of weights for the rows")
+    parser.add_argument("--by", metavar="NAME", help="fit apart each group that this column names")
+    model = parser.add_mutually_exclusive_group()
+    model.add_argument("--order", type=int, metavar="K", help="how many moments to match")
+    model.add_argument("--formulas", nargs="+", metavar="G", help="match the means of these, in x")
+    add_domain(parser)
+    add_method(parser)
+    add_products(parser)
+    add_form(parser)
 
 
 def run(options: argparse.Namespace) -> Output:
-    from symme.exact.fitting import fit
-    from symme.files.tables import read_column
-
-    order, support = options.order, options.support
     if options.example:
-        if options.column is not None:
-            raise InputError("The example has no columns to choose from. Leave out --column.")
-        values, origin = example.simulate(), example.DESCRIPTION
-        order = example.ORDER if order is None else order
-        support = support or example.SUPPORT
-    elif order is None:
-        raise InputError("Say how many moments to match, as in --order 4.")
+        return _run_example(options)
+    _check_model(options)
+    table = read_file(options, [] if options.column is None else [options.column], by=options.by)
+    values, name = table.columns[0], table.names[0]
+    if options.by is None:
+        output = _fit_one(options, values, table.weights, name)
     else:
-        column = read_column(options.file, options.column)
-        values, origin = column.values, f"from column {column.name!r} of {options.file}"
-    origin = f"{len(values):,} samples {origin}"
+        output = fit_groups(table, functools.partial(_fitted, options), options)
+    facts = {"column": name, "samples": len(values), **output.facts}
+    origin = f"{len(values):,} samples from column {name!r} of {table.source}"
+    if options.weights is not None:
+        origin += f", weighted by {options.weights!r}"
+    return introduced(replace(output, facts=facts), table, origin)
+
+
+def _run_example(options: argparse.Namespace) -> Output:
+    for name in ("column", "weights", "by"):
+        if getattr(options, name) is not None:
+            raise InputError(f"The example has no columns to choose from. Leave out --{name}.")
+    if options.order is None and options.formulas is None:
+        options.order = example.ORDER
+    options.support = options.support or example.SUPPORT
+    _check_model(options)
+    values = example.simulate()
+    output = _fit_one(options, values, None, "x")
+    text = f"{len(values):,} samples {example.DESCRIPTION}\n\n{output.text}"
+    return replace(output, text=text, facts={"samples": len(values), **output.facts})
+
+
+def _check_model(options: argparse.Namespace) -> None:
+    if options.order is None and options.algorithm is not None:
+        raise InputError("The approximations match moments. Say how many, as in --order 4.")
+    for name in ("points", "prior", "digits"):
+        if getattr(options, name) is not None and options.order is None and not options.formulas:
+            raise InputError(f"--{name} needs a stated model. Add --order or --formulas.")
+
+
+def _fit_one(options: argparse.Namespace, values: Any, weights: Any, name: str) -> Output:
+    result = _fitted(options, values, weights)
+    files = files_of(result, options, [Layer(result, values, weights)], [name])
+    return replace(describe(result, options), files=files)
+
+
+def _fitted(options: argparse.Namespace, values: Any, weights: Any) -> Any:
+    domain = read_domain(options)
     if options.algorithm is not None:
-        statement = {"samples": values, "order": order, "support": support}
-        return summarise_approximation(options.algorithm, statement, origin, samples=len(values))
-    density = fit(values, order=order, support=support)
-    return summarise(density, origin, samples=len(values))
+        statement = {"samples": values, "order": options.order, "weights": weights, **domain}
+        return approximated(options.algorithm, statement)
+    if not any((options.formulas, options.points, options.prior, options.digits is not None)):
+        return symme.fit(values, order=options.order, support=options.support, weights=weights)
+    _require_within(options, values, weights)
+    if options.formulas:
+        constraints: Any = _means(options.formulas, values, weights)
+    else:
+        constraints = symme.Moments.from_samples(values, options.order, weights=weights)
+    if options.digits is not None:
+        return symme.reference(constraints, **domain, digits=options.digits)
+    return symme.solve(constraints, **domain)
+
+
+def _require_within(options: argparse.Namespace, values: Any, weights: Any) -> None:
+    import numpy as np
+
+    from symme.problem.samples import read_samples, require_spread
+    from symme.problem.supports import Interval, read_support
+
+    samples, support = read_samples(values, weights), read_support(options.support, options.points)
+    if isinstance(support, Interval):
+        require_spread(samples.lowest, samples.highest)
+        samples.require_within(support)
+        return
+    counted = values if weights is None else values[weights > 0]
+    if len(strays := np.setdiff1d(counted, list(map(float, support.values)))):
+        raise InputError(f"The sample {strays[0]} is not one of the --points. Add it to them.")
+
+
+def _means(texts: list[str], values: Any, weights: Any) -> dict[str, float]:
+    import numpy as np
+
+    from symme.problem.evaluation import float_table
+    from symme.problem.formulas import as_formula
+
+    if weights is not None:
+        values, weights = values[weights > 0], weights[weights > 0]
+    means = {}
+    for text in texts:
+        column = float_table((as_formula(text),), values)[0]
+        if not (finite := np.isfinite(column)).all():
+            raise InputError(
+                f"{text:.60} has no finite value at the sample {values[finite.argmin()]}. Choose"
+                " another formula, or drop that sample."
+            )
+        means[text] = float(np.average(column, weights=weights))
+    return means

@@ -1,14 +1,47 @@
-"""Telling the user, on standard error, why a run is slow."""
+"""What goes to standard error: progress on a terminal, and messages in the command's terms."""
 
+import contextlib
+import re
 import sys
-from contextlib import AbstractContextManager
 from typing import Any
 
 COMPILING = "symme: compiling numerical routines for this machine; only their first use is slow."
 
+# A keyword of the library, with any pair that is its example. Quoted text is the user's own.
+_KEYWORD = re.compile(
+    r"""(?<!\w)'[^']*'|"[^"]*"|"""
+    r"\b(points|prior|support|order|weights|digits|components|algorithm)=(?:\((\S+), (\S+)\))?"
+)
 
-def announcing_compilation() -> AbstractContextManager[Any]:
+
+def on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+def say(message: str) -> None:
+    print(f"symme: {message}", file=sys.stderr, flush=True)
+
+
+def with_flags(error: Exception) -> str:
+    """A message of the library, with flags in place of Python's keywords."""
+
+    def flag(match: re.Match[str]) -> str:
+        return "--" + " ".join(filter(None, match.groups())) if match[1] else match[0]
+
+    return _KEYWORD.sub(flag, str(error))
+
+
+def show_count(done: int, total: int, what: str) -> None:
+    """A line that the next one replaces, and that is wiped when all are done."""
+    if on_terminal():
+        line = f"symme: {done} of {total} {what}" if done < total else ""
+        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+
+def announcing_compilation() -> contextlib.AbstractContextManager[Any]:
     """A context that says, once, that numba compiles. Loading from its cache says nothing."""
+    if not on_terminal():
+        return contextlib.nullcontext()
     from numba.core import event
 
     class Announcer(event.Listener):

@@ -1,6 +1,7 @@
 """The summary of a density."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from symme.cli.output import Output, aligned
@@ -8,17 +9,36 @@ from symme.cli.output import Output, aligned
 LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 
-def summarise(density: Any, origin: str = "", **more: Any) -> Output:
-    """Describe a density, after a line on its `origin`. `more` joins the facts."""
+def summarise_reference(found: Any, levels: Sequence[str]) -> Output:
+    """Numbers are text even in JSON, whose readers would round them to floats."""
+    from mpmath import nstr
+
+    digits = found.digits
+    statistics = {key: nstr(getattr(found, key)(), digits) for key in ("mean", "std", "entropy")}
+    quantiles = {level: nstr(found.ppf(level), digits) for level in levels}
+    names = ["1", *found.problem.names]
+    # Terms of the exponent may cancel, so the multipliers need more digits than the density.
+    multipliers = [nstr(each, digits + found.polished.lost) for each in found.multipliers]
+    factor = "" if found.problem.prior is None else "prior * "
+    sections = [
+        f"The density on {found.problem.support}, to {digits} digits",
+        aligned([*statistics.items(), *((f"{p} quantile", q) for p, q in quantiles.items())]),
+        f"f(x) = {factor}exp(-sum of multiplier * constraint)",
+        aligned([("constraint", "multiplier"), *zip(names, multipliers, strict=True)]),
+    ]
+    facts = {"digits": digits, **statistics, "constraints": names, "multipliers": multipliers}
+    return Output("\n\n".join(sections), {**facts, "quantiles": quantiles})
+
+
+def summarise(density: Any, levels: Sequence[float]) -> Output:
     problem, report = density.source.problem, density.report
-    facts = {
-        **more,
+    facts: dict[str, Any] = {
         "support": [float(problem.support.lower), float(problem.support.upper)],
         "mass": 1.0 if problem.sampled else float(density.mass),
         "entropy": float(density.entropy()),
         "mean": float(density.mean()),
         "std": float(density.std()),
-        "quantiles": {str(p): float(q) for p, q in zip(LEVELS, density.ppf(LEVELS), strict=True)},
+        "quantiles": {str(p): float(q) for p, q in zip(levels, density.ppf(levels), strict=True)},
         "constraints": ["1", *problem.names],
         "multipliers": [float(multiplier) for multiplier in density.multipliers],
         "residuals": {name: float(gap) for name, gap in report.residuals.items()},
@@ -30,7 +50,6 @@ def summarise(density: Any, origin: str = "", **more: Any) -> Output:
         ("Maximum-entropy", "") if problem.prior is None else ("Minimum cross-entropy", "prior * ")
     )
     sections = [
-        origin,
         f"{kind} density on {problem.support}",
         statistics(facts),
         f"f(x) = {factor}exp(-sum of multiplier * constraint)",
@@ -40,20 +59,23 @@ def summarise(density: Any, origin: str = "", **more: Any) -> Output:
     ]
     if facts["sensitivity"]:
         sections[-1] += f"\nRounding of the input could move f by {facts['sensitivity']:.1g} of it."
-    return Output("\n\n".join(filter(None, sections)), facts)
+    if report.moved:
+        facts["moved"] = {name: float(shift) for name, shift in report.moved.items()}
+        shifts = [(name, f"{shift:+.6g}") for name, shift in facts["moved"].items()]
+        sections.insert(-1, aligned([("uncertain value", "moved by"), *shifts]))
+    return Output("\n\n".join(sections), facts)
 
 
 def statistics(facts: dict[str, Any]) -> str:
     quantiles = facts["quantiles"]
     # Data far from zero needs more digits for its quantiles to differ.
-    lowest, *_, highest = quantiles.values()
-    offset = abs(highest) / (highest - lowest) if highest > lowest else 1
+    offset = abs(facts["mean"]) / facts["std"] if 0 < facts["std"] < math.inf else 1
     digits = min(17, 6 + int(math.log10(max(offset, 1))))
     rows = [
         ("mean", f"{facts['mean']:.{digits}g}"),
         ("std", f"{facts['std']:.6g}"),
         ("entropy", f"{facts['entropy']:.6g} nats"),
-        *((f"{100 * float(p):g}% quantile", f"{q:.{digits}g}") for p, q in quantiles.items()),
+        *((f"{100 * float(p):.12g}% quantile", f"{q:.{digits}g}") for p, q in quantiles.items()),
     ]
     if facts["mass"] != 1:
         rows.insert(0, ("mass", f"{facts['mass']:.15g} (f is normalised to 1)"))

@@ -1,17 +1,21 @@
 """Count the correct digits of an answer, against a reference of higher precision.
 
 The answer is the multipliers of f = exp(-m0 - m1*g1 - ...), or a formula for f.
-With neither, it is the one that `symme solve` gives.
+With neither, it is the one that `symme solve` gives. A file that --save wrote
+holds both a problem and its answer.
 """
 
 import argparse
 import dataclasses
+import os
 from typing import Any
 
-from symme.cli.arguments import add_problem, read_problem
+from symme.cli.arguments import add_problem, read_uncertain
 from symme.cli.output import Output
+from symme.errors import InputError
 
 SUMMARY = "count the correct digits of an answer, or prove them"
+USAGE = "{CONSTRAINT ... | SAVED.json}"
 EXAMPLES = (
     "symme verify 1 0.4 0.2 --support 0 1",
     "symme verify 1 0 1 --multipliers 0.9189385 0 0.5",
@@ -49,7 +53,17 @@ def run(options: argparse.Namespace) -> Output:
 
 def _question(options: argparse.Namespace) -> dict[str, Any]:
     """The answer, with the problem unless it knows its own."""
-    problem = read_problem(options)
+    import symme
+
+    word = options.constraints[0]
+    if len(options.constraints) == 1 and (word.lower().endswith(".json") or os.path.isfile(word)):
+        for name in ("support", "points", "prior", "multipliers", "pdf"):
+            if getattr(options, name) is not None:
+                raise InputError(f"{word} holds its problem and its answer. Leave out --{name}.")
+        return {"candidate": symme.load(word)}
+    problem = read_uncertain(options)
+    if "errors" in problem and (options.multipliers or options.pdf):
+        raise InputError("--multipliers and --pdf are checked only against values without errors.")
     if options.multipliers is not None:
         return {"candidate": options.multipliers, **problem}
     if options.pdf is not None:
@@ -58,6 +72,4 @@ def _question(options: argparse.Namespace) -> dict[str, Any]:
 
         formula = as_formula(options.pdf)
         return {"candidate": lambda x: float_table((formula,), x)[0], **problem}
-    from symme.exact.solving import solve
-
-    return {"candidate": solve(**problem)}
+    return {"candidate": symme.solve(**problem)}

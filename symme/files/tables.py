@@ -1,93 +1,208 @@
-"""Numeric columns of a comma-separated UTF-8 file with a header."""
+"""Columns of numbers from a file as people save it. What is in doubt is refused, never guessed."""
 
-import csv
-import math
-from array import array
+import itertools
+import mmap
+import os
+import re
+import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from os import PathLike
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symme.errors import InputError
+from symme.files import binary, text
+from symme.files.cells import is_number, value
+from symme.files.form import Form
+from symme.files.layout import HEAD, Row, find_layout
+from symme.files.rows import read_rows
+from symme.files.selection import Cells, Floats, Groups, Request
+
+LONG = 1 << 18
+"""Bytes of text from which Arrow repays the time to load it."""
+_UNREAD = {
+    b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password. Save it as xlsx or CSV",
+    b"\x1f\x8b": "compressed with gzip. Unpack it, or pipe it in and give - as the file",
+}
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
-    name: str
-    values: NDArray[np.float64]
+class Table:
+    """The rows of a file that have every cell asked for."""
+
+    source: str
+    names: list[str]
+    columns: list[Floats]
+    weights: Floats | None
+    groups: Groups | None
+    complete: NDArray[np.bool_]
+    """For each row of values in the file, whether it is among these."""
+    ignored: Sequence[int]
+    """The numbers of the rows above the values that were taken for titles or units."""
+
+    @property
+    def skipped(self) -> int:
+        return len(self.complete) - len(self.columns[0])
 
 
-def read_column(path: str | PathLike[str], name: str | None = None) -> Column:
-    """The column with this name, which a file of one column does not need."""
-    return read_columns(path, [name])[0]
+def read_table(
+    path: str | os.PathLike[str],
+    columns: Sequence[str] = (),
+    *,
+    weights: str | None = None,
+    by: str | None = None,
+    several: bool = False,
+    form: Form | None = None,
+) -> Table:
+    """Read delimited text, xlsx, npy or Parquet, whatever the file's name.
+
+    Parameters
+    ----------
+    path
+        A file, or "-" for standard input.
+    columns
+        Names, or numbers from 1. By default the only column or, with `several`, all of numbers.
+    weights, by
+        A column of weights, and one of labels.
+    form
+        What the file itself leaves in doubt.
+    """
+    name = "the standard input" if path == "-" else os.fspath(path)
+    request = Request(columns, weights, by, several)
+    cells = _read_cells(read_bytes(path, name), name, request, form or Form())
+    complete, found, groups = cells.complete, cells.columns, cells.groups
+    if not complete.any():
+        raise InputError(
+            f"{name} has no row with a value in {' and '.join(map(repr, cells.names))}."
+        )
+    if not complete.all():
+        found = [column[complete] for column in found]
+        groups = groups and replace(groups, codes=groups.codes[complete])
+    count = len(found) - (weights is not None)
+    shares = None if weights is None else found[-1]
+    return Table(name, cells.names[:count], found[:count], shares, groups, complete, cells.ignored)
 
 
-def read_columns(
-    path: str | PathLike[str], names: Sequence[str | None] | None = None
-) -> list[Column]:
-    """The columns with these names; by default, all."""
-    rows = _rows(path)
-    header = [cell.strip() for cell in next(rows, (0, []))[1]]
-    if names is None:
-        if header and all(math.isfinite(_number(cell)) for cell in header):
-            raise InputError(f"{path} starts with a row of numbers. Add a header line.")
-        names = header or [None]
-    indices = [_find(header, name, path) for name in names]
-    columns = [array("d") for _ in indices]
-    for line, cells in rows:
-        if len(cells) != len(header):
-            raise InputError(
-                f"Line {line} of {path} has {len(cells)} cells, but the header has {len(header)}."
-                " Separate cells with commas, and write decimals with a point."
-            )
-        for index, values in zip(indices, columns, strict=True):
-            if not math.isfinite(value := _number(cells[index])):
-                raise InputError(
-                    f"Line {line} of {path} has {cells[index]!r:.40} in column {header[index]!r},"
-                    " which is not a finite number. Correct or remove that line, or choose another"
-                    " column."
-                )
-            values.append(value)
-    if not columns[0]:
-        raise InputError(f"{path} has a header but no values.")
-    return [Column(header[i], np.asarray(v)) for i, v in zip(indices, columns, strict=True)]
-
-
-def _rows(path: str | PathLike[str]) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with its line number."""
+def read_bytes(path: str | os.PathLike[str], name: str) -> Any:
+    """The contents, mapped into memory if they are long."""
     try:
-        with open(path, encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file, strict=True)
-            yield from ((reader.line_num, cells) for cells in reader if cells)
+        if path == "-":
+            if sys.stdin is None or sys.stdin.isatty():
+                raise InputError("Nothing is piped in. Name a file in place of -.")
+            return sys.stdin.buffer.read()
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size < LONG:
+                return file.read()
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
-    except csv.Error as error:
-        raise InputError(f"Line {reader.line_num} of {path} is not valid CSV: {error}.") from None
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from None
 
 
-def _find(header: list[str], name: str | None, path: str | PathLike[str]) -> int:
-    if not header:
-        raise InputError(f"{path} is empty.")
-    listed = ", ".join(f"{cell!r:.60}" for cell in header)
-    if name is None:
-        if len(header) > 1:
-            raise InputError(f"{path} has the columns {listed}. Choose one with --column.")
-        if math.isfinite(_number(header[0])):
-            raise InputError(f"{path} starts with the number {header[0]}. Add a header line.")
-        return 0
-    if name not in header:
-        raise InputError(f"{path} has no column {name!r}. Its columns are {listed}.")
-    if header.count(name) > 1:
-        raise InputError(f"{path} has {header.count(name)} columns named {name!r}. Rename them.")
-    return header.index(name)
+def _read_cells(data: Any, name: str, request: Request, form: Form) -> Cells:
+    start = data[:8]
+    if not start:
+        raise InputError(f"{name} is empty.")
+    for signature, kind in _UNREAD.items():
+        if start.startswith(signature):
+            raise InputError(f"{name} is {kind}.")
+    if start.startswith(b"PAR1\x15"):
+        from symme.files.columnar import read_parquet
+
+        return _checked(read_parquet(data, name, request, _for_arrays(form, name)), name, form)
+    if start.startswith(b"\x93NUMPY"):
+        return _checked(binary.read_array(data, name, request, _for_arrays(form, name)), name, form)
+    if start.startswith(b"PK\x03\x04"):
+        rows = binary.sheet_rows(data, name, form)
+        layout = find_layout(_head(iter(rows), form), name, request.names, form)
+        chosen, by = request.locate(layout.names, layout.numeric, name)
+        return read_rows(rows, name, layout, chosen, by, form, None)
+    return _read_text(text.as_utf8(data, name, form.encoding), name, request, form)
 
 
-def _number(cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        return math.nan
+def _read_text(data: Any, name: str, request: Request, form: Form) -> Cells:
+    delimiter = form.delimiter or text.sniff_delimiter(data)
+    head = _head(text.rows_of(data, name, delimiter, form), form)
+    if form.delimiter is None and (inner := _within_numbers(head, delimiter, data)):
+        if form.decimal is None:
+            flag = "space" if delimiter == " " else delimiter
+            raise InputError(
+                f"Line {inner[0]} of {name} has {delimiter.join(inner[1])!r:.40}, where"
+                f" {delimiter!r} may part columns or stand within a number. Say --decimal , for"
+                " decimals after a comma, --decimal . for decimals after a point (either allows"
+                f" grouped thousands), or --delimiter {flag} for columns."
+            )
+        spaced = delimiter == "," and not is_number(",".join(inner[1]))
+        delimiter = " " if spaced else text.UNSPLIT
+        head = _head(text.rows_of(data, name, delimiter, form), form)
+    layout = find_layout(head, name, request.names, form)
+    chosen, by = request.locate(layout.names, layout.numeric, name)
+    if len(data) >= LONG:
+        from symme.files.columnar import read_plain
+
+        if cells := read_plain(data, layout, chosen, by, form, delimiter):
+            return cells
+    rows = text.rows_of(data, name, delimiter, form)
+    return read_rows(rows, name, layout, chosen, by, form, delimiter)
+
+
+def _head(rows: Iterator[Row], form: Form) -> list[Row]:
+    """The first rows, through to those that the flags name."""
+    count = HEAD + min(max(form.header or 0, form.first_row or 0), sys.maxsize - HEAD)
+    head = list(itertools.islice(rows, count))
+    # NumPy's savetxt puts "# " before its header.
+    return [
+        (number, cells[1:] if cells[:1] == ["#"] and _spare(cells, head) else cells)
+        for number, cells in head
+    ]
+
+
+def _spare(cells: list[str], head: list[Row]) -> bool:
+    return len(cells) == 1 + next(len(row) for _, row in reversed(head) if row)
+
+
+def _within_numbers(head: list[Row], delimiter: str, data: Any) -> Row | None:
+    """A row that shows that the delimiter may as well be a decimal mark or group thousands."""
+    if delimiter not in ", ":
+        return None
+    rows = [row for row in head if any(row[1])]
+    split = [row for row in rows if len(row[1]) > 1 and re.match(r"[-+−]?\d", row[1][0])]
+
+    def whole(cells: list[str]) -> bool:
+        line = delimiter.join(cells)
+        return all(map(is_number, line.split() if delimiter == "," else [line]))
+
+    joined = [row for row in split if whole(row[1])]
+    if 2 * len(joined) <= len(split):
+        return None
+    first = joined[0]
+    above = [cells for number, cells in rows if number < first[0] and not whole(cells)]
+    if delimiter == "," and above and len(above[-1]) == len(first[1]):
+        # A header of as many cells settles it, unless it may be one name such as "length, cm":
+        # only it has a space after the comma, or digits start with a zero, as only decimals do.
+        spaced = b", " in (start := data[:4096]) and not re.search(rb"\d, +[-+]?\d", start)
+        padded = any(re.match(r"0\d", cells[-1]) for _, cells in joined)
+        if len(first[1]) > 2 or not (spaced or padded):
+            return None
+    return first
+
+
+def _for_arrays(form: Form, name: str) -> Form:
+    if form.first_row or form.last_row or form.header:
+        raise InputError(f"{name} is not text or a worksheet, so no flag can choose its rows.")
+    return form
+
+
+def _checked(cells: Cells, name: str, form: Form) -> Cells:
+    """Columns that were stored as numbers, held to the rules for those written as text."""
+    codes = [code for each in form.missing if (code := value(each, ".")) is not None]
+    columns = [np.where(np.isin(c, codes), np.nan, c) if codes else c for c in cells.columns]
+    for heading, column in zip(cells.names, columns, strict=True):
+        if (infinite := np.isinf(column)).any():
+            row = int(infinite.argmax())
+            raise InputError(
+                f"Row {row + 1} of {name} has {column[row]} in column {heading!r}, which is not a"
+                " finite number."
+            )
+    return replace(cells, columns=columns)
