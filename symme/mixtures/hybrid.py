@@ -9,7 +9,7 @@ from symme.arithmetic import Floats
 from symme.mixtures.kernel import pointwise
 from symme.mixtures.local import Climb, Progress, climb
 from symme.mixtures.objectives import Objective
-from symme.mixtures.operators import cross, reseed, seed, split_and_merge
+from symme.mixtures.operators import cross, loosen, reseed, seed, split_and_merge
 from symme.mixtures.settings import Settings
 
 _ROUGH_STEPS, _ROUGH = 40, 2e-5
@@ -53,6 +53,8 @@ def search_hybrid(
             child = reseed(cloud, mother, random)
         else:
             child = split_and_merge(cloud, mother, random)
+        if cloud.full and random.random() < 0.5:
+            child = loosen(cloud, child if random.random() < 0.7 else mother, random)
         found = climb(objective, child, _ROUGH_STEPS, _ROUGH, goal=goal)
         waited = 0 if found.value > history[-1] + _DISTINCT else waited + 1
         population = _survivors([*population, found])[: settings.population]
@@ -72,7 +74,7 @@ def search_hybrid(
 
 def _patience(objective: Objective, components: int) -> int:
     """Small samples have many near-equal maxima, and children cost them little."""
-    most = 100 * components if objective.name == "likelihood" else 25
+    most = 200 * components if objective.name == "likelihood" else 25
     return 22 + int(most * min(1600 / (objective.cloud.size * components), 1) ** 2.5)
 
 

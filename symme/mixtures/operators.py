@@ -1,6 +1,7 @@
 """Ways to make a member: from nothing, from one parent or from two. Each moves whole components."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -94,6 +95,23 @@ def split_and_merge(cloud: Cloud, member: Floats, random: Generator) -> Floats:
     return _shrink(cloud, grown, len(chosen), None if sure else random, twins=len(chosen))
 
 
+def loosen(cloud: Cloud, member: Floats, random: Generator) -> Floats:
+    """Move each full covariance towards a sphere, the more so the fewer its points.
+
+    With few points for its dimension, a covariance bends to whichever it has, and EM keeps them.
+    """
+    d, member = cloud.dimension, member.copy()
+    pull = 3 * d * random.random()
+    share = pull / (pull + cloud.size * member[:, :1])
+    member[:, 1 + d :] += share * (_radii(member, d) * np.eye(d).ravel() - member[:, 1 + d :])
+    return member
+
+
+def _radii(members: Floats, d: int) -> Floats:
+    """The mean variance of each full covariance."""
+    return members[..., 1 + d :: d + 1].mean(axis=-1, keepdims=True)
+
+
 def _rank(random: Generator, count: int) -> int:
     return (random.geometric(0.4) - 1) % count
 
@@ -126,7 +144,13 @@ def _try_splits(cloud: Cloud, member: Floats, random: Generator) -> tuple[Floats
     pairs[:, 1, 1 : 1 + d] = cloud.points[:, points].T
     pairs[:, 1, 1 + d :] *= 0.5
     pairs[..., 0] = 0.7, 0.3
-    after, pairs = _improve(cloud, pairs, spans, _SPLIT_STEPS)
+    if cloud.full:
+        # A covariance that spans two clusters hides their gap, so one start begins as spheres.
+        spheres = np.concatenate([pairs[k:, :, : 1 + d], _radii(pairs[k:], d).repeat(d, -1)], -1)
+        spheres = _improve(replace(cloud, kind="spherical"), spheres, spans[k:], _SPLIT_STEPS)[1]
+        pairs[k:, :, : 1 + d] = spheres[..., : 1 + d]
+        pairs[k:, :, 1 + d :] = spheres[..., -1:] * np.eye(d).ravel()
+    after, pairs = _improve(cloud, pairs, spans, _SPLIT_STEPS // (2 if cloud.full else 1))
     gains = after - np.tile(before, 2)
     smaller = pairs[..., 0].min(axis=1) * np.tile(counts, 2)
     gains[smaller < (d + 0.5 if cloud.full else 1.5)] = -math.inf
@@ -140,7 +164,9 @@ def _try_merges(cloud: Cloud, member: Floats) -> tuple[Floats, Integers, Floats]
     """For pairs of neighbours: the likelihood that merging would lose, the pair, and the result."""
     k, d = len(member), cloud.dimension
     means, pivots = member[:, 1 : 1 + d], cloud.settle(member.copy())
-    distances = np.square(means[:, None] - means).sum(axis=2)
+    distances = np.zeros((k, k))
+    for axis in means.T:
+        distances += np.square(axis[:, None] - axis)
     distances /= pivots.sum(axis=1)[:, None] + pivots.sum(axis=1)
     np.fill_diagonal(distances, math.inf)
     near = np.zeros((k, k), dtype=bool)
