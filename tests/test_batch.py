@@ -129,6 +129,11 @@ def test_float32_is_judged_by_its_own_rounding(algorithm):
     compare(draw_rows(0, 2, 4, (0, 5e-11)).astype("f4"), (0, 5e-11), algorithm, 1e-6)
 
 
+def test_float32_rows_on_either_side_of_the_limit():
+    batch = compare(draw_rows(0, 10, 5, sharpest=14).astype("f4"), (0, 1), None, 1e-6)
+    assert batch.tuned.any() and not batch.tuned.all()
+
+
 def test_a_table_does_not_hide_float32_columns():
     frame = pytest.importorskip("pandas").DataFrame(draw_rows(0, 3, 4, (10, 11)).astype("f4"))
     assert not symme.solve_many(frame.astype({0: int}), (10, 11)).ok.any()

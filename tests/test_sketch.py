@@ -145,7 +145,7 @@ def test_power_sums_are_right_or_refused(offset):
 
 
 @pytest.mark.parametrize(
-    "given",
+    "arguments",
     [
         (10, 0, 0.9, [10, 5, 3]),
         (10, 1, 0, [5]),
@@ -157,9 +157,9 @@ def test_power_sums_are_right_or_refused(offset):
         (10, 0, 2, [5], (0, 1)),
     ],
 )
-def test_impossible_power_sums(given):
+def test_impossible_power_sums(arguments):
     with pytest.raises(symme.InputError):
-        MomentSketch.from_power_sums(*given)
+        MomentSketch.from_power_sums(*arguments)
 
 
 @pytest.mark.parametrize(
@@ -189,9 +189,9 @@ def test_damaged_records_are_refused():
     damaged += [{k: v for k, v in record.items() if k != name} for name in record]
     damaged += [record | {"sums": [[1, 0], [5, 0], [0, 0]]}, record | {"support": [0, 0.5]}]
     damaged += [record | {"range": None}, record | {"count": 0}, record | {"more": 1}, [], None]
-    for given in damaged:
+    for broken in damaged:
         with pytest.raises(symme.InputError):
-            MomentSketch.from_dict(given)
+            MomentSketch.from_dict(broken)
 
 
 @pytest.mark.parametrize("kind", ["f4", "f8"])

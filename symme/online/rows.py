@@ -12,7 +12,7 @@ from symme.approximations import kernel
 from symme.approximations.kernel import FIGURES, GAIN, MEANS, ROUNDING, TERMS, VECTORS, WEIGHTS
 from symme.arithmetic import EPSILON, Floats, Integers, Mask
 from symme.compiling import compiled, in_place
-from symme.numerics.chebyshev import EXTRAS, TRUSTED, solve_converted
+from symme.numerics.chebyshev import EXTRAS, SENSITIVITY, TRUSTED, response, solve_converted
 from symme.numerics.conversion import change_basis, tabulate_powers
 from symme.numerics.cumulative import probabilities, quantiles
 from symme.numerics.series_table import series_table
@@ -48,11 +48,19 @@ def solve_rows(
     means, errors = np.empty(order), np.empty(order)
     for i in range(len(rows)):
         warm, solved[i] = solved[i], False
-        while _converted(rows, ends, coarseness, i, table, means, errors):
+        while _converted(rows, ends, 1.0, i, table, means, errors):
             solved[i] = solve_converted(means, errors, results[i], hessian, rules, warm)
             if solved[i] or not warm:
                 break
             warm = False
+        if solved[i] and coarseness > 1:
+            # One moment's rounding moves all the means together, and most of its effect cancels.
+            moved = 0.0
+            for r in range(1, order + 1):
+                for j in range(1, order + 1):
+                    errors[j - 1] = table[j, r, 0] * rows[i, r] if r <= j else 0.0
+                moved += response(hessian, errors) * coarseness * EPSILON / 2
+            results[i, SENSITIVITY], solved[i] = moved, moved < TRUSTED
 
 
 @compiled

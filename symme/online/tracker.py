@@ -10,11 +10,15 @@ from gmpy2 import mpq
 
 from symme.arithmetic import Floats
 from symme.compiling import compiled, pair_multiply
+from symme.densities.continuous import DEPTHS, TRUSTED
 from symme.densities.density import Density
+from symme.densities.distribution import BELOW
 from symme.errors import ConvergenceError, InfeasibleError, InputError, PrecisionError
 from symme.exact.solving import solve_problem
 from symme.numerics import chebyshev
+from symme.numerics.refinement import SAMPLES
 from symme.numerics.solution import Series
+from symme.online.rows import distribute_rows
 from symme.problem.moments import Moments, read_order
 from symme.problem.numbers import read_count, read_number
 from symme.problem.statement import Problem, state
@@ -109,7 +113,14 @@ class Tracker:
     def interval(self, confidence: float = 0.95, shortest: bool = False) -> tuple[float, float]:
         """The interval that holds this probability: with equal tails, or the shortest."""
         density = self.density
-        return density.shortest_interval(confidence) if shortest else density.interval(confidence)
+        if shortest:
+            return density.shortest_interval(confidence)
+        if self._start is not None and type(confidence) is float and 0 <= confidence <= 0.9999:
+            table = DEPTHS[0], TRUSTED[0], *SAMPLES
+            start, stop = _equal_tails(self._start, *self._bounds, confidence, *table)
+            if start <= stop:
+                return start, stop
+        return density.interval(confidence)
 
     def __repr__(self) -> str:
         return "<Tracker of order {} on [{:g}, {:g}] after {:,} samples>".format(
@@ -155,6 +166,27 @@ def _read_bounds(bounds: Any) -> tuple[float, float]:
     if not math.isfinite(upper - lower):
         raise InputError("A tracker's bounds must be finite.")
     return lower, upper
+
+
+@compiled
+def _equal_tails(
+    result: Floats,
+    lower: float,
+    upper: float,
+    confidence: float,
+    depth: float,
+    trusted: float,
+    shares: Floats,
+    weights: Floats,
+) -> tuple[float, float]:
+    """The interval of a tuned result, as a batch of one row; NaN if that takes more care."""
+    work, solved = np.empty((2, 2)), np.ones(1, np.bool_)
+    work[0, 0], work[0, 1] = lower, upper
+    work[1, 0], work[1, 1] = (1 - confidence) / 2, (1 + confidence) / 2
+    # Literals would compile `distribute_rows` again.
+    row, side, invert = result.reshape((1, len(result))), np.int64(BELOW), np.bool_(True)
+    distribute_rows(row, work[:1], solved, work[1:], side, invert, depth, trusted, shares, weights)
+    return (work[1, 0], work[1, 1]) if solved[0] else (math.nan, math.nan)
 
 
 @compiled

@@ -8,6 +8,7 @@ least and greatest sample; then the number of samples.
 import math
 from typing import Any
 
+import numba
 import numpy as np
 
 from symme.arithmetic import Floats
@@ -25,7 +26,7 @@ from symme.problem.supports import LARGEST_END
 
 RANGE, COUNT = -2, -1
 NO_WEIGHTS = np.empty(0)
-_BLOCK = 1024
+_BLOCK = 2048
 
 
 def empty_tally(order: int) -> Floats:
@@ -106,7 +107,8 @@ def _block_tally(number: int, block: Any, order: int, weights: Any) -> Floats:
 @compiled
 def absorb(tally: Floats, values: Floats, weights: Floats) -> bool:
     """Add samples, with a weight each or none. False, part way through, at one not finite."""
-    work = np.empty((4, min(len(values), _BLOCK) + len(tally) + 8))
+    # Only a second pass of `add_block` needs room for the values.
+    work = np.empty((4, min(len(values), _BLOCK) * (len(tally) > 10) + len(tally) + 8))
     for start in range(0, len(values), _BLOCK):
         part, shares = values[start : start + _BLOCK], weights[start : start + _BLOCK]
         while not add_block(tally, part, shares, work):
@@ -144,39 +146,52 @@ def absorb_all(tally: Floats, values: Floats, lower: float, upper: float) -> boo
 
 @in_place
 def add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> bool:
-    """Run T_{j+1} = 2u·T_j - T_{j-1}, eight orders to a pass. False if the range must grow."""
-    count, lowest, highest = len(values), tally[RANGE, 0], tally[RANGE, 1]
+    """Add values, eight orders to a pass. False, with nothing added, if the range must grow."""
+    size, plain = len(tally) - 2, not len(weights)
+    if plain and size <= 8:
+        # With its flags constant, the usual case compiles to a loop that is twice as fast.
+        if not _eight_sums(tally, values, weights, work, 0, False, True):
+            return False
+    else:
+        for j in range(0, size, 8):
+            if not _eight_sums(tally, values, weights, work, j, j + 8 < size, plain):
+                return False
+    _accumulate(tally, work[3])
+    return True
+
+
+@numba.njit(inline="always")
+def _eight_sums(
+    tally: Floats, values: Floats, weights: Floats, work: Floats, j: int, more: bool, plain: bool
+) -> bool:
+    """Run T_{j+1} = 2u·T_j - T_{j-1} from order j, into `work[3]`. False if a value strays."""
+    lowest, highest = tally[RANGE, 0], tally[RANGE, 1]
     twice, older, newer, sums = work[0], work[1], work[2], work[3]
     scale, inside = 4 / (highest - lowest) if highest - lowest > 1e-300 else 0.0, 0
-    for j in range(0, len(tally) - 2, 8):
-        more, plain = j + 8 < len(tally) - 2, not len(weights)
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
-        for i in range(count):
-            if j:
-                v, t0, t1 = twice[i], older[i], newer[i]
-            else:
-                t0 = 1.0 if plain else weights[i]
-                # A value without weight may lie far outside the range.
-                least, most = (lowest, highest) if t0 else (-LARGEST_END, LARGEST_END)
-                inside += (values[i] >= least) & (values[i] <= most)
-                v = (values[i] - lowest) * scale - 2 if t0 else 0.0
-                t1 = t0 * v / 2
-            t2 = v * t1 - t0
-            t3 = v * t2 - t1
-            t4 = v * t3 - t2
-            t5 = v * t4 - t3
-            t6 = v * t5 - t4
-            t7 = v * t6 - t5
-            s0, s1, s2, s3 = s0 + t0, s1 + t1, s2 + t2, s3 + t3
-            s4, s5, s6, s7 = s4 + t4, s5 + t5, s6 + t6, s7 + t7
-            if more:
-                twice[i], older[i], newer[i] = v, v * t7 - t6, v * (v * t7 - t6) - t7
-        if inside < count:
-            return False
-        for n, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-            sums[j + n] = total
-    _accumulate(tally, sums)
-    return True
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
+    for i in range(len(values)):
+        if j:
+            v, t0, t1 = twice[i], older[i], newer[i]
+        else:
+            t0 = 1.0 if plain else weights[i]
+            # A value without weight may lie far outside the range.
+            least, most = (lowest, highest) if t0 else (-LARGEST_END, LARGEST_END)
+            inside += (values[i] >= least) & (values[i] <= most)
+            v = (values[i] - lowest) * scale - 2 if t0 else 0.0
+            t1 = t0 * v / 2
+        t2 = v * t1 - t0
+        t3 = v * t2 - t1
+        t4 = v * t3 - t2
+        t5 = v * t4 - t3
+        t6 = v * t5 - t4
+        t7 = v * t6 - t5
+        s0, s1, s2, s3 = s0 + t0, s1 + t1, s2 + t2, s3 + t3
+        s4, s5, s6, s7 = s4 + t4, s5 + t5, s6 + t6, s7 + t7
+        if more:
+            twice[i], older[i], newer[i] = v, v * t7 - t6, v * (v * t7 - t6) - t7
+    for n, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+        sums[j + n] = total
+    return j > 0 or inside == len(values)
 
 
 @compiled

@@ -1,0 +1,159 @@
+"""Batches, sketches and the tracker, and how they grow."""
+
+import functools
+import itertools
+import tracemalloc
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+
+import symme
+from benchmarks.baseline import Baseline
+from benchmarks.harness import DisagreementError, Row, Table, race
+from benchmarks.samples import KINDS, raw_moments
+from symme.threads import cores
+
+ORDER, DISTINCT, COPIES, WINDOW = 6, 200, 50, 500
+STEPS = 100
+"""In one timed turn of the tracker."""
+GRID = np.linspace(0, 1, 41)
+LINEAR = 0.8
+"""The least ratio of the small job's cost for one item to the large job's that counts as linear."""
+
+
+def run(random):
+    baseline = Baseline(ORDER)
+    moments = {
+        kind: np.array([raw_moments(draw(random), ORDER) for _ in range(DISTINCT)])
+        for kind, draw in KINDS.items()
+    }
+    yield from _batches(moments, baseline)
+    yield _updates(random)
+    yield _steps(random, baseline)
+    yield _growth(np.vstack(list(moments.values())), random)
+
+
+def _solver(rows, threads=1, **options):
+    return functools.partial(symme.solve_many, rows, (0, 1), threads=threads, **options)
+
+
+def _batches(moments, baseline):
+    exact, two, first = [], [], []
+    for kind, distinct in moments.items():
+        rows = np.tile(distinct, (COPIES, 1))
+        expected = [baseline.pdf(baseline.solve(row), GRID) for row in distinct]
+        _check(kind, _solver(rows, 2)().pdf(GRID[:, None]).T, np.tile(expected, (COPIES, 1)))
+        projected = _solver(distinct, algorithm=1)()
+        _check(kind, np.transpose([projected.moment(r) for r in range(ORDER + 1)]), distinct)
+        *ours, peer = race(
+            _solver(rows),
+            _solver(rows, 2),
+            _solver(rows, algorithm=1),
+            lambda distinct=distinct: [baseline.solve(row) for row in distinct],
+            rounds=40,
+        )
+        one, both, approximate = np.divide(ours, len(rows))
+        exact.append(Row(kind, one, peer / DISTINCT, 25))
+        two.append(Row(kind, both, one, 1.7))
+        first.append(Row(kind, approximate, one, 10))
+    yield Table(
+        "Batches on one core",
+        f"Time for a row of `solve_many`, checks included, on {DISTINCT * COPIES:,} rows of order"
+        f" {ORDER}: {DISTINCT} simulated samples' moments, repeated and solved cold. The peer"
+        " is the damped Newton in plain NumPy, and every row's density is checked against it.",
+        exact,
+    )
+    if cores() > 1:
+        yield Table("Batches on two cores", "The same rows. The peer is one core.", two)
+    yield Table(
+        "Batches by Algorithm 1",
+        "The same rows, on one core, checked by their moments. The peer is the exact `solve_many`.",
+        first,
+    )
+
+
+def _updates(random):
+    rows = []
+    for size in (10**3, 10**5, 10**6, 10**7):
+        x = random.uniform(-1, 1, size)
+        sketch = symme.MomentSketch(ORDER, (-1, 1))
+        _check("update", sketch.update(x).moments().raw(), raw_moments(x, ORDER))
+        times = race(functools.partial(sketch.update, x), lambda x=x: chebvander(x, ORDER).sum(0))
+        rows.append(Row(f"{size:,} samples", *np.divide(times, size), 20))
+    return Table(
+        "Sketches",
+        f"Time for a sample of `MomentSketch.update` on one array, at order {ORDER}, checked by its"
+        f" moments. The peer is NumPy's `chebvander(x, {ORDER}).sum(0)`.",
+        rows,
+    )
+
+
+def _steps(random, baseline):
+    rows = []
+    for kind, draw in KINDS.items():
+        x = random.permutation(draw(random, 4 * WINDOW))
+        tracker = symme.Tracker(ORDER, (0, 1), window=WINDOW)
+        stream = itertools.cycle(x.tolist())
+
+        def steps(tracker=tracker, stream=stream):
+            for sample in itertools.islice(stream, STEPS):
+                tracker.update(sample, (0.0, 1.0)).interval(0.95)
+
+        for sample in itertools.islice(stream, WINDOW):
+            tracker.update(sample)
+        _check(kind, tracker.density.pdf(GRID), baseline.pdf(baseline.fit(x[:WINDOW]), GRID))
+        windows = [raw_moments(part, ORDER) for part in np.split(x, 4)]
+        ours, peer = race(steps, lambda windows=windows: [baseline.solve(m) for m in windows])
+        rows.append(Row(kind, ours / STEPS, peer / len(windows), 3))
+    return Table(
+        "Tracking",
+        f"One step of a `Tracker` of order {ORDER} with a window of {WINDOW}: bounds, a sample, the"
+        " new density and its equal-tailed 95% interval. The peer is one solve by the NumPy Newton"
+        " of a window's moments, against which the density is checked.",
+        rows,
+    )
+
+
+def _growth(distinct, random):
+    rows, x = np.resize(distinct, (10**6, ORDER + 1)), random.random(10**8)
+    jobs = {
+        "`solve_many`, 1e6 rows against 1e5": (rows, lambda part: _solver(part)()),
+        "`update`, 1e8 samples against 1e7": (
+            x,
+            lambda part: symme.MomentSketch(ORDER).update(part),
+        ),
+    }
+    found, memory = [], []
+    for case, (whole, job) in jobs.items():
+        # Ten different parts, since one that is used again would stay in the processor's cache.
+        parts = np.split(whole, 10)
+        times = race(
+            functools.partial(job, whole),
+            lambda job=job, parts=parts: [job(part) for part in parts],
+            budget=1,
+        )
+        found.append(Row(case, *np.divide(times, len(whole)), LINEAR))
+        large, small = _peak(job, whole), _peak(job, parts[0])
+        verdict = "linear or better" if LINEAR * large <= 10 * small else "**not linear**"
+        memory.append(f"{case}: {large / 1e3:,.0f} kB against {small / 1e3:,.0f} kB, {verdict}.")
+    return Table(
+        "Growth",
+        "Time for one item of a large job. The peer is a job a tenth of the size, so linear growth"
+        f" gives a ratio of 1. Peak memory besides the input, by `tracemalloc`: {' '.join(memory)}",
+        found,
+    )
+
+
+def _peak(job, given):
+    tracemalloc.start()
+    try:
+        job(given)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def _check(case, found, expected):
+    gap = np.max(abs(found - expected).max(axis=-1) / np.max(expected, axis=-1))
+    if not gap <= 1e-7:
+        raise DisagreementError(f"{case}: the answers differ by {gap:.1e} of their peak.")
