@@ -1,5 +1,5 @@
 """`python -m symme` runs the command."""
 
-from symme.cli import main
+from symme.cli import start
 
-raise SystemExit(main())
+raise SystemExit(start())

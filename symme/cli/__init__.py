@@ -6,6 +6,7 @@ help is instant.
 """
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,16 @@ COMMANDS = {"solve": solve, "fit": fit, "derive": derive, "verify": verify, "clu
 BAD_INPUT, NO_SOLUTION, SOME_FAILED = 2, 3, 4
 # What a shell reports for SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141
+
+
+def start() -> int:
+    """`main` in a process of its own, where starting and stopping take most of a short run."""
+    # Imports make many objects and little garbage, and OpenBLAS's idle threads would spin.
+    gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
