@@ -90,16 +90,22 @@ def read_statement(constraints: Any, support: Any, points: Any, prior: Any) -> S
     for fixed in (*values, *(end for axis in axes for end in (axis.lower, axis.upper))):
         if fixed.has(*variables):
             raise InputError(f"A value or a bound must not depend on a variable, as {fixed} does.")
+    reader.reserve([*(m.name for m in multiplier_symbols(len(functions))), "f", "Z"])
+    return statement_of(functions, values, tuple(axes), weight)
+
+
+def statement_of(functions: Any, values: Any, axes: tuple[Axis, ...], prior: Any) -> Statement:
+    """The first axis's weights, if it has any, take the place of the prior."""
 
     def total(term: sympy.Expr) -> sympy.Expr:
         for axis in axes:
             term = axis.total(term)
         return term
 
+    weight = _WEIGHT(axes[0].variable) if axes[0].weights else prior
+    unknown = _UNKNOWN(*(axis.variable for axis in axes))
     multipliers = multiplier_symbols(len(functions))
-    reader.reserve([*(m.name for m in multipliers), "f", "Z"])
-    unknown = _UNKNOWN(*variables)
-    return Statement(Jaynes(functions, values, multipliers, unknown, total, weight), tuple(axes))
+    return Statement(Jaynes(functions, values, multipliers, unknown, total, weight), axes)
 
 
 class _Reader:

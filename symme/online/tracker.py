@@ -24,12 +24,13 @@ from symme.problem.numbers import read_count, read_number
 from symme.problem.statement import Problem, state
 from symme.problem.sums import RANGE, add_block, empty_tally, range_of, tally_of
 from symme.problem.supports import read_interval
+from symme.results import Result
 
 SAMPLES_PER_MOMENT = 5
 LONGEST_WINDOW = 10**8
 
 
-class Tracker:
+class Tracker(Result):
     """Follows a stream with a sliding window, or with exponential forgetting.
 
     Each sample is kept as its position within the bounds of its own step, and the density of these

@@ -1,5 +1,6 @@
 """The record of a maximum-entropy density: its problem, and the numbers of its exponent."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from symme.arithmetic import Exact, Floats, Integers, Objects
-from symme.densities.density import density_of
+from symme.densities.density import Density, DiscreteDensity
 from symme.files.records.fields import (
     FLOAT,
+    POSITIVE,
     checked,
     exacts,
     floats,
@@ -23,6 +25,7 @@ from symme.files.records.fields import (
     record,
     whole,
 )
+from symme.files.records.fits import CHOICE, SAMPLING, WARP, sampling_of
 from symme.files.records.problems import FORMULAS, PLACE, PROBLEM, SINGULARITY
 from symme.numerics.bases import Basis, FormulaBasis, PolynomialBasis
 from symme.numerics.chebyshev import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
@@ -42,21 +45,32 @@ _LARGEST_TERM = 1e8
 
 def need_series(terms: Floats) -> None:
     """Check Chebyshev series of -log f, which lie along the last axis."""
-    need(2 <= terms.shape[-1] <= MAX_ORDER + 1, "a series has too few or too many terms")
+    need(1 <= terms.shape[-1] <= MAX_ORDER + 1, "a series has too few or too many terms")
     need(max(terms.max(initial=0), -terms.min(initial=0)) <= _LARGEST_TERM, "a term is too large")
 
 
-def _series(
-    lower: Exact, upper: Exact, coefficients: Floats, windowed: bool = False, **figures: float
-) -> Builder:
+def _result(coefficients: Floats, iterations: int, error: float, sensitivity: float) -> Floats:
     need_series(coefficients)
-    window, result = read_interval((lower, upper)), np.append(coefficients, np.zeros(EXTRAS))
-    result[[ITERATIONS, ERROR, SENSITIVITY]] = [figures[name] for name in _FIGURES]
+    result = np.append(coefficients, np.zeros(EXTRAS))
+    result[[ITERATIONS, ERROR, SENSITIVITY]] = iterations, error, sensitivity
+    return result
+
+
+def _warped(warp: Any, means: Floats, mass: float, **series: Any) -> Source:
+    from symme.fitting.warp import Warped
+
+    need_shape("means", means, len(series["coefficients"]))
+    return Warped(_result(**series), warp, means, mass)
+
+
+def _series(windowed: bool, lower: Exact, upper: Exact, **fields: Any) -> Builder:
+    window, result = read_interval((lower, upper)), _result(**fields)
+    order = len(fields["coefficients"]) - 1
 
     def build(problem: Problem) -> Source:
         support = problem.support
         powers = isinstance(support, Interval) and not (problem.prior or problem.span.formulas)
-        need(powers and problem.size == len(coefficients) - 1, "the series is of another problem")
+        need(powers and problem.size == order, "the series is of another problem")
         series = Series(result, lower, upper, problem.itself)
         if not windowed:
             need(window.floats() == support.floats(), "the series is not on the support")
@@ -147,23 +161,44 @@ EXPANSION = record(
     panels=(optional(_PANELS), "mesh"),
     **_FIGURES,
 )
-_SERIES_FIELDS: dict[str, Any] = {
-    "lower": PLACE,
-    "upper": PLACE,
+_RESULT: dict[str, Any] = {
     "coefficients": (floats(1), lambda series: series.result[:-EXTRAS]),
     "iterations": (whole(0), lambda series: series.result[ITERATIONS]),
     "error": (FLOAT, lambda series: series.result[ERROR]),
     "sensitivity": (FLOAT, lambda series: series.result[SENSITIVITY]),
 }
-_WINDOW = record(lambda **fields: _series(windowed=True, **fields), **_SERIES_FIELDS)
+_WINDOW = record(functools.partial(_series, True), lower=PLACE, upper=PLACE, **_RESULT)
+_SOURCES = {"Series": "series", "Windowed": "window", "Solved": "expansion", "Warped": "warped"}
 SOLUTION = variants(
-    lambda source: {Series: "series", Windowed: "window"}.get(type(source), "expansion"),
-    series=record(_series, **_SERIES_FIELDS),
+    lambda source: _SOURCES[type(source).__name__],
+    series=record(functools.partial(_series, False), lower=PLACE, upper=PLACE, **_RESULT),
     window=_WINDOW._replace(write=lambda source: _WINDOW.write(source.series)),
     expansion=EXPANSION._replace(write=lambda source: EXPANSION.write(source.solution)),
+    warped=record(_warped, warp=WARP, means=floats(1), mass=POSITIVE, **_RESULT),
 )
+
+
+def _density(problem: Problem | None, solution: Any, sampling: Any, choice: Any) -> Any:
+    need(callable(solution) == (problem is not None), "all but a warped solution need a problem")
+    if problem is None:
+        source, counts = solution, (len(solution.means) - 1,) * 2
+    else:
+        source, counts = solution(problem), (len(problem.names), problem.size)
+        if not isinstance(problem.support, Interval):
+            need(sampling is None and choice is None, "a fit is on an interval")
+            return DiscreteDensity(source)
+    return Density(source, sampling and sampling(*counts), choice)
+
+
+def _problem_of(density: Any) -> Problem | None:
+    """A warped solution implies its problem."""
+    return None if hasattr(density.source, "warp") else density.source.problem
+
+
 DENSITY = record(
-    lambda problem, solution: density_of(solution(problem)),
-    problem=(PROBLEM, "source.problem"),
+    _density,
+    problem=(optional(PROBLEM), _problem_of),
     solution=(SOLUTION, "source"),
+    sampling=(optional(SAMPLING), sampling_of),
+    choice=(optional(CHOICE), lambda density: getattr(density, "choice", None)),
 )

@@ -233,6 +233,7 @@ TEXT = checked(_ANY, lambda data: type(data) is str, "text")._replace(write=str)
 FLAG = checked(_ANY, lambda data: type(data) is bool, "true or false")._replace(write=bool)
 FLOAT = Field(_write_float, _read_float)
 FINITE = checked(FLOAT, math.isfinite, "a finite number")
+POSITIVE = checked(FINITE, lambda value: value > 0, "a positive number")
 END = Field(_write_exact, _read_exact)
 """An exact number, or ±inf."""
 EXACT = checked(END, lambda value: not is_infinite(value), "a finite number")

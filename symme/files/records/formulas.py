@@ -13,8 +13,10 @@ from gmpy2 import mpq
 from sympy.codegen import cfunctions
 from sympy.core.assumptions import _assume_defined
 from sympy.functions.elementary.piecewise import ExprCondPair
+from sympy.functions.special.polynomials import OrthogonalPolynomial
 
 from symme.arithmetic import from_mp
+from symme.deriving.notation import Indicator
 from symme.files.records.fields import (
     EXACT,
     FLAG,
@@ -53,6 +55,7 @@ _STRUCTURE = {
     "==": sympy.Equality,
     "!=": sympy.Unequality,
     "case": ExprCondPair,
+    "indicator": Indicator,
 }
 # Evaluating these costs little whatever their arguments.
 _TAME = """And Or Not Xor ITE Piecewise Min Max Abs sign floor ceiling frac Mod Heaviside re im arg
@@ -129,14 +132,11 @@ def _require_modest(name: str, arguments: list[Any]) -> None:
         size = abs((exponent.as_coeff_Add()[0] if exponent.free_symbols else exponent).evalf(5))
         need(size * _bits(base) <= _MOST_BITS and size * growth(base) <= _HIGHEST_DEGREE, fault)
     elif name in _BOUNDED:
-        polynomial = issubclass(OPERATIONS[name], _ORTHOGONAL)
+        polynomial = issubclass(OPERATIONS[name], OrthogonalPolynomial)
         for term in (term for each in arguments for term in sympy.Add.make_args(each)):
             if term.is_number or term.has(sympy.log):
                 size = abs((term if term.is_number else term.as_coeff_Mul()[0]).evalf(5))
                 need(size <= (_HIGHEST_DEGREE if polynomial else _LARGEST_ARGUMENT), fault)
-
-
-_ORTHOGONAL = sympy.functions.special.polynomials.OrthogonalPolynomial
 
 
 def _bits(part: Any) -> Any:

@@ -16,6 +16,7 @@ KINDS = {
     "approximation": ("approximations", "Approximation"),
     "exact_approximation": ("approximations", "Whole"),
     "projection": ("approximations", "Projection"),
+    "derivation": ("derivations", "Derivation"),
     "mixture": ("mixtures", "Mixture", "UnivariateMixture"),
     "batch": ("online", "ExactBatch"),
     "approximate_batch": ("online", "ApproximateBatch"),
@@ -34,7 +35,8 @@ def kind_of(result: Any) -> str | None:
 def _known_kind(result: Any) -> str:
     if kind := kind_of(result):
         return kind
-    raise FlawError(f"a {type(result).__name__} is not one of symme's results")
+    advice = ". Call its compute() first" if hasattr(result, "compute") else ""
+    raise FlawError(f"a {type(result).__name__} is not a result that a file can hold{advice}")
 
 
 def from_module(module: str, name: str) -> Field:

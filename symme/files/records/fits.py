@@ -1,0 +1,101 @@
+"""The records of what a fit adds to a density: its warp, its choice, and its sample's scatter."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from symme.arithmetic import Floats
+from symme.densities.choice import Choice, Trial
+from symme.densities.sampling import FormulaSampling, Line, Sampling, SumSampling
+from symme.errors import InputError
+from symme.files.records.fields import (
+    FINITE,
+    FLOAT,
+    POSITIVE,
+    TEXT,
+    checked,
+    floats,
+    listed,
+    need,
+    need_shape,
+    one_of,
+    record,
+    variants,
+    whole,
+)
+from symme.files.records.problems import INTERVAL
+from symme.problem.limits import MAX_ORDER
+
+
+def _warp(**fields: Any) -> Any:
+    from symme.fitting.warp import Warp
+
+    warp = Warp(**fields)
+    with np.errstate(all="ignore"):
+        ends = warp.variable(np.array(warp.support.floats()))
+    need(ends[0] < ends[1], "the warp has no mass on its support")
+    return warp
+
+
+WARP = record(_warp, centre=FINITE, scale=POSITIVE, shift=FINITE, width=POSITIVE, support=INTERVAL)
+_TRIAL = record(
+    Trial,
+    prior=one_of(("symmetric", "skewed", "free", "uniform")),
+    widening=POSITIVE,
+    order=whole(0, MAX_ORDER),
+    scores=listed(FLOAT),
+    parameters=checked(listed(FINITE), lambda values: len(values) in (0, 4), "four or none"),
+)
+CHOICE = record(
+    Choice,
+    criterion=one_of(("bic", "aic", "cv")),
+    trials=listed(checked(_TRIAL, lambda trial: trial.order < len(trial.scores), "more scores"), 1),
+    size=POSITIVE,
+    tied=FINITE,
+)
+_LINE = checked(
+    record(Line, lower=FINITE, upper=FINITE), lambda line: line.lower < line.upper, "a range"
+)
+_MAP = variants(lambda map: "line" if isinstance(map, Line) else "warp", line=_LINE, warp=WARP)
+_SUMS = checked(floats(1, finite=False), lambda sums: 0 < len(sums) < 1000, "from 1 to 999 sums")
+
+
+def _sums(map: Any, sums: Floats, squares: Floats) -> Callable[[int, int], Any]:
+    def build(stated: int, independent: int) -> Any:
+        need(len(sums) > stated, "there are fewer sums than constraints")
+        return functools.partial(SumSampling, map, sums, squares)
+
+    return build
+
+
+def _covariance(covariance: Floats, size: float) -> Callable[[int, int], Any]:
+    def build(stated: int, independent: int) -> Any:
+        need_shape("covariance", covariance, independent, independent)
+        return functools.partial(FormulaSampling, covariance, size)
+
+    return build
+
+
+def _refuse(reason: str) -> Sampling:
+    raise InputError(reason)
+
+
+def sampling_of(density: Any) -> Sampling | InputError | None:
+    """What the density knows of its sample's scatter, or why a fit does not know it."""
+    try:
+        return make() if (make := getattr(density, "_sampling", None)) else None
+    except InputError as error:
+        return error
+
+
+SAMPLING = variants(
+    lambda found: {SumSampling: "sums", FormulaSampling: "covariance"}.get(type(found), "unknown"),
+    sums=record(_sums, map=_MAP, sums=_SUMS, squares=_SUMS),
+    covariance=record(_covariance, covariance=floats(2, finite=False), size=POSITIVE),
+    unknown=record(
+        lambda reason: lambda *_: functools.partial(_refuse, reason), reason=(TEXT, str)
+    ),
+)
+"""It reads as a function of the numbers of stated and of independent constraints."""

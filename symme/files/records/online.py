@@ -1,0 +1,191 @@
+"""The records of batches, sketches and trackers."""
+
+import collections
+import functools
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from symme.arithmetic import Floats, Integers
+from symme.densities.density import DiscreteDensity
+from symme.files.records.densities import need_series
+from symme.files.records.fields import (
+    FINITE,
+    POSITIVE,
+    Field,
+    checked,
+    floats,
+    integers,
+    listed,
+    need,
+    need_shape,
+    one_of,
+    optional,
+    record,
+    whole,
+)
+from symme.files.records.kinds import result_of
+from symme.files.records.problems import INTERVAL
+from symme.numerics.chebyshev import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
+from symme.online.batch import Batch
+from symme.online.kinds import ApproximateBatch, ExactBatch
+from symme.online.sketch import MomentSketch
+from symme.online.statuses import NAMES, OK
+from symme.online.tracker import Tracker
+from symme.problem.limits import MAX_ORDER
+
+_STATUSES = ("bad input", "infeasible", "no maximum", "imprecise", "not converged")
+_FIGURES = [ITERATIONS, ERROR, SENSITIVITY]
+_ROW_NUMBERS, _PAIR = integers(0, 2**53), listed(FINITE, 2, 2)
+
+
+def _groups(field: Field) -> Field:
+    """Values that many rows share, each with the numbers of its rows."""
+    group = record(lambda rows, value: (rows, value), rows=_ROW_NUMBERS, value=field)
+    return listed(group)
+
+
+def _failures(batch: Batch) -> list[SimpleNamespace]:
+    return [
+        SimpleNamespace(rows=np.flatnonzero(batch.codes == code), value=NAMES[code])
+        for code in np.unique(batch.codes[~batch.ok])
+    ]
+
+
+def _others(batch: Batch) -> list[SimpleNamespace]:
+    rows = collections.defaultdict(list)
+    for row, result in batch.others.items():
+        rows[id(result)].append(row)
+    return [SimpleNamespace(rows=each, value=batch.others[each[0]]) for each in rows.values()]
+
+
+def _batch(
+    make: Any,
+    *,
+    moments: Floats,
+    precision: str,
+    supports: Floats,
+    series: Floats,
+    failures: tuple[tuple[Integers, str], ...],
+    others: tuple[tuple[Integers, Any], ...],
+    **rest: Any,
+) -> Batch:
+    count, size = moments.shape
+    need(2 <= size <= MAX_ORDER + 1, "a row has too few or too many moments")
+    need(len(supports) in (1, count) and supports.shape[1] == 2, "the supports have a wrong shape")
+    need(len(series) == count and series.shape[1] >= size, "each row needs a series")
+    ends = np.broadcast_to(supports, (count, 2)).copy()
+    apart = np.concatenate([np.empty(0, np.int64), *(rows for rows, _ in failures + others)])
+    need((apart < count).all(), "a row's number is past the last row")
+    tuned, codes = np.ones(count, dtype=bool), np.full(count, OK)
+    tuned[apart] = False
+    need(count - tuned.sum() == len(apart), "a row is listed twice")
+    lower, upper = ends[tuned].T
+    need(((-np.inf < lower) & (lower < upper) & (upper < np.inf)).all(), "a support is not bounded")
+    for rows, status in failures:
+        codes[rows] = NAMES.index(status)
+    results = {row: result for rows, result in others for row in rows.tolist()}
+    with np.errstate(over="ignore"):
+        moments = moments.astype(precision, copy=False)
+    return make(moments, ends, series, tuned, results, codes, None, **rest)
+
+
+def _exact_batch(series: Floats, figures: Floats, **fields: Any) -> Batch:
+    need_series(series)
+    need_shape("series", series, *fields["moments"].shape)
+    need_shape("figures", figures, len(series), len(_FIGURES))
+    results = np.empty((len(series), series.shape[1] + EXTRAS))
+    results[:, :-EXTRAS], results[:, _FIGURES] = series, figures
+    return _batch(ExactBatch, series=results, **fields)
+
+
+def _supports(batch: Batch) -> Floats:
+    return batch.ends[:1] if (batch.ends == batch.ends[:1]).all() else batch.ends
+
+
+_DENSITY = checked(
+    result_of("density"), lambda found: not isinstance(found, DiscreteDensity), "no points"
+)
+_ROWS: dict[str, Any] = {
+    "moments": (floats(2, finite=False), "rows"),
+    "precision": (one_of(("float16", "float32", "float64")), "rows.dtype.name"),
+    "supports": (floats(2, finite=False), _supports),
+    "failures": (_groups(one_of(_STATUSES)), _failures),
+}
+BATCH = record(
+    _exact_batch,
+    **_ROWS,
+    series=(floats(2), lambda batch: batch.series[:, :-EXTRAS]),
+    figures=(floats(2), lambda batch: batch.series[:, _FIGURES]),
+    others=(_groups(_DENSITY), _others),
+)
+APPROXIMATE_BATCH = record(
+    functools.partial(_batch, ApproximateBatch),
+    algorithm=whole(1),
+    **_ROWS,
+    series=checked(floats(2), lambda series: series.shape[1] <= 1000, "at most 1000 terms"),
+    others=(_groups(result_of("approximation", "exact_approximation")), _others),
+)
+
+
+def _sketch(sums: Floats, support: Any, **fields: Any) -> MomentSketch:
+    ends = support and [support.lower, support.upper]
+    whole = {"version": 1, "order": len(sums) - 1, "support": ends, "sums": sums.tolist()}
+    return MomentSketch.from_dict(whole | fields)
+
+
+def _entry(name: str, field: Field) -> Any:
+    return field, lambda sketch: sketch.to_dict()[name]
+
+
+_DOUBT = record(
+    dict,
+    range=(_PAIR, lambda doubt: doubt["range"]),
+    errors=(listed(FINITE), lambda doubt: doubt["errors"]),
+)
+SKETCH = record(
+    _sketch,
+    support=(optional(INTERVAL), "_interval"),
+    count=_entry("count", FINITE),
+    range=_entry("range", optional(_PAIR)),
+    sums=_entry("sums", floats(2)),
+    doubt=_entry("doubt", optional(_DOUBT)),
+)
+
+
+def _tracker(
+    *,
+    bounds: tuple[float, float],
+    window: int | None,
+    forgetting: float | None,
+    steps: int,
+    sums: Floats,
+    positions: Floats,
+    start: Floats | None,
+    density: Any,
+) -> Tracker:
+    tracker = Tracker(len(sums) - 1, bounds, window=window, forgetting=forgetting)
+    need_shape("sums", sums, len(sums), 2)
+    need(sums[0, 0] >= 0 and abs(sums).max() <= steps + 1, "no samples have these sums")
+    need_shape("positions", positions, min(steps, window or 0))
+    need(((positions >= 0) & (positions <= 1)).all(), "a position is outside the bounds")
+    tracker._tally[:-2], tracker._recent[: len(positions)] = sums, positions
+    tracker._steps, tracker._density = steps, density
+    if start is not None:
+        need_series(start)
+        tracker._start = np.append(start, np.zeros(EXTRAS))
+    return tracker
+
+
+TRACKER = record(
+    _tracker,
+    bounds=_PAIR,
+    window=(optional(whole(1)), lambda tracker: len(tracker._recent) or None),
+    forgetting=(optional(POSITIVE), lambda own: None if len(own._recent) else own._factor),
+    steps=(whole(0), "_steps"),
+    sums=(floats(2), lambda tracker: tracker._tally[:-2]),
+    positions=(floats(1), lambda tracker: tracker._recent[: tracker._steps]),
+    start=(optional(floats(1)), lambda own: None if own._start is None else own._start[:-EXTRAS]),
+    density=(optional(_DENSITY), "_density"),
+)

@@ -1,0 +1,76 @@
+"""The records of references, verifications and certificates."""
+
+from fractions import Fraction
+from typing import Any
+
+from symme.arithmetic import Objects
+from symme.files.records.densities import EXPANSION, Builder
+from symme.files.records.fields import (
+    EXACT,
+    FLAG,
+    FLOAT,
+    TEXT,
+    Field,
+    checked,
+    exacts,
+    listed,
+    mapping,
+    need,
+    need_shape,
+    record,
+    whole,
+)
+from symme.files.records.problems import PROBLEM
+from symme.precise.certify import Certificate
+from symme.precise.polished import Polished
+from symme.precise.reference import Reference
+from symme.precise.verify import Verification
+from symme.problem.limits import MAX_DIGITS
+from symme.problem.statement import Problem
+
+
+def _reference(
+    problem: Problem, weights: Objects, digits: int, working: int, residual: Any, guide: Builder
+) -> Reference:
+    need_shape("weights", weights, problem.size + 1)
+    need(working >= digits, "there are fewer working digits than digits")
+    return Reference(Polished(problem, guide(problem).solution, weights, digits, working, residual))
+
+
+def _read_fraction(data: Any) -> Fraction:
+    value = EXACT.read(data)
+    return Fraction(int(value.numerator), int(value.denominator))
+
+
+REFERENCE = record(
+    _reference,
+    problem=PROBLEM,
+    weights=(exacts(1), "polished.weights"),
+    digits=whole(1, MAX_DIGITS),
+    working=(whole(1, 20 * MAX_DIGITS), "polished.working"),
+    residual=(EXACT, "polished.residual"),
+    guide=(EXPANSION, "polished.guide"),
+)
+VERIFICATION = record(
+    Verification,
+    digits=whole(0),
+    distance=FLOAT,
+    residuals=mapping(TEXT, FLOAT),
+    normalisation=FLOAT,
+    negative_mass=FLOAT,
+    entropy_gap=FLOAT,
+    settled=FLAG,
+)
+_FRACTION = Field(EXACT.write, _read_fraction)
+CERTIFICATE = checked(
+    record(
+        Certificate,
+        names=listed(TEXT, 1),
+        enclosures=listed(listed(_FRACTION, 2, 2)),
+        balls=listed(TEXT),
+        distance=_FRACTION,
+        digits=whole(0),
+    ),
+    lambda found: len(found.names) == len(found.enclosures) == len(found.balls),
+    "an enclosure and a ball for each name",
+)
