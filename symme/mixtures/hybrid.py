@@ -75,7 +75,9 @@ def search_hybrid(
 def _patience(objective: Objective, components: int) -> int:
     """Small samples have many near-equal maxima, and children cost them little."""
     most = 200 * components if objective.name == "likelihood" else 25
-    return 22 + int(most * min(1600 / (objective.cloud.size * components), 1) ** 2.5)
+    cloud = objective.cloud
+    work = components * max(cloud.size, 8 * cloud.dimension ** (2 if cloud.full else 1))
+    return 22 + int(most * min(1600 / work, 1) ** 2.5)
 
 
 def _survivors(population: list[Climb]) -> list[Climb]:

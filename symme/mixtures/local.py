@@ -19,6 +19,9 @@ Steps: TypeAlias = Iterator[tuple[Floats, float]]
 _SPIKE = 1e-4
 """A variance under this share of the typical one needs more than a handful of points."""
 _FORESIGHT = 2
+"""The steps of EM that show whether a component is about to collapse."""
+_NOISE = 1e-3
+"""A step never loses but by rounding. With a singular covariance, that can pass any tolerance."""
 _HOPE = 8
 """A climb is given up when this many steps like its last would not reach its goal."""
 
@@ -60,7 +63,8 @@ def climb(
         steps, gain = method(objective, member, floors), math.inf
         while len(history) <= iterations and gain >= tolerance:
             member, value = next(steps)
-            gain = abs(value - history[-1]) if history else math.inf
+            gain = value - history[-1] if history else math.inf
+            gain = 0.0 if -_NOISE < gain < 0 else abs(gain)
             history.append(value)
             if progress:
                 progress(len(history) - 1, value)
