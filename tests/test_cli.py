@@ -197,8 +197,8 @@ def test_json_has_no_bare_nan_or_infinity():
         ("fit --example --column length", 2, "--column"),
         ("fit data.csv --column length --algorithm 2", 2, "--order"),
         ("fit data.csv --column length --order 2 --algorithm 2", 2, "such as --support 0 1."),
-        ("fit data.csv --column length --formulas log(x-1)", 2, "no finite value"),
-        ("fit data.csv --column length --formulas x --support 0 0.5", 2, "outside"),
+        ("fit data.csv --column length --constraints log(x-1)", 2, "not a finite number"),
+        ("fit data.csv --column length --constraints x --support 0 0.5", 2, "outside"),
         ("fit data.csv --column length --order 1 --points 0 1", 2, "not one of the --points"),
         ("solve x=1 --points 0 2 2", 2, "with --prior."),
         ("solve x=0..1+-2 --support 0 1", 2, "an interval such as"),
@@ -286,7 +286,7 @@ def test_uncertain_values(facts):
 
 
 def test_formulas_give_the_gamma_of_greatest_likelihood(facts, lengths):
-    found = facts("fit data.csv --column length --formulas x log(x) --support 0 inf")
+    found = facts("fit data.csv --column length --constraints x log(x) --support 0 inf")
     rate, shape = found["multipliers"][1], 1 - found["multipliers"][2]
     assert shape / rate == pytest.approx(lengths.mean())
     assert special.digamma(shape) - math.log(rate) == pytest.approx(np.log(lengths).mean())
@@ -296,7 +296,7 @@ def test_formulas_give_the_gamma_of_greatest_likelihood(facts, lengths):
     "model",
     [
         "--order 1 --support 0 9",
-        "--formulas x --support 0 inf",
+        "--constraints x --support 0 inf",
         "--order 1 --support 0 9 --algorithm 1",
         "--order 1 --points 1 2 4",
         "--order 2 --digits 20",
@@ -357,3 +357,18 @@ def test_a_failed_run_leaves_its_files_whole(call, tmp_path, monkeypatch):
     assert (before["out.png"][1:4], b"entropy" in before["out.txt"]) == (b"PNG", True)
     assert call(f"solve 1 2 {flags}")[0] == 3
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_sample_chooses_a_model_and_has_bands(facts, lengths):
+    found = facts("fit data.csv --column length --criterion aic --band 0.9 --at 0.5")
+    fitted = symme.fit(lengths, criterion="aic")
+    assert found["choice"] == str(fitted.choice)
+    assert found["quantile_limits"]["0.5"] == pytest.approx(list(fitted.band("ppf", 0.5, 0.9)))
+    assert found["at"]["cdf_lower"] < found["at"]["cdf"] < found["at"]["cdf_upper"]
+
+
+def test_saved_fits_load_and_verify(facts, lengths):
+    found = facts("fit data.csv --column length --by name --order 3 --support 0 1 --save m.json")
+    (group,) = found["groups"]
+    assert symme.load(group["saved"]).multipliers.tolist() == group["multipliers"]
+    assert facts("verify m-1.json")["digits"] >= 10

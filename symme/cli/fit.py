@@ -1,11 +1,13 @@
 """Fit the density of greatest entropy that has a sample's moments, or its means of formulas.
 
-With neither --order nor --formulas, the model is chosen from the sample. Rows with an
+With neither --order nor --constraints, the model is chosen from the sample. Rows with an
 empty cell are skipped and counted.
 """
 
 import argparse
 import functools
+import importlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +26,7 @@ USAGE = "{FILE | --example}"
 EXAMPLES = (
     "symme fit --example",
     "symme fit data.csv --column length --order 4 --support 0 1 --json",
-    'symme fit data.csv --column length --formulas x "log(x)" --support 0 inf',
+    'symme fit data.csv --column length --constraints x "log(x)" --support 0 inf',
     "symme fit data.csv --column length --by name --order 2 --plot groups.png",
 )
 
@@ -42,7 +44,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--by", metavar="NAME", help="fit apart each group that this column names")
     model = parser.add_mutually_exclusive_group()
     model.add_argument("--order", type=int, metavar="K", help="how many moments to match")
-    model.add_argument("--formulas", nargs="+", metavar="G", help="match the means of these, in x")
+    model.add_argument(
+        "--constraints",
+        dest="formulas",
+        nargs="+",
+        metavar="G",
+        help="match the means of these formulas in x",
+    )
+    model.add_argument("--criterion", choices=("bic", "aic", "cv"), help="what chooses the model")
+    parser.add_argument(
+        "--band", type=float, metavar="LEVEL", help="add confidence limits, at a level such as 0.95"
+    )
     add_domain(parser)
     add_method(parser)
     add_products(parser)
@@ -53,7 +65,12 @@ def run(options: argparse.Namespace) -> Output:
     if options.example:
         return _run_example(options)
     _check_model(options)
-    table = read_file(options, [] if options.column is None else [options.column], by=options.by)
+    with ThreadPoolExecutor(1) as pool:
+        # Loading the solver takes about as long as reading millions of rows.
+        importlib.import_module("symme.files.tables")
+        pool.submit(getattr, symme, "fit")
+        columns = [] if options.column is None else [options.column]
+        table = read_file(options, columns, by=options.by)
     values, name = table.columns[0], table.names[0]
     if options.by is None:
         output = _fit_one(options, values, table.weights, name)
@@ -70,7 +87,7 @@ def _run_example(options: argparse.Namespace) -> Output:
     for name in ("column", "weights", "by"):
         if getattr(options, name) is not None:
             raise InputError(f"The example has no columns to choose from. Leave out --{name}.")
-    if options.order is None and options.formulas is None:
+    if options.order is None and not (options.formulas or options.criterion):
         options.order = example.ORDER
     options.support = options.support or example.SUPPORT
     _check_model(options)
@@ -81,11 +98,13 @@ def _run_example(options: argparse.Namespace) -> Output:
 
 
 def _check_model(options: argparse.Namespace) -> None:
-    if options.order is None and options.algorithm is not None:
-        raise InputError("The approximations match moments. Say how many, as in --order 4.")
-    for name in ("points", "prior", "digits"):
-        if getattr(options, name) is not None and options.order is None and not options.formulas:
-            raise InputError(f"--{name} needs a stated model. Add --order or --formulas.")
+    for name in ("algorithm", "points", "prior", "digits"):
+        if getattr(options, name) is None:
+            continue
+        if options.order is None and not (name == "digits" and options.formulas):
+            raise InputError(f"--{name} needs a number of moments to match, as in --order 4.")
+        if options.band is not None:
+            raise InputError(f"There are no confidence limits with --{name}. Leave out --band.")
 
 
 def _fit_one(options: argparse.Namespace, values: Any, weights: Any, name: str) -> Output:
@@ -99,16 +118,17 @@ def _fitted(options: argparse.Namespace, values: Any, weights: Any) -> Any:
     if options.algorithm is not None:
         statement = {"samples": values, "order": options.order, "weights": weights, **domain}
         return approximated(options.algorithm, statement)
-    if not any((options.formulas, options.points, options.prior, options.digits is not None)):
-        return symme.fit(values, order=options.order, support=options.support, weights=weights)
-    _require_within(options, values, weights)
-    if options.formulas:
-        constraints: Any = _means(options.formulas, values, weights)
+    if options.points or options.prior:
+        _require_within(options, values, weights)
+        result = symme.solve(symme.Moments.from_samples(values, options.order, weights), **domain)
     else:
-        constraints = symme.Moments.from_samples(values, options.order, weights=weights)
-    if options.digits is not None:
-        return symme.reference(constraints, **domain, digits=options.digits)
-    return symme.solve(constraints, **domain)
+        model = {"constraints": options.formulas, "criterion": options.criterion or "bic"}
+        result = symme.fit(values, options.order, options.support, weights, **model)
+    if options.digits is None:
+        return result
+    from symme.precise.reference import reference_of
+
+    return reference_of(result.source.problem, options.digits)
 
 
 def _require_within(options: argparse.Namespace, values: Any, weights: Any) -> None:
@@ -125,23 +145,3 @@ def _require_within(options: argparse.Namespace, values: Any, weights: Any) -> N
     counted = values if weights is None else values[weights > 0]
     if len(strays := np.setdiff1d(counted, list(map(float, support.values)))):
         raise InputError(f"The sample {strays[0]} is not one of the --points. Add it to them.")
-
-
-def _means(texts: list[str], values: Any, weights: Any) -> dict[str, float]:
-    import numpy as np
-
-    from symme.problem.evaluation import float_table
-    from symme.problem.formulas import as_formula
-
-    if weights is not None:
-        values, weights = values[weights > 0], weights[weights > 0]
-    means = {}
-    for text in texts:
-        column = float_table((as_formula(text),), values)[0]
-        if not (finite := np.isfinite(column)).all():
-            raise InputError(
-                f"{text:.60} has no finite value at the sample {values[finite.argmin()]}. Choose"
-                " another formula, or drop that sample."
-            )
-        means[text] = float(np.average(column, weights=weights))
-    return means

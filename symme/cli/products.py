@@ -78,12 +78,29 @@ def describe(result: Any, options: argparse.Namespace, random: Any = None) -> Ou
     if choice := getattr(result, "choice", None):
         facts["choice"] = str(choice)
         text = f"{choice}\n\n{text}"
+    if (band := getattr(options, "band", None)) is not None:
+        lower, upper = result.band("ppf", levels, band)
+        limits = dict(
+            zip(map(str, levels), zip(lower.tolist(), upper.tolist(), strict=True), strict=True)
+        )
+        facts |= {"quantile_limits": limits, "standard_errors": result.standard_errors.tolist()}
+        rows = [(level, f"{low:.10g}", f"{high:.10g}") for level, (low, high) in limits.items()]
+        text += f"\n\nConfidence limits at {100 * band:g}%\n\n"
+        text += aligned([("quantile", "lower", "upper"), *rows])
+
+    def tabulate(places: list[Any]) -> dict[str, list[Any]]:
+        table = _table(result, density, places)
+        for kind in () if band is None else ("pdf", "cdf"):
+            lower, upper = result.band(kind, table["x"], band)
+            table |= {f"{kind}_lower": lower.tolist(), f"{kind}_upper": upper.tolist()}
+        return table
+
     if options.at:
-        facts["at"] = columns = _table(result, density, options.at)
+        facts["at"] = columns = tabulate(options.at)
         cells = [[x if precise else f"{x:.10g}" for x in column] for column in columns.values()]
         text += "\n\n" + aligned([list(columns), *zip(*cells, strict=True)])
     if options.table:
-        table = facts.get("at") or _table(result, density, _grid(density, options.table))
+        table = facts.get("at") or tabulate(_grid(density, options.table))
         sheet = facts["table"] = table
     if options.draws:
         draws = density.rvs(options.draws, random or np.random.default_rng(options.seed))
