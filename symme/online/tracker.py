@@ -118,7 +118,8 @@ class Tracker(Result):
             return density.shortest_interval(confidence)
         if self._start is not None and type(confidence) is float and 0 <= confidence <= 0.9999:
             table = DEPTHS[0], TRUSTED[0], *SAMPLES
-            start, stop = _equal_tails(self._start, *self._bounds, confidence, *table)
+            lower, upper = self._bounds
+            start, stop = _equal_tails(self._start, lower, upper, confidence, *table)
             if start <= stop:
                 return start, stop
         return density.interval(confidence)
@@ -185,7 +186,8 @@ def _equal_tails(
     work[0, 0], work[0, 1] = lower, upper
     work[1, 0], work[1, 1] = (1 - confidence) / 2, (1 + confidence) / 2
     # Literals would compile `distribute_rows` again.
-    row, side, invert = result.reshape((1, len(result))), np.int64(BELOW), np.bool_(True)
+    side, invert = BELOW * len(result), len(result) > 0
+    row = result.reshape((1, len(result)))
     distribute_rows(row, work[:1], solved, work[1:], side, invert, depth, trusted, shares, weights)
     return (work[1, 0], work[1, 1]) if solved[0] else (math.nan, math.nan)
 

@@ -26,7 +26,8 @@ from symme.problem.supports import LARGEST_END
 
 RANGE, COUNT = -2, -1
 NO_WEIGHTS = np.empty(0)
-_BLOCK = 2048
+_BLOCK = 1024
+"""Longer blocks would be a little faster, but their plain sums would round more."""
 
 
 def empty_tally(order: int) -> Floats:
