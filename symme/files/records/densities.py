@@ -16,13 +16,13 @@ from symme.files.records.fields import (
     checked,
     exacts,
     floats,
-    variants,
     integers,
     listed,
     need,
     need_shape,
     optional,
     record,
+    variants,
     whole,
 )
 from symme.files.records.fits import CHOICE, SAMPLING, WARP, sampling_of

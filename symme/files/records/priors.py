@@ -11,11 +11,11 @@ from symme.files.records.fields import (
     FlawError,
     checked,
     exacts,
-    variants,
     mapping,
     need,
     optional,
     record,
+    variants,
 )
 from symme.files.records.kinds import RESULT, from_module, kind_of
 from symme.problem.priors import Prior

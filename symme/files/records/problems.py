@@ -14,12 +14,12 @@ from symme.files.records.fields import (
     checked,
     exacts,
     floats,
-    variants,
     listed,
     need,
     need_shape,
     optional,
     record,
+    variants,
 )
 from symme.files.records.kinds import from_module
 from symme.files.records.priors import FORMULA, PRIOR
