@@ -21,6 +21,7 @@ LONE = "Größe\n1234.5\n-0.25\n3\n0.001\n70.125\n"
 FORMS = {
     "clean": CLEAN,
     "lone": LONE,
+    "lone, with decimal commas": LONE.replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", " | "),
     "spaces": CLEAN.replace(",", " "),
@@ -83,6 +84,8 @@ def test_every_form_gives_the_same_numbers(read, name):
         ("a, cm\n1,25\n2,5\n", "a, cm", "--decimal", {"decimal": ","}, [1.25, 2.5]),
         ("a,cm\n1,05\n2,5\n", "a", "--decimal", {"delimiter": ","}, [1, 2]),
         ("a b\n1,5 2\n2,5 3\n", "a", "--decimal", {"decimal": ","}, [1.5, 2.5]),
+        ("x 1,5 2,5\ny 3,5 4,5\n", "3", "--decimal", {"decimal": ","}, [2.5, 4.5]),
+        ("a\n1,234\n2,500\n", "a", "thousands", {"decimal": ","}, [1.234, 2.5]),
         ("a\n1,234.5\n2,000.0\n", None, "--decimal", {"decimal": "."}, [1234.5, 2000]),
         ("a\n1 234\n12 000\n", None, "--decimal", {"decimal": "."}, [1234, 12000]),
         ('a\n"1,234"\n987\n', None, "Line 2.*--decimal", {"decimal": "."}, [1234, 987]),

@@ -13,7 +13,6 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks.harness import DisagreementError, Row, Table, race
-from symme.files.tables import read_table
 
 SHORT, LONG = 1000, 10_000_000
 AGREEMENT = 1e-9
@@ -36,20 +35,19 @@ def run(random):
             read = f"import pandas; pandas.read_csv({str(path)!r})"
             times = race(fit, functools.partial(python, "-c", read), budget=10)
             rows.append(Row(f"{LONG:,} rows, {name}; the peer runs `read_csv`", *times, 1))
-            times = race(lambda: read_table(path, ["x"]), lambda: pd.read_csv(path))
-            rows.append(Row("the same, only the reading, in a running process", *times))
     yield Table(
         "Files",
         "A new process that runs `symme fit FILE --column x --order 4 --support 0 1` on simulated"
-        f" values, with warm caches. The peer is a new process too, with pandas {pd.__version__}."
+        f" values, with warm caches. Both may use every core. The peer has pandas {pd.__version__}."
         f" Every fit had the count of its sample, and its mean to {AGREEMENT:g}.",
         rows,
     )
 
 
 def _python(folder, *words):
-    """Both sides keep their bytecode, whatever the environment says."""
-    settings = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+    """Both sides keep their bytecode and may use every core, whatever the environment says."""
+    settings = {key: value for key, value in os.environ.items() if not key.endswith("_NUM_THREADS")}
+    settings |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
     command = [sys.executable, *words]
     return subprocess.run(command, env=settings, capture_output=True, check=True).stdout
 

@@ -66,9 +66,10 @@ def run(options: argparse.Namespace) -> Output:
         return _run_example(options)
     _check_model(options)
     with ThreadPoolExecutor(1) as pool:
+        # NumPy loads first, since both threads need it.
+        importlib.import_module("numpy")
         # Loading the solver takes about as long as reading millions of rows.
-        importlib.import_module("symme.files.tables")
-        pool.submit(getattr, symme, "fit")
+        pool.submit(_load_solver)
         columns = [] if options.column is None else [options.column]
         table = read_file(options, columns, by=options.by)
     values, name = table.columns[0], table.names[0]
@@ -81,6 +82,12 @@ def run(options: argparse.Namespace) -> Output:
     if options.weights is not None:
         origin += f", weighted by {options.weights!r}"
     return introduced(replace(output, facts=facts), table, origin)
+
+
+def _load_solver() -> None:
+    # numba imports scipy.linalg at its first call.
+    for module in ("symme.fitting.fitting", "scipy.linalg"):
+        importlib.import_module(module)
 
 
 def _run_example(options: argparse.Namespace) -> Output:

@@ -16,12 +16,13 @@ from symme.errors import InputError
 from symme.files import binary, text
 from symme.files.cells import is_number, value
 from symme.files.form import Form
-from symme.files.layout import HEAD, Row, find_layout
+from symme.files.layout import HEAD, Row, find_layout, key
 from symme.files.rows import read_rows
 from symme.files.selection import Cells, Floats, Groups, Request
 
 LONG = 1 << 18
 """Bytes of text from which Arrow repays the time to load it."""
+_DIGIT = re.compile(r"[-+−]?\d").match
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password. Save it as xlsx or CSV",
     b"\x1f\x8b": "compressed with gzip. Unpack it, or pipe it in and give - as the file",
@@ -125,7 +126,9 @@ def _read_text(data: Any, name: str, request: Request, form: Form) -> Cells:
     delimiter = form.delimiter or text.sniff_delimiter(data)
     head = _head(text.rows_of(data, name, delimiter, form), form)
     if form.delimiter is None and (inner := _within_numbers(head, delimiter, data)):
-        if form.decimal is None:
+        # A name asked for that fills a whole line above these rows shows one column.
+        lone = {key(delimiter.join(cells)) for number, cells in head if number == inner[0] - 1}
+        if form.decimal is None and not lone & set(map(key, request.columns)):
             flag = "space" if delimiter == " " else delimiter
             raise InputError(
                 f"Line {inner[0]} of {name} has {delimiter.join(inner[1])!r:.40}, where"
@@ -167,11 +170,12 @@ def _within_numbers(head: list[Row], delimiter: str, data: Any) -> Row | None:
     if delimiter not in ", ":
         return None
     rows = [row for row in head if any(row[1])]
-    split = [row for row in rows if len(row[1]) > 1 and re.match(r"[-+−]?\d", row[1][0])]
+    split = [row for row in rows if len(row[1]) > 1 and any(map(_DIGIT, row[1]))]
 
     def whole(cells: list[str]) -> bool:
         line = delimiter.join(cells)
-        return all(map(is_number, line.split() if delimiter == "," else [line]))
+        words = line.split() if delimiter == "," else [line]
+        return all(is_number(word) for word in words if delimiter in word)
 
     joined = [row for row in split if whole(row[1])]
     if 2 * len(joined) <= len(split):
