@@ -167,3 +167,9 @@ def test_weights_count_as_repeats():
     weighted = symme.approximate(samples=SAMPLE, weights=counts, order=4, support=(0, 1))
     repeated = symme.approximate(samples=SAMPLE.repeat(counts), order=4, support=(0, 1))
     np.testing.assert_allclose(weighted.pdf(U), repeated.pdf(U), atol=1e-9)
+
+
+def test_far_quantiles_of_an_approximation_that_touches_zero():
+    parabola = symme.approximate([1, 0.5, 0.3], (0, 1), 1)
+    x = parabola.ppf(1e-9)
+    assert 3 * x**2 - 2 * x**3 == pytest.approx(1e-9, rel=1e-8)

@@ -7,6 +7,7 @@ from gmpy2 import mpq
 
 from symme.arithmetic import Floats
 from symme.densities.continuous import Continuous
+from symme.numerics.cumulative import Cumulative
 from symme.numerics.mesh import Anchors, Mesh, Nodes
 from symme.numerics.piecewise import Piecewise
 
@@ -35,6 +36,10 @@ class Projection(Continuous):
                 break
             level += excess / length
         return level
+
+    def _table(self, level: int) -> Cumulative:
+        # Near a zero the sum has only absolute accuracy, so a deeper table would tabulate noise.
+        return super()._table(0)._replace(complete=True)
 
     def _log_of(self, u: Floats) -> Floats:
         pieces, lower, upper = self.parts

@@ -185,7 +185,7 @@ class Distribution(Result, abc.ABC):
             raise InputError(f"The bounds must be numbers with lb ≤ ub, not {lb} and {ub}.")
         if not (func is None or callable(func)):
             raise InputError(f"func must be a function such as lambda x: x**2, not {func!r:.60}.")
-        function = np.asarray if func is None else functools.partial(_apply, func)
+        function = np.asarray if func is None else functools.partial(apply_to_each, func)
         return np.float64(self._expect(function, lower, upper, conditional))
 
     def _draw(self, uniform: Floats) -> Floats:
@@ -258,7 +258,7 @@ def _elementwise(function: Callable[..., Floats], values: Any, *arguments: Any) 
     return function(flat, *arguments).reshape(array.shape)[()]
 
 
-def _apply(function: Callable[[Any], Any], x: Floats) -> Floats:
+def apply_to_each(function: Callable[[Any], Any], x: Floats) -> Floats:
     """The user's function at every x, whether it takes arrays or only single numbers."""
 
     def at(value: float) -> Any:

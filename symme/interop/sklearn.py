@@ -6,12 +6,9 @@ from symme.extras import require
 require("sklearn", "symme.interop.sklearn")
 
 import math
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -169,7 +166,7 @@ class GaussianMixture(_Estimator):
         ]
         chosen = len(fits[0].candidates) > 1
         best = max(fits, key=lambda fit: -fit.bic if chosen else fit.history[-1])
-        best = self.density_ = best if start is None else _in_order_of(start, best)
+        self.density_ = best
         self.weights_, self.means_, self.covariances_ = best.weights, best.means, best.covariances
         if kind == "full":
             factors = np.triu(np.linalg.inv(np.linalg.cholesky(best.covariances)).mT)
@@ -233,10 +230,3 @@ class GaussianMixture(_Estimator):
         """The Bayesian information criterion on X. Lower is better."""
         logs = self.score_samples(X)
         return float(-2 * logs.sum() + math.log(len(logs)) * self.density_.free_parameters)
-
-
-def _in_order_of(start: Mixture, found: Mixture) -> Mixture:
-    """A global search may swap components, while users expect the i-th to be near its start."""
-    order = linear_sum_assignment(cdist(start.means, found.means, "sqeuclidean"))[1]
-    parts = {name: getattr(found, name)[order] for name in ("weights", "means", "covariances")}
-    return replace(found, **parts)

@@ -130,7 +130,7 @@ def fit_mixture(
                 report(count, step, float(goal.in_user_units(value)))
 
         found = method(goal, count, first, settings, random, tell if report else None)
-        return _finish(goal, found, ordering=start is None)
+        return _finish(goal, found, first)
 
     fits = [fit(count) for count in counts]
     candidates = {found.components: found.bic for found in fits}
@@ -180,13 +180,19 @@ def _read_start(start: Any, cloud: Cloud, counts: list[int]) -> Floats:
     return member
 
 
-def _finish(objective: Objective, found: Climb, ordering: bool) -> Mixture:
+def _finish(objective: Objective, found: Climb, start: Floats | None) -> Mixture:
     cloud, member, d = objective.cloud, found.member, objective.cloud.dimension
     likelihood, value = Objective(cloud, threads=objective.threads), np.array([found.value])
     if objective.name != "likelihood":
         value = likelihood.evaluate(member[None], False)[0]
-    if ordering:
+    if start is None:
         member = member[np.lexsort(member[:, d:0:-1].T)]
+    else:
+        from scipy.optimize import linear_sum_assignment
+
+        # A global search may swap components, while users expect each to be near its start.
+        gaps = start[:, None, 1 : 1 + d] - member[None, :, 1 : 1 + d]
+        member = member[linear_sum_assignment((gaps**2).sum(axis=2))[1]]
     member = member * np.r_[1, cloud.scale, cloud.squares(cloud.scale[None])[0]]
     constrain(member, np.zeros((len(member), d)), False)
     spreads = member[:, 1 + d :]

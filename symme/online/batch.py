@@ -13,7 +13,7 @@ from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 
 from symme.arithmetic import Floats, Integers, Mask
-from symme.densities.distribution import ABOVE, BELOW, _apply, read_confidence, read_floats
+from symme.densities.distribution import ABOVE, BELOW, apply_to_each, read_confidence, read_floats
 from symme.errors import InputError, SymmeError
 from symme.numerics.rules import gauss
 from symme.online.rows import sum_series
@@ -128,7 +128,7 @@ class Batch(Result, abc.ABC):
 
         def integrand(nodes: Floats, _: Floats, rows: Integers) -> Floats:
             x = self._placed(nodes, rows)
-            return _apply(func, x.ravel()).reshape(x.shape)
+            return apply_to_each(func, x.ravel()).reshape(x.shape)
 
         # A user's function may have a feature that the coarse rules would both step over.
         return self._or_singly(self._means(integrand, _RULES[-3:]), lambda one: one.expect(func))
