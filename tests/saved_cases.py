@@ -105,7 +105,7 @@ def observe(result):
     kind = type(result).__name__
     asked = {name: lambda name=name: getattr(result, name) for name in _ATTRIBUTES.split()}
     if kind == "Derivation":
-        asked = {"text": result.to_markdown, "dual": lambda: sympy.srepr(result.dual)}
+        asked = {"text": result.to_markdown, "density": lambda: str(result.density)}
     elif kind == "Reference":
         asked["pdf"] = lambda: result.pdf([1, "1/3"])
         asked["cdf"] = lambda: result.cdf(1 if result.problem.prior else "1/3")

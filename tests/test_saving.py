@@ -211,7 +211,7 @@ def mutate(owner, key, change):
 
 @settings(max_examples=400, derandomize=True, deadline=None)
 @given(st.sampled_from(list(PRESENT)), st.data())
-def test_a_malformed_record_is_refused_or_safe_to_use(path, case, data):
+def test_a_malformed_record_is_refused_or_is_a_sound_record(path, case, data):
     content = json.loads(text_of(case))["result"]
     places = list(slots(content))
     owner, key = places[data.draw(st.integers(0, len(places) - 1))]
@@ -224,6 +224,38 @@ def test_a_malformed_record_is_refused_or_safe_to_use(path, case, data):
     assert checksum(RESULT.write(RESULT.read(RESULT.write(loaded)))) == checksum(
         RESULT.write(loaded)
     )
+
+
+@pytest.mark.parametrize(
+    ("case", "place", "change"),
+    [
+        ("density-singular", "solution.panels.anchor.-1", 99),
+        ("density-singular", "solution.panels.stop.0", "remove"),
+        ("density-singular", "solution.panels", "remove"),
+        ("density-singular", "problem.formulas.0", ["symbol", "exit"]),
+        ("density-faint-peak", "solution.coefficients.0", "remove"),
+        ("density-faint-peak", "solution.corrections.0", "remove"),
+        ("density-faint-peak", "solution.basis.nodes.0", "remove"),
+        ("density-series", "solution.coefficients.1", 1e30),
+        ("density-series", "solution.upper", 2),
+        ("density-points", "problem.prior.weights.0", "remove"),
+        ("density-scipy", "problem.prior.family", "test"),
+        ("reference", "working", 1e9),
+        ("mixture-full", "spreads", [[1.0], [1.0]]),
+        ("batch", "series.0", "remove"),
+        ("batch", "failures.0.rows.0", 6),
+        ("tracker-window", "positions.0", "remove"),
+        ("sketch", "sums", []),
+    ],
+)
+def test_what_compiled_code_would_trust_is_checked(case, place, change, path):
+    content = owner = json.loads(text_of(case))["result"]
+    *steps, key = (step if step[0].isalpha() else int(step) for step in place.split("."))
+    for step in steps:
+        owner = owner[step]
+    mutate(owner, key, change)
+    with pytest.raises(InputError, match="damaged or edited"):
+        symme.load(sealed(path, content))
 
 
 @pytest.mark.parametrize(
