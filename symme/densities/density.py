@@ -13,7 +13,7 @@ from symme.densities.choice import Choice
 from symme.densities.continuous import Continuous
 from symme.densities.discrete import Discrete
 from symme.densities.distribution import Distribution
-from symme.densities.report import Report
+from symme.densities.report import Report, account, statements
 from symme.densities.sampling import Band, Sampling, Sandwich
 from symme.errors import InputError
 from symme.numerics.bases import formula_table
@@ -23,7 +23,6 @@ from symme.numerics.response import linearise, sensitivity
 from symme.numerics.series_table import from_series
 from symme.numerics.solution import Series, Solved, Source
 from symme.problem.supports import Points
-from symme.problem.uncertainty import centre
 from symme.results import above
 
 if TYPE_CHECKING:
@@ -86,24 +85,11 @@ class MaximumEntropy(Distribution):
     def report(self) -> Report:
         """The iterations, residuals, estimated error and sensitivity to rounding of the input."""
         problem, solution = self.source.problem, self.source.solution
-        means = self.means()
-        aims = to_floats(problem.settled(solution.multipliers(problem)).table[1:, 0])
-        stated = to_floats(
-            (problem.table[:, 0] if problem.measured is None else problem.measured)[1:]
-        )
-        shifts = {}
-        for r, name in enumerate(problem.names):
-            if problem.bounds and (bounds := problem.bounds[r]):
-                aims[r] = np.clip(means[r], to_float(bounds[0]), to_float(bounds[1]))
-                shifts[name] = float(aims[r] - to_float(centre(bounds)))
-            elif aims[r] != stated[r]:
-                shifts[name] = float(aims[r] - stated[r])
-        residuals = dict(zip(problem.names, (means - aims).tolist(), strict=True))
         moved = solution.sensitivity
         if moved > 1e-10 and not isinstance(self.source, Solved):
             # The tuned path gives only a bound.
             moved = min(moved, sensitivity(problem, linearise(problem, solution)))
-        return Report(solution.iterations, residuals, solution.error, moved, shifts)
+        return account(problem, solution, self.means(), moved)
 
     def means(self) -> Floats:
         """The mean of each constraint as written, measured by quadrature."""
@@ -123,20 +109,7 @@ class MaximumEntropy(Distribution):
 
     def __repr__(self) -> str:
         problem = self.source.problem
-        pairs = zip(problem.names, to_floats(problem.table[1:, 0]), strict=True)
-        stated = [f"E[{name}] = {value:.6g}" for name, value in pairs]
-        for r, name in enumerate(problem.names):
-            if problem.bounds and (bounds := problem.bounds[r]):
-                stated[r] = "E[{}] in [{:.6g}, {:.6g}]".format(name, *map(to_float, bounds))
-            elif problem.noise is not None and (variance := problem.noise[r + 1, r + 1]):
-                stated[r] += f" ± {to_float(variance) ** 0.5:.2g}"
-        if len(stated) > 6:
-            stated[4:-1] = ["…"]
-        if problem.mass != 1 and not problem.sampled:
-            stated.append(f"mass {self.mass:.6g}")
-        if problem.prior is not None:
-            stated.append(f"prior {problem.prior.text}" if problem.prior.text else "with a prior")
-        return f"<{type(self).__name__} on {problem.support}: {', '.join(stated) or 'uniform'}>"
+        return f"<{type(self).__name__} on {problem.support}: {statements(problem)}>"
 
 
 class Density(MaximumEntropy, Continuous):

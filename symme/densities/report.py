@@ -1,6 +1,13 @@
 """How well a density meets its constraints."""
 
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from symme.arithmetic import Floats, to_float, to_floats
+from symme.problem.statement import Problem
+from symme.problem.uncertainty import centre
 
 
 @dataclass(frozen=True)
@@ -38,3 +45,36 @@ class Report:
         }
         width = max(map(len, rows))
         return "\n".join(f"{label:{width}}  {value}" for label, value in rows.items())
+
+
+def account(problem: Problem, solution: Any, means: Floats, sensitivity: float) -> Report:
+    """The report on a solution whose constraints were measured to have these means."""
+    aims = to_floats(problem.settled(solution.multipliers(problem)).table[1:, 0])
+    stated = to_floats((problem.table[:, 0] if problem.measured is None else problem.measured)[1:])
+    shifts = {}
+    for r, name in enumerate(problem.names):
+        if problem.bounds and (bounds := problem.bounds[r]):
+            aims[r] = np.clip(means[r], to_float(bounds[0]), to_float(bounds[1]))
+            shifts[name] = float(aims[r] - to_float(centre(bounds)))
+        elif aims[r] != stated[r]:
+            shifts[name] = float(aims[r] - stated[r])
+    residuals = dict(zip(problem.names, (means - aims).tolist(), strict=True))
+    return Report(solution.iterations, residuals, solution.error, sensitivity, shifts)
+
+
+def statements(problem: Problem) -> str:
+    """What was stated, in a line."""
+    pairs = zip(problem.names, to_floats(problem.table[1:, 0]), strict=True)
+    stated = [f"E[{name}] = {value:.6g}" for name, value in pairs]
+    for r, name in enumerate(problem.names):
+        if problem.bounds and (bounds := problem.bounds[r]):
+            stated[r] = "E[{}] in [{:.6g}, {:.6g}]".format(name, *map(to_float, bounds))
+        elif problem.noise is not None and (variance := problem.noise[r + 1, r + 1]):
+            stated[r] += f" ± {to_float(variance) ** 0.5:.2g}"
+    if len(stated) > 6:
+        stated[4:-1] = ["…"]
+    if problem.mass != 1 and not problem.sampled:
+        stated.append(f"mass {to_float(problem.mass):.6g}")
+    if problem.prior is not None:
+        stated.append(f"prior {problem.prior.text}" if problem.prior.text else "with a prior")
+    return ", ".join(stated) or "uniform"

@@ -1,5 +1,6 @@
 """`solve`: from a statement to the density, or to the reason that there is none."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from symme.densities.density import Density, density_of
@@ -12,9 +13,9 @@ from symme.errors import (
 )
 from symme.exact import tuned
 from symme.exact.existence import solve_interval, with_sensitivity
-from symme.exact.intervals import solve_within
 from symme.exact.tails import function_name
 from symme.numerics.discrete import solve_points
+from symme.numerics.intervals import solve_within
 from symme.numerics.solution import Solved, Source
 from symme.problem.feasibility import PASS_EXACT, first_failure, infeasible
 from symme.problem.statement import Problem, state
@@ -42,6 +43,7 @@ def solve(
         may also be an interval (lower, upper).
     support
         The interval (lower, upper), either end of which may be infinite. The real line by default.
+        For two to four variables, a mapping from the name of each to its interval.
     points
         In place of `support`, the values of a discrete variable.
     prior
@@ -62,6 +64,10 @@ def solve(
     plain = points is None and prior is None and errors is None and covariance is None
     if plain and (series := tuned.from_floats(constraints, support)):
         return Density(series)
+    if isinstance(support, Mapping):
+        from symme.joint.solving import solve_joint, state_joint
+
+        return solve_joint(state_joint(constraints, support, points, prior, errors, covariance))
     return density_of(solve_problem(state(constraints, support, points, prior, errors, covariance)))
 
 

@@ -60,9 +60,10 @@ def fit(
     if order is not None and constraints is not None:
         raise InputError("Give either an order or constraints, not both.")
     if not (lazy := hasattr(samples, "to_delayed")):
-        samples = read_array(samples, "The samples")
+        table, samples = samples, read_array(samples, "The samples")
         if samples.ndim == 2 and samples.shape[1] > 1:
-            return _fit_columns(samples, order, support, weights, constraints)
+            named = table if hasattr(table, "columns") else samples
+            return _fit_columns(named, order, support, weights, constraints)
     interval = read_interval(support)
     if order is not None:
         return _fit_order(samples, read_order(order), interval, weights)

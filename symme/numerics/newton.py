@@ -18,6 +18,8 @@ def evaluate(dual: Any, multipliers: Any, gradient: Any, hessian: Any) -> Any:
 
 @overload(evaluate, inline="always")
 def _evaluate_compiled(dual, multipliers, gradient, hessian):  # type: ignore[no-untyped-def]
+    if len(dual) != 4:  # the kernel for product grids has its own overload
+        return None
     return lambda dual, multipliers, gradient, hessian: evaluate_table(
         dual, multipliers, gradient, hessian
     )

@@ -30,16 +30,16 @@ def impossible(problem: Problem, exponent: Exponent, margin: float) -> SymmeErro
     digits = min(30, 3 + max(3, int(np.log10(1 + abs(to_float(mean)) * unit / margin))))
     message = (
         f"No density on {problem.support} has these values. Everywhere on it,"
-        f" {_spelled(problem, weights, digits)} is at least {show(least, digits)}, but the values"
+        f" {spelled(problem, weights, digits)} is at least {show(least, digits)}, but the values"
         f" give it a mean of {show(mean, digits)}."
     )
     if not certain:
         message += " The gap is within the rounding of floats; pass exact values, as strings."
-        return BoundaryRoundingError(message, combination=_named(problem, weights))
+        return BoundaryRoundingError(message, combination=named(problem, weights))
     if problem.noise is not None:
         message += " That is far more than their errors allow."
     message += " Check these values and the support."
-    return InfeasibleError(message, combination=_named(problem, weights))
+    return InfeasibleError(message, combination=named(problem, weights))
 
 
 def on_boundary(problem: Problem, fitted: Fitted, nodes: Nodes) -> SymmeError:
@@ -74,7 +74,7 @@ def on_boundary(problem: Problem, fitted: Fitted, nodes: Nodes) -> SymmeError:
 def _boundary(problem: Problem, fitted: Fitted, nodes: Nodes, weights: Objects) -> InfeasibleError:
     message = (
         f"These values are on the boundary of what is possible on {problem.support}:"
-        f" {_spelled(problem, weights, 6)} has the mean {show(weights @ problem.table[:, 0], 6)},"
+        f" {spelled(problem, weights, 6)} has the mean {show(weights @ problem.table[:, 0], 6)},"
         " which is also its least value, so all the mass must lie where it is least."
     )
     points = masses = None
@@ -85,7 +85,7 @@ def _boundary(problem: Problem, fitted: Fitted, nodes: Nodes, weights: Objects) 
         listed = [f"{m:.6g} at {p:.10g}" for p, m in zip(points[:8], masses, strict=False)]
         message += f" That leaves {', '.join(listed)}{', …' * (len(points) > 8)}."
     message += " Narrow the support to that part, or move the values inside."
-    combination = _named(problem, weights)
+    combination = named(problem, weights)
     return InfeasibleError(message, points=points, masses=masses, combination=combination)
 
 
@@ -97,11 +97,11 @@ def _stated(problem: Problem, exponent: Exponent) -> tuple[Objects, float]:
     return weights / unit, to_float(unit)
 
 
-def _named(problem: Problem, weights: Objects) -> dict[str, float]:
+def named(problem: Problem, weights: Objects) -> dict[str, float]:
     return {name: to_float(c) for name, c in zip(problem.names, weights[1:], strict=True)}
 
 
-def _spelled(problem: Problem, weights: Objects, digits: int) -> str:
+def spelled(problem: Problem, weights: Objects, digits: int) -> str:
     pairs = zip(problem.names, weights[1:], strict=True)
     terms = [f"{show(c, digits)}·({name})" for name, c in pairs if c]
     return " + ".join(terms).replace("+ -", "- ")

@@ -37,7 +37,7 @@ def find_breaks(formulas: Formulas, support: Interval) -> tuple[Interval, tuple[
     """
     found: dict[float, Break] = {}
     ends = [support.lower, support.upper]
-    for inner, singular in {pair for formula in formulas for pair in _switches(formula)}:
+    for inner, singular in {pair for formula in formulas for pair in switches(formula)}:
         for zero in _zeros(inner, support):
             point = read_bound(zero, "A break of a formula")
             for side, end in enumerate(ends):
@@ -51,10 +51,10 @@ def find_breaks(formulas: Formulas, support: Interval) -> tuple[Interval, tuple[
     return Interval(*ends), tuple(found[point] for point in sorted(found))
 
 
-def _switches(formula: sympy.Expr) -> Iterator[tuple[sympy.Expr, bool]]:
+def switches(formula: sympy.Expr) -> Iterator[tuple[sympy.Expr, bool]]:
     """Expressions at whose zeros the formula is not smooth, and whether it is singular there."""
     for part in sympy.preorder_traversal(formula):
-        if not part.has(X) or not part.args:
+        if not part.free_symbols or not part.args:
             continue
         first = part.args[0]
         if part.is_Relational:

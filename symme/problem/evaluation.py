@@ -22,9 +22,18 @@ Formulas = tuple[sympy.Expr, ...]
 
 def float_table(formulas: Formulas, x: Floats, origin: sympy.Expr | None = None) -> Floats:
     """Each formula (a row) at origin + x. NaN marks a value that is not real."""
-    table = np.empty((len(formulas), len(x)))
+    return _tabulate(_float_function(formulas, origin), len(formulas), [x])
+
+
+def float_rows(formulas: Formulas, symbols: Formulas, coordinates: list[Floats]) -> Floats:
+    """`float_table` for several variables, whose coordinates broadcast."""
+    return _tabulate(_float_function(formulas, None, symbols), len(formulas), coordinates)
+
+
+def _tabulate(function: Callable[..., Any], count: int, coordinates: list[Floats]) -> Floats:
+    table = np.empty((count, *np.broadcast(*coordinates).shape))
     with np.errstate(all="ignore"):
-        for row, values in enumerate(_float_function(formulas, origin)(x)):
+        for row, values in enumerate(function(*coordinates)):
             if np.iscomplexobj(values):
                 values = np.where(values.imag == 0, values.real, np.nan)
             table[row] = values
@@ -54,7 +63,9 @@ def mp_function(
 
 
 @functools.lru_cache(maxsize=512)
-def _float_function(formulas: Formulas, origin: sympy.Expr | None) -> Callable[[Floats], Any]:
+def _float_function(
+    formulas: Formulas, origin: sympy.Expr | None, symbols: Formulas = (X,)
+) -> Callable[..., Any]:
     shifted = [
         # NumPy takes an integer past 64 bits for an object.
         formula.xreplace({n: sympy.Float(n, 20) for n in formula.atoms(sympy.Rational) if _long(n)})
@@ -62,11 +73,11 @@ def _float_function(formulas: Formulas, origin: sympy.Expr | None) -> Callable[[
     ]
     called = {type(call).__name__ for f in shifted for call in f.atoms(sympy.Function)}
     special = any(not hasattr(np, name.lower()) for name in called - {"Piecewise"})
-    function = _lambdify(shifted, ["scipy", "numpy"] if special else "numpy")
+    function = _lambdify(shifted, ["scipy", "numpy"] if special else "numpy", None, symbols)
 
-    def evaluate(x: Floats) -> Any:
+    def evaluate(*x: Floats) -> Any:
         try:
-            return function(x)
+            return function(*x)
         except (NameError, TypeError, ArithmeticError) as error:
             raise InputError(f"NumPy and SciPy cannot evaluate a formula: {error}.") from None
 
@@ -78,9 +89,15 @@ def _names(mp: Context) -> dict[str, Any]:
     return {name: getattr(mp, name) for name in dir(mpmath) if hasattr(mp, name)}
 
 
-def _lambdify(formulas: list[sympy.Expr], modules: Any, printer: Any = None) -> Any:
+def _lambdify(
+    formulas: list[sympy.Expr], modules: Any, printer: Any = None, symbols: Formulas = (X,)
+) -> Any:
     try:
-        return sympy.lambdify(X, formulas, modules, printer=printer, docstring_limit=0)
+        # A variable's name must not hide a function that the generated code calls.
+        hidden = symbols != (X,)
+        return sympy.lambdify(
+            symbols, formulas, modules, printer, dummify=hidden, docstring_limit=0
+        )
     except (NotImplementedError, KeyError):
         raise InputError(
             f"One of the formulas {formulas!s:.200} cannot be evaluated as numbers. Write it with"

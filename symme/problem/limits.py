@@ -3,6 +3,9 @@
 MAX_ORDER = 40
 """The highest power moment, and the highest degree of a polynomial constraint."""
 MAX_CONSTRAINTS = 200
+MAX_VARIABLES = 4
+MAX_TERMS = 500
+"""In several variables, the terms of all the constraints and the lower powers of each."""
 MAX_POINTS = 10_000_000
 MAX_BREAKS = 500
 """Kinks, jumps and singular points, over all the formulas of a problem."""

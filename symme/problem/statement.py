@@ -10,6 +10,7 @@ import numpy as np
 
 from symme.arithmetic import ONE, ZERO, Exact, Objects, identity, is_infinite, show
 from symme.errors import InfeasibleError, InputError
+from symme.problem.box import Box
 from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER
 from symme.problem.moments import Moments, Number, normalised
 from symme.problem.numbers import is_sequence, read_count, read_number
@@ -128,13 +129,21 @@ def state(
 ) -> Problem:
     """Read the arguments of `solve`."""
     prior, domain = read_prior(prior, read_support(support, points))
+    return state_on(domain, constraints, prior, errors, covariance)
+
+
+def state_on(
+    domain: Any, constraints: Any, prior: Prior | None, errors: Any, covariance: Any
+) -> Problem:
+    """`state`, on a support that has been read. It may be a `Box`."""
     if isinstance(constraints, list | tuple) and any(map(is_interval, constraints[1:])):
         as_moments(constraints[:1])
         constraints = dict(enumerate(constraints))
     bounds: tuple[Bounds | None, ...] = ()
     mass_index: int | None = 0
     if isinstance(constraints, Mapping):
-        names, given, mass_index, values, bounds = _read_mapping(constraints)
+        variables = domain.names if isinstance(domain, Box) else ("x",)
+        names, given, mass_index, values, bounds = _read_mapping(constraints, variables)
         table, mass, sampled = normalised(values), values[0][0], False
     else:
         moments = as_moments(constraints)
@@ -171,7 +180,11 @@ def only(problem: Problem, kept: list[int]) -> Problem:
     return _reconciled(replace(problem, span=span))
 
 
-def _span(given: "Formulas | None", count: int, support: Support) -> Span:
+def _span(given: "Formulas | None", count: int, support: Support | Box) -> Span:
+    if isinstance(support, Box):
+        from symme.problem.terms import span_on_box
+
+        return span_on_box(given or (), support)
     if given is None and (isinstance(support, Interval) or len(support.values) > count):
         return span_of_powers(count)
     return find_span(powers(count) if given is None else given, support)
@@ -236,14 +249,14 @@ def rational(value: Exact) -> Any:
 
 
 def _read_mapping(
-    constraints: Mapping[Any, Any],
+    constraints: Mapping[Any, Any], variables: tuple[str, ...]
 ) -> tuple[tuple[str, ...], "Formulas | None", int | None, list[Number], tuple[Bounds | None, ...]]:
     """The names, the formulas, where the mass stood, the values (mass first) and any intervals."""
     if len(constraints) > MAX_CONSTRAINTS:
         raise InputError(
             f"There are {len(constraints)} constraints; the limit is {MAX_CONSTRAINTS}."
         )
-    names, formulas, mass_index = _read_keys(*constraints)
+    names, formulas, mass_index = _read_keys(variables, *constraints)
     stated = list(constraints.values())
     mass = (
         (ONE, ZERO) if mass_index is None else read_number(stated.pop(mass_index), 'The mass "1"')
@@ -263,17 +276,19 @@ def _read_mapping(
 
 # Typed, because the key 1 (the first power) equals SymPy's 1 (the mass).
 @functools.lru_cache(maxsize=512, typed=True)
-def _read_keys(*keys: Any) -> tuple[tuple[str, ...], "Formulas | None", int | None]:
+def _read_keys(
+    variables: tuple[str, ...], *keys: Any
+) -> tuple[tuple[str, ...], "Formulas | None", int | None]:
     names = [_name(key) for key in keys]
     mass_index = names.index("1") if "1" in names else None
     kept = [index for index in range(len(keys)) if index != mass_index]
     stated = tuple(names[index] for index in kept)
-    if len(stated) <= MAX_ORDER and stated == power_names(len(stated)):
+    if len(variables) == 1 and len(stated) <= MAX_ORDER and stated == power_names(len(stated)):
         return stated, None, mass_index
     from symme.problem.formulas import as_formula
 
     formulas = (keys[i] if hasattr(keys[i], "free_symbols") else names[i] for i in kept)
-    return stated, tuple(map(as_formula, formulas)), mass_index
+    return stated, tuple(as_formula(formula, variables) for formula in formulas), mass_index
 
 
 def _name(key: Any) -> str:

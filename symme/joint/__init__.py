@@ -1,0 +1,1 @@
+"""Densities of two to four variables."""

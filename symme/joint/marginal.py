@@ -1,0 +1,98 @@
+"""The distribution of one variable of a joint density."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from symme.arithmetic import Floats
+from symme.densities.continuous import Continuous
+from symme.errors import ConvergenceError
+from symme.joint.basis import CHUNK, Exponent
+from symme.joint.grids import Grid, Line, mesh_between
+from symme.joint.integrals import MOST_NODES
+from symme.joint.search import JointSolution, Search, box_of
+from symme.numerics.mesh import Mesh, Nodes
+from symme.problem.box import Box
+from symme.problem.breaks import Break
+from symme.problem.statement import Problem
+
+
+class Marginal(Continuous):
+    """One variable with the others integrated out; it has the methods of a frozen SciPy one."""
+
+    exponent: Exponent
+    grid: Grid
+    axis: int
+
+    def __init__(self, exponent: Exponent, grid: Grid, axis: int) -> None:
+        self.__dict__.update(exponent=exponent, grid=grid, axis=axis)
+
+    def support(self) -> tuple[float, float]:
+        """The ends of the variable's interval."""
+        return self.exponent.basis.box.sides[self.axis].floats()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.exponent, self.grid, self.axis)
+
+    def __repr__(self) -> str:
+        box = self.exponent.basis.box
+        return f"<Marginal of {box.names[self.axis]}, from a density on {box}>"
+
+    def _log_inside(self, x: Floats) -> Floats:
+        return self._log_at(self._mesh.anchors.locate(x))
+
+    def _log_at(self, nodes: Nodes) -> Floats:
+        grid, count = self.grid, len(nodes.high)
+        line = Line(nodes._replace(log_weight=np.zeros(count)), np.zeros(count, dtype=np.int64))
+        others = tuple(i for i in range(len(grid.axes)) if i != self.axis)
+        step, result = max(1, CHUNK * grid.axes[self.axis].size // grid.size), np.empty(count)
+        with np.errstate(all="ignore"):
+            for start in range(0, count, step):
+                lines = list(grid.lines)
+                lines[self.axis] = line.take(slice(start, start + step))
+                logs = grid.log_mass(self.exponent, lines)
+                peak = np.nan_to_num(logs.max(axis=others, keepdims=True))
+                total = np.exp(np.maximum(logs - peak, -700)).sum(axis=others)
+                result[start : start + step] = np.log(total) + peak.ravel()
+        return result
+
+    @functools.cached_property
+    def _mesh(self) -> Mesh:
+        anchors = self.grid.axes[self.axis].mesh.anchors
+        side = self.exponent.basis.box.sides[self.axis]
+        first, last = anchors.points[0], anchors.points[-1]
+        outer = (
+            max(side.lower, first - 2 * (last - first)),
+            min(side.upper, last + 2 * (last - first)),
+        )
+        breaks = list(map(Break, anchors.points, anchors.origins))
+        nearest = 1e-14 if self.exponent.basis.expansion.extras else 0.0
+        mesh = mesh_between(sorted({*anchors.points, *outer}), breaks, nearest)
+        own = self.grid.axes[self.axis]
+        return mesh.split(np.full(len(mesh), 1 + own.size // (16 * len(anchors.points) - 16)))
+
+
+def marginal_of(problem: Problem, solution: JointSolution, axis: int) -> Marginal:
+    if axis and (solution.grid.slides or solution.grid.frame.sheared):
+        # On such a grid only the first variable has nodes of its own.
+        box = box_of(problem)
+        order = sorted(range(len(box)), key=lambda i: i != axis)
+        turned: Any = Box(*(tuple(part[i] for i in order) for part in (box.names, box.sides)))
+        with np.errstate(all="ignore"):
+            found = Search(replace(problem, support=turned)).run()
+        assert found is not None
+        solution, axis = found, 0
+    # Errors that cancel in a mean over all the variables need not at one value of one.
+    grid, nodes = solution.grid, solution.grid.lines[axis].nodes
+    while grid.size <= MOST_NODES[len(grid.axes)]:
+        rough, fine = (Marginal(solution.exponent, g, axis) for g in (grid, grid.checking()))
+        first, second = (np.exp(each._log_at(nodes) + nodes.log_weight) for each in (rough, fine))
+        if abs(first - second).max() <= max(1e-9, 10 * solution.error) * second.max():
+            return Marginal(
+                solution.exponent, grid.checking().with_axis(axis, grid.axes[axis]), axis
+            )
+        finer = (each.refined(np.ones(len(each.mesh), dtype=bool)) for each in grid.axes)
+        grid = Grid(grid.frame, tuple(finer)).with_axis(axis, grid.axes[axis])
+    raise ConvergenceError("Two quadratures disagree on this marginal. Use draws from rvs instead.")

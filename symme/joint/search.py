@@ -1,0 +1,349 @@
+"""Newton's method on grids that follow the mass, until a rule that took no part agrees."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from symme.arithmetic import EPSILON, Floats, Objects, to_floats
+from symme.errors import ConvergenceError, InputError
+from symme.joint import duals
+from symme.joint.basis import Basis, Exponent, basis_in
+from symme.joint.cells import shells, undercuts
+from symme.joint.confinement import radius
+from symme.joint.feasibility import require_possible
+from symme.joint.frames import SPREAD, Frame, product
+from symme.joint.grids import Grid
+from symme.joint.integrals import MOST_NODES, lost_at_ends, moments, refined, unseen, where
+from symme.joint.layout import Layout, Spread, stated_spread, window_of
+from symme.numerics.fitted import SETTLED
+from symme.numerics.separation import impossible
+from symme.problem.box import Box
+from symme.problem.breaks import switches
+from symme.problem.evaluation import Formulas
+from symme.problem.statement import Problem
+from symme.problem.terms import expand
+from symme.problem.uncertainty import most_misfit
+
+TOLERANCE = 1e-10
+"""The r.m.s. relative change of the density that the checking rule may still ask for."""
+_WORST_ROUNDING = 1e-7
+_FAINT = 34.0
+"""Mass this many e-folds light, counted with its leverage on the moments, is left out."""
+_ROUNDS, _FAILURES, _STEPS, _WIDENINGS = 120, 24, 80, 6
+_DENSE_COST = 8
+_MOST_COUNTS = (0, 0, 128, 64, 32)
+"""By dimension, the most nodes that an axis starts with."""
+
+
+@dataclass(frozen=True, eq=False)
+class JointSolution:
+    """The density exp(-exponent), and a grid that resolves it."""
+
+    exponent: Exponent
+    grid: Grid
+    iterations: int = 0
+    error: float = 0.0
+    sensitivity: float = 0.0
+
+    def multipliers(self, problem: Problem) -> Objects:
+        """The exact values of λ0 … λk for the constraints as stated, for a mass of 1."""
+        return product(self.exponent.exact()[None], problem.span.matrix)[0]
+
+    def cut_for(self, formulas: Formulas) -> "JointSolution":
+        """The same density on a grid that is also cut at the kinks of these formulas."""
+        basis, grid = self.exponent.basis, self.grid
+        if not any(any(switches(formula)) for formula in formulas):
+            return self
+        layout = Layout(basis.box, basis.expansion, formulas)
+        knots = [list(axis.mesh.anchors.points) for axis in grid.axes]
+        count = min(max(axis.size for axis in grid.axes), _MOST_COUNTS[len(knots)])
+        return replace(self, grid=layout.grid(grid.frame, knots, count))
+
+
+def box_of(problem: Problem) -> Box:
+    box: Any = problem.support
+    return box
+
+
+def aims(problem: Problem, basis: Basis) -> tuple[Floats, Floats | None]:
+    """The means of φ_1 … φ_k with a column for each rounding, and their covariance."""
+    table = to_floats(product(basis.matrix[1:], problem.targets))
+    if problem.noise is None:
+        return table, None
+    half = product(basis.matrix[1:], problem.target_noise)
+    return table, to_floats(product(half, basis.matrix[1:].T))
+
+
+class Search:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.box = problem, box_of(problem)
+        self.expansion = expand(problem.formulas, self.box)
+        self.layout = Layout(self.box, self.expansion)
+        self.steps = self.failures = self.widenings = self.moves = 0
+        self.tested = False
+        spread, self.placed = stated_spread(problem, self.expansion, self.box)
+        self._enter(spread)
+        self.change = self.safe.copy()
+        if not self.expansion.polynomial:
+            self._require_independent()
+
+    def run(self, pause: bool = False) -> JointSolution | None:
+        """The confirmed solution. With `pause`, None as soon as an exponent fails to confine."""
+        for _ in range(_ROUNDS):
+            cost = self.grid.size * (_DENSE_COST if self.dense else 1)
+            if cost > MOST_NODES[len(self.box)] * (1 + self.dense) or self.failures > _FAILURES:
+                break
+            exponent, settled = self._newton()
+            if not settled:
+                self.failures += 1
+                self._refuse_if_impossible(exponent)
+            if self._followed(exponent):
+                continue
+            reach = math.inf if self.box.bounded else radius(exponent)
+            if pause and reach is None:
+                return None
+            if self._widened(exponent, reach):
+                if pause and self.widenings:
+                    return None
+            elif solution := self._confirmed(exponent, settled):
+                return solution
+        raise self.undecided()
+
+    def undecided(self) -> ConvergenceError:
+        self.test_moments()
+        advice = "a narrower support" if self.box.bounded else "a bounded support"
+        return ConvergenceError(
+            f"On {self.box}, Newton's method could neither confirm a density nor prove that there"
+            " is none. The values may lie near the edge of what is possible, or need a peak too"
+            f" sharp or too far out for a grid. Try fewer constraints, or {advice}."
+        )
+
+    def test_moments(self) -> None:
+        if not self.tested:
+            self.tested = True
+            require_possible(self.problem, self.expansion, self.box)
+
+    def _enter(self, spread: Spread) -> None:
+        """Take the frame, basis and grid for this spread, with a start that suits them."""
+        self.frame: Frame = self.layout.frame(spread)
+        self.knots = self.layout.window(self.frame, spread)
+        self._use(basis_in(self.frame, self.expansion, self.box))
+        self.whitened = False
+        self._lay()
+        self.safe = self._normal(spread)
+
+    def _use(self, basis: Basis) -> None:
+        self.basis, (self.table, self.noise) = basis, aims(self.problem, basis)
+        self.targets = self.table[:, 0].copy()
+
+    def _lay(self) -> None:
+        order = self.basis.order
+        count = (24 + 10 * order, 16 + 6 * order, 8 + 4 * order)[len(self.box) - 2]
+        self.grid = self.layout.grid(
+            self.frame, self.knots, min(count, _MOST_COUNTS[len(self.box)])
+        )
+
+    @property
+    def dense(self) -> bool:
+        return bool(self.whitened or self.expansion.extras or self.grid.slides)
+
+    def _normal(self, spread: Spread) -> Floats:
+        """The coefficients of a normal with this spread along each axis that has u and u²."""
+        basis, (middle, deviations) = self.basis, spread.along(self.frame)
+        tensor = np.zeros(len(basis.terms))
+        pure = np.count_nonzero(basis.indices, axis=1) == 1
+        for i, scale in enumerate(self.frame.scale):
+            if basis.rows is None and basis.degrees[i] > 1:
+                tensor[pure & (basis.indices[:, i] == 1)] = -middle[i] * scale / deviations[i] ** 2
+                tensor[pure & (basis.indices[:, i] == 2)] = (scale / deviations[i]) ** 2 / 4
+        return tensor[1:] if basis.rows is None else np.zeros(self.problem.size)
+
+    def _dual(self, grid: Grid) -> Any:
+        return duals.dual_on(self.basis, grid, self.targets, self.noise, self.dense)
+
+    def _newton(self) -> tuple[Exponent, bool]:
+        dual, start = self._dual(self.grid), self.safe.copy()
+        least = duals.measure(dual, start)[0]
+        # New nodes can reveal a peak of e**1000 in the last exponent, from which Newton is lost.
+        for share in (1.0, 0.5, 0.1, 1e-2, 1e-4) if self.steps else ():
+            blend = self.safe + share * (self.change - self.safe)
+            if (value := duals.measure(dual, blend)[0]) < least:
+                start, least = blend, value
+            elif (start != self.safe).any():
+                break
+        # The dual is at least the entropy of any distribution on the nodes that fits.
+        floor = sum(line.nodes.log_weight.min() for line in self.grid.lines) - 1
+        floor -= 30 * self.grid.slides
+        floor -= 0 if self.problem.noise is None else most_misfit(self.problem.noise) / 2
+        scales = 1 + abs(self.targets) + (0 if self.noise is None else abs(self.noise).sum(axis=1))
+        steps, size, value = duals.newton(dual, start, scales, floor, _STEPS)
+        self.steps += steps
+        if not (np.isfinite(start).all() and math.isfinite(value)):
+            start, size, value = self.safe.copy(), math.inf, duals.measure(dual, self.safe)[0]
+        self.change = start
+        return self._exponent(value), size <= SETTLED
+
+    def _exponent(self, value: float) -> Exponent:
+        """Normalised on the grid on which the dual has this value."""
+        change = self.change
+        value -= change @ self.targets + (
+            0 if self.noise is None else change @ self.noise @ change / 2
+        )
+        return Exponent(self.basis, np.append(value, change))
+
+    def _refuse_if_impossible(self, exponent: Exponent) -> None:
+        """Raise if the exponent is everywhere over the greatest mean that the values allow it."""
+        self.test_moments()
+        most = exponent.coefficients[0] + self.change @ self.targets
+        if self.problem.noise is not None:
+            variance = abs(self.change @ self.noise @ self.change)
+            most += math.sqrt(most_misfit(self.problem.noise) * variance)
+        chunks = self.grid.chunks(len(exponent.tensor))
+        least = min(
+            np.where(logs > -math.inf, exponent.at(at), math.inf).min() for at, logs in chunks
+        )
+        margin = (least - most) / 2
+        if not margin > 1e-11 * abs(self.change) @ (1 + abs(self.targets)):
+            return
+        if self.frame.sheared and self.box.bounded:
+            plain = replace(self.frame, shear=np.eye(len(self.box)))
+            exponent = exponent.within(basis_in(plain, self.expansion, self.box))
+        if (reach := math.inf if self.box.bounded else radius(exponent)) is None:
+            return
+        frame = exponent.basis.frame
+        limits = np.clip(self.layout.limits(frame), -reach * frame.scale, reach * frame.scale)
+        core = np.clip(np.outer([-4, 4], frame.scale), *limits)
+        lower, upper = (np.vstack(pair) for pair in zip(shells(core, limits), core, strict=True))
+        level = most + margin
+        if not len(undercuts(exponent, lower, upper, lambda a, _: np.full(len(a), level), 0.0)):
+            stated: Any = exponent
+            raise impossible(self.problem, stated, margin)
+
+    def _followed(self, exponent: Exponent) -> bool:
+        """Move to a frame that fits the mass, if this one is far from it."""
+        if self.placed or self.moves > 30:
+            return False
+        frame = self.frame
+        mean, covariance = moments(exponent, self.grid)
+        if not np.isfinite(covariance).all():
+            return False
+        # Mass on a single node says only that the density is narrower than the grid can see.
+        covariance += np.eye(len(mean)) / (8 * SPREAD) ** 2
+        root = frame.unshear * frame.scale @ np.linalg.cholesky(covariance)
+        centre, deviations = frame.centre + frame.unshear @ (mean * frame.scale), np.diag(root)
+        spread = Spread(centre, root / deviations, deviations)
+        ratios = self.layout.frame(spread).scale / frame.scale
+        if ratios.min() > 1 / 2.5 and (max(ratios.max(), abs(mean).max()) < 2 or self.widenings):
+            return False
+        self.moves += 1
+        self._enter(spread)
+        self.change = exponent.within(self.basis).coefficients[1:]
+        return True
+
+    def _widened(self, exponent: Exponent, reach: float | None) -> bool:
+        """Double the window towards any mass outside it."""
+        frame, order = self.frame, self.basis.order
+        window, limits = window_of(frame, self.knots), self.layout.limits(frame)
+        if (covered := abs(window - limits) <= 1e-14 * abs(window)).all():
+            return False
+
+        def level(lower: Floats, upper: Floats) -> Floats:
+            far = np.maximum(np.maximum(-lower, upper) / frame.scale, 1).max(axis=1)
+            return _FAINT + np.log(upper - lower).sum(axis=1) + order * np.log(far)
+
+        sides = ~covered
+        if reach is not None:
+            far = np.outer([-reach, reach], frame.scale) + window
+            limits = np.where(covered, window, np.where(np.isinf(limits), far, limits))
+            if not len(points := undercuts(exponent, *shells(window, limits), level, 30.0)):
+                return False
+            sides = np.array([(points < window[0]).any(axis=0), (points > window[1]).any(axis=0)])
+        if self.placed or self.moves > 30 or reach is None:
+            self.widenings += bool((sides & np.isinf(self.layout.limits(frame))).any())
+        if self.widenings > _WIDENINGS or abs(window / frame.scale).max() > 1e5:
+            raise self.undecided()
+        wider = window + np.outer([-0.5, 0.5], window[1] - window[0])
+        for i, knots in enumerate(self.knots):
+            ends = zip(self.layout.clipped(frame, i, *wider[:, i]), sides[:, i], strict=True)
+            self.knots[i] = sorted({*knots, *(end for end, wanted in ends if wanted)})
+        self._lay()
+        return True
+
+    def _confirmed(self, exponent: Exponent, settled: bool) -> JointSolution | None:
+        """The solution if the checking rule agrees. Otherwise mend the grid or the basis."""
+        grid = self.grid.checking()
+        value, gradient, hessian = duals.measure(self._dual(grid), self.change)
+        checked = self._exponent(value)
+        drift = abs(checked.coefficients[0] - exponent.coefficients[0])
+        sizes = np.sqrt(abs(np.diag(hessian)) + self.targets**2)
+        try:
+            whitening = np.linalg.inv(np.linalg.cholesky(hessian / sizes / sizes[:, None])) / sizes
+        except np.linalg.LinAlgError:
+            whitening = np.full_like(hessian, np.inf)
+        rows = self.basis.rows
+        if rows is not None:
+            sizes = sizes + abs(rows[1:]).sum(axis=1) / 4
+        rounding = EPSILON * (np.linalg.norm(whitening * sizes) + abs(exponent.weights).sum())
+        residual = (abs(gradient) / (1 + abs(self.targets))).max(initial=0.0)
+        error = max(np.linalg.norm(whitening @ gradient), drift, residual)
+        if settled and error <= max(TOLERANCE, 8 * rounding) <= _WORST_ROUNDING:
+            logs = grid.log_mass(checked)
+            hidden = unseen(logs, grid)
+            if any(marks.any() for marks in hidden):
+                self.grid = where(self.grid, hidden)
+                return None
+            if lost_at_ends(logs, grid) > TOLERANCE:
+                raise ConvergenceError(
+                    "The density has mass nearer to a singular point of a formula than the grid"
+                    " can reach. Move the end of the support a little way from that point."
+                )
+            moved = np.linalg.norm(whitening @ self.table[:, 1:], axis=0).sum()
+            return JointSolution(checked, self.grid, self.steps, float(max(error, rounding)), moved)
+        ill = not rounding < (_WORST_ROUNDING / 8 if settled else 1e-9)
+        if drift < 1e-3 and ill:
+            self.failures += 4 * self.whitened
+            self._whiten(exponent)
+        elif settled or not drift < 1e-6:
+            plain = len(self.box) == 2 and self.expansion.polynomial and error < 1e-4
+            if plain and all(len(axis.mesh) == 1 and axis.count < 128 for axis in self.grid.axes):
+                self.grid = where(self.grid, [np.ones(1, dtype=bool)] * 2)
+            else:
+                self.grid = refined(exponent, self.grid)
+        return None
+
+    def _triangle(self, exponent: Exponent) -> Floats:
+        """R with Rᵀ·R = E[φ·φᵀ]. Unlike that matrix, it does not square the condition number."""
+        triangle = np.zeros((0, self.problem.size + 1))
+        for table in duals.tables(self.basis, self.grid):
+            logs, table[0] = table[0].copy(), 1.0
+            logs -= exponent.coefficients @ table
+            rows = (table * np.exp(np.minimum(logs, 0) / 2))[:, logs > -200].T
+            triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
+        return triangle
+
+    def _whiten(self, exponent: Exponent) -> None:
+        """Change to functions that are orthonormal under the density, tabulated node by node."""
+        triangle = self._triangle(exponent)
+        if len(triangle) <= self.problem.size or not np.diag(triangle).all():
+            self.grid = refined(exponent, self.grid)
+            return
+        triangle /= triangle[0, 0]
+        self._use(self.basis.combined(np.tril(np.linalg.inv(triangle).T)))
+        self.change, self.safe = triangle[1:, 1:] @ self.change, triangle[1:, 1:] @ self.safe
+        self.whitened = True
+
+    def _require_independent(self) -> None:
+        """Identities between formulas of several variables show only in their values."""
+        if not self.expansion.extras:
+            return
+        volume = sum(np.log(line.nodes.log_weight.size) for line in self.grid.lines)
+        volume += sum(line.nodes.log_weight.max() for line in self.grid.lines)
+        triangle = self._triangle(Exponent(self.basis, np.append(volume, 0 * self.safe)))
+        shares = abs(np.diag(triangle)) / np.linalg.norm(triangle, axis=0)
+        for r in np.flatnonzero(~(shares > 1e-13))[:1]:
+            raise InputError(
+                f"On {self.box}, {self.problem.formulas[r - 1]} is constant or follows from the"
+                " constraints before it, as far as floats can tell. Leave it out."
+            )

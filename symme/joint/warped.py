@@ -1,0 +1,149 @@
+"""A density on an unbounded support, as one on a box in u = tanh((x - centre) / scale).
+
+Whatever its exponent on the box, it is positive everywhere and has exponential tails.
+"""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import sympy
+from gmpy2 import mpq
+
+from symme.arithmetic import Floats
+from symme.densities.continuous import Continuous
+from symme.joint.density import JointDensity
+from symme.joint.grids import Grid, mesh_between
+from symme.numerics.mesh import Mesh, Nodes
+from symme.numerics.rules import Rule
+from symme.problem.evaluation import Formulas
+from symme.problem.formulas import symbol
+from symme.problem.statement import rational
+
+_LAST = 1 - 2.0**-53
+
+
+@dataclass(frozen=True)
+class Warp:
+    centre: float
+    scale: float
+    lower: float
+    upper: float
+
+    def inward(self, x: Any) -> Any:
+        return np.tanh((x - self.centre) / self.scale)
+
+    def outward(self, u: Floats) -> Floats:
+        return self.centre + self.scale * np.arctanh(np.clip(u, -_LAST, _LAST))
+
+    def log_rate(self, x: Floats) -> Floats:
+        """log du/dx"""
+        twice = 2 * abs(x - self.centre) / self.scale
+        return math.log(4 / self.scale) - twice - 2 * np.log1p(np.exp(-twice))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WarpedDensity(JointDensity):
+    """`problem`, `multipliers` and `report` are in the u; all else is in the user's variables."""
+
+    warps: tuple[Warp, ...]
+
+    def support(self) -> dict[str, tuple[float, float]]:
+        return {n: (w.lower, w.upper) for n, w in zip(self.names, self.warps, strict=True)}
+
+    def entropy(self) -> float:
+        def log_rate(x: Floats) -> Floats:
+            # The shift keeps the tolerance above rounding.
+            return 1 - sum(map(Warp.log_rate, self.warps, x), np.zeros((1, 1)))
+
+        return super().entropy() + self._mean_of(log_rate, self._integration_grid)[0] - 1
+
+    def marginal(self, name: str | int) -> Continuous:
+        return WarpedMarginal(super().marginal(name), self.warps[self._axis(name)])
+
+    @functools.cached_property
+    def expr(self) -> sympy.Expr:
+        plain = [sympy.Symbol(name) for name in self.names]
+        z = [(x - w.centre) / w.scale for x, w in zip(plain, self.warps, strict=True)]
+        rates = (1 / (w.scale * sympy.cosh(a) ** 2) for a, w in zip(z, self.warps, strict=True))
+        exponent = super().expr.args[0].xreplace(dict(zip(plain, map(sympy.tanh, z), strict=True)))
+        return sympy.Mul(*rates, sympy.exp(exponent, evaluate=False), evaluate=False)
+
+    def __repr__(self) -> str:
+        pairs = zip(self.names, self.warps, strict=True)
+        inner = ", ".join(f"tanh(({n} {-w.centre:+.4g})/{w.scale:.4g})" for n, w in pairs)
+        return f"<WarpedDensity with moments to order {self.order} of {inner}>"
+
+    @property
+    def order(self) -> int:
+        return self.solution.exponent.basis.order
+
+    def _log_inside(self, rows: Floats) -> Floats:
+        inner = super()._log_inside(np.stack(list(map(Warp.inward, self.warps, rows.T)), axis=-1))
+        return inner + sum(map(Warp.log_rate, self.warps, rows.T))
+
+    def _outward(self, x: list[Floats]) -> list[Floats]:
+        return list(map(Warp.outward, self.warps, x))
+
+    def _inward(self, formulas: Formulas) -> Formulas:
+        outward = {
+            symbol(n): rational(mpq(w.centre)) + rational(mpq(w.scale)) * sympy.atanh(symbol(n))
+            for n, w in zip(self.names, self.warps, strict=True)
+        }
+        return tuple(formula.xreplace(outward) for formula in formulas)
+
+    def _for_means(self, grid: Grid) -> Grid:
+        axes = (replace(a, rule=_tanh_sinh, count=max(a.count * 3 // 2, 32)) for a in grid.axes)
+        return Grid(grid.frame, tuple(axes))
+
+    @functools.cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        centre, size = np.array([warp.centre for warp in self.warps]), self.dimension
+        first, second = np.triu_indices(size)
+
+        def powers(x: Floats) -> Floats:
+            z = x - centre[:, None]
+            return np.vstack([z, z[first] * z[second]])
+
+        means = self._mean_of(powers, self._integration_grid, width=size + len(first))
+        products = np.empty((size, size))
+        products[first, second] = products[second, first] = means[size:]
+        return centre + means[:size], products - np.outer(means[:size], means[:size])
+
+
+class WarpedMarginal(Continuous):
+    """One variable of a `WarpedDensity`, with the methods of a frozen SciPy distribution."""
+
+    inner: Continuous
+    warp: Warp
+
+    def __init__(self, inner: Continuous, warp: Warp) -> None:
+        self.__dict__.update(inner=inner, warp=warp)
+
+    def support(self) -> tuple[float, float]:
+        """The ends of the variable's interval."""
+        return self.warp.lower, self.warp.upper
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.inner, self.warp)
+
+    def _log_inside(self, x: Floats) -> Floats:
+        return self.inner._log_inside(self.warp.inward(x)) + self.warp.log_rate(x)
+
+    def _log_at(self, nodes: Nodes) -> Floats:
+        return self._log_inside(nodes.x)
+
+    @functools.cached_property
+    def _mesh(self) -> Mesh:
+        warp, steps = self.warp, np.array([0, 0.5, 1, 2, 4, 8, 20, 60, 380])
+        knots = np.clip(warp.centre + warp.scale * np.append(-steps, steps), *self.support())
+        return mesh_between(sorted(map(mpq, set(knots.tolist()))), (), 0.0)
+
+
+def _tanh_sinh(count: int) -> Rule:
+    """Nodes that crowd at the ends, where x is infinite."""
+    t = np.linspace(-3.05, 3.05, count)
+    nodes = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
+    return Rule(nodes, (t[1] - t[0]) * np.pi * np.cosh(t) * nodes * nodes[::-1])
