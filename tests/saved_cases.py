@@ -24,6 +24,8 @@ SAVED = Path(__file__).parent / "saved"
 x = sympy.Symbol("x")
 MOMENTS, EXACT = [1, 0.4, 0.2, 0.12], [1, "2/5", "1/5"]
 ROWS = [[1, 0.4, 0.2], [1, 0.5, 0.1], [1, nan, 0.2], *[[1, 0.5, 0.250001]] * 2, [1, 0.6, 0.4]]
+SQUARE = {"x": (0, 1), "y": (0, 1)}
+NORMAL = {"a": 0, "b": 0, "a**2": 1, "b**2": 1, "a*b": "0.95"}
 UNIT = stats.beta(2, 3).ppf((np.arange(200) * 0.6180339887 + 0.3) % 1)
 CLOUD = np.column_stack([UNIT + (np.arange(200) % 2), UNIT[::-1] ** 2 + UNIT / 3])
 
@@ -70,6 +72,12 @@ CASES = {
     "density-fit-automatic": lambda: fit(CLOUD[:, 0]),
     "density-fit-flat": lambda: fit(stats.beta(2, 3).cdf(UNIT), support=(0, 1)),
     "density-of-sketch": lambda: symme.MomentSketch(2).update(UNIT, 1 + UNIT).solve(),
+    "joint": lambda: solve({"x*y": 0.3}, SQUARE),
+    "joint-formulas": lambda: solve({"log(x)*y": -0.4, "x < y": 0.6, "x": (0.1, 0.45)}, SQUARE),
+    "joint-sheared": lambda: solve(NORMAL, {"a": (-inf, inf), "b": (-inf, inf)}),
+    "joint-warped": lambda: fit(CLOUD[:40]),
+    "marginal": lambda: solve({"x*y": 0.3}, SQUARE).marginal("y"),
+    "marginal-warped": lambda: fit(CLOUD[:40]).marginal(1),
     "reference": lambda: reference(EXACT, (0, 1), digits=30),
     "reference-prior": lambda: reference({"x": 3}, (0, inf), prior=stats.gamma(2.3), digits=18),
     "reference-points": lambda: reference({"x": "9/2"}, points=range(1, 7), digits=60),
@@ -118,6 +126,10 @@ def observe(result):
         asked["next"] = lambda: [result.update(s).density.ppf(0.3) for s in UNIT[:45]]
     elif kind == "Mixture":
         asked["pdf"] = lambda: result.pdf(CLOUD[:5])
+    elif hasattr(result, "marginal"):
+        asked["pdf"] = lambda: result.pdf(CLOUD[:5])
+        asked |= {"mean": result.mean, "cov": result.cov, "entropy": result.entropy}
+        asked["marginal"] = lambda: result.marginal(0).cdf(PLACES)
     elif hasattr(result, "cdf"):
         shape = (-1, 1) if kind.endswith("Batch") else -1
         for name, at in {"pdf": PLACES, "cdf": PLACES, "ppf": LEVELS}.items():

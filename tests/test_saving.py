@@ -77,7 +77,8 @@ def test_a_result_comes_back_to_the_bit(case, path):
     original.save(path)
     json.loads(path.read_text(), parse_constant=pytest.fail)
     loaded = symme.load(path)
-    assert type(loaded) is type(original) and repr(loaded) == repr(original)
+    assert type(loaded) is type(original)
+    assert repr(loaded) == repr(original) or type(loaded).__repr__ is object.__repr__
     seen = observe(original)
     assert seen and json.dumps(observe(loaded)) == json.dumps(seen)
 

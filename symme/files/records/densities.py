@@ -104,6 +104,11 @@ def _panels(anchor: Integers, start: Floats, stop: Floats, cut: Integers) -> tup
     return anchor, start, stop, cut
 
 
+def mesh_of(anchors: Anchors, panels: tuple[Any, ...]) -> Mesh:
+    need(panels[0].max() < len(anchors.points), "a panel's anchor is missing")
+    return Mesh(anchors, *panels)
+
+
 def _expansion(
     basis: Any,
     coefficients: Floats,
@@ -118,8 +123,7 @@ def _expansion(
     if corrections is not None:
         need(newton, "only Newton's form takes corrections")
         need_shape("corrections", corrections, size + 1)
-    need(not panels or panels[0].max() < len(anchors.points), "a panel's anchor is missing")
-    mesh = Mesh(anchors, *panels) if panels else None
+    mesh = mesh_of(anchors, panels) if panels else None
     solution = Solution(Exponent(basis, coefficients, corrections), anchors, mesh, **figures)
 
     def build(problem: Problem) -> Source:
@@ -130,7 +134,7 @@ def _expansion(
     return build
 
 
-_FIGURES = {"iterations": whole(0), "error": FLOAT, "sensitivity": FLOAT}
+FIGURES = {"iterations": whole(0), "error": FLOAT, "sensitivity": FLOAT}
 _BASIS = variants(
     lambda basis: "newton" if isinstance(basis, PolynomialBasis) else "combinations",
     newton=record(
@@ -140,12 +144,12 @@ _BASIS = variants(
     ),
     combinations=record(_combinations, formulas=FORMULAS, matrix=exacts(2), cancellation=FLOAT),
 )
-_ANCHORS = record(
+ANCHORS = record(
     _anchors,
     points=listed(PLACE, 1, 2 * MAX_BREAKS),
     singularities=(listed(SINGULARITY), "origins"),
 )
-_PANELS = record(
+PANELS = record(
     _panels,
     anchor=integers(0, 2 * MAX_BREAKS),
     start=floats(1),
@@ -157,9 +161,9 @@ EXPANSION = record(
     basis=(_BASIS, "exponent.basis"),
     coefficients=(floats(1), "exponent.coefficients"),
     corrections=(optional(floats(1)), "exponent.corrections"),
-    anchors=_ANCHORS,
-    panels=(optional(_PANELS), "mesh"),
-    **_FIGURES,
+    anchors=ANCHORS,
+    panels=(optional(PANELS), "mesh"),
+    **FIGURES,
 )
 _RESULT: dict[str, Any] = {
     "coefficients": (floats(1), lambda series: series.result[:-EXTRAS]),

@@ -10,6 +10,8 @@ from symme.files.records.fields import Field, FlawError, checked, deferred, vari
 # The classes are named, so that loading one kind does not import the code of all the others.
 KINDS = {
     "density": ("densities", "Density", "DiscreteDensity"),
+    "joint": ("joint", "JointDensity", "WarpedDensity"),
+    "marginal": ("joint", "Marginal", "WarpedMarginal"),
     "reference": ("precise", "Reference"),
     "verification": ("precise", "Verification"),
     "certificate": ("precise", "Certificate"),

@@ -23,6 +23,7 @@ from symme.files.records.fields import (
 )
 from symme.files.records.kinds import from_module
 from symme.files.records.priors import FORMULA, PRIOR
+from symme.problem.box import Box, read_box
 from symme.problem.limits import MAX_BREAKS, MAX_CONSTRAINTS, MAX_ORDER
 from symme.problem.priors import Prior
 from symme.problem.span import Span, span_of_powers
@@ -48,10 +49,26 @@ def _as_listed(support: Points) -> Floats:
     return points
 
 
+def _box(names: tuple[str, ...], sides: tuple[Interval, ...]) -> Box:
+    need(len(set(names)) == len(names) == len(sides), "each side needs a name of its own")
+    return read_box(dict(zip(names, sides, strict=True)))
+
+
+def need_variables(formulas: Any, names: tuple[str, ...]) -> None:
+    """Formulas are compiled to be evaluated, so they must name nothing but their variables."""
+    if formulas:
+        from symme.problem.formulas import symbol
+
+        used = set().union(*(formula.free_symbols for formula in formulas))
+        need(used <= set(map(symbol, names)), "a formula has an unknown variable")
+
+
 INTERVAL = record(lambda lower, upper: read_interval((lower, upper)), lower=END, upper=END)
+BOX = record(_box, names=listed(TEXT), sides=listed(INTERVAL))
 SUPPORT = variants(
-    lambda support: "points" if isinstance(support, Points) else "interval",
+    lambda support: {Interval: "interval", Points: "points", Box: "box"}[type(support)],
     interval=INTERVAL,
+    box=BOX,
     points=record(
         _points,
         points=(floats(1), _as_listed),
@@ -83,7 +100,7 @@ def _problem(
     roundings: tuple[Objects, ...],
     mass: Exact,
     sampled: bool,
-    support: Support,
+    support: Any,
     prior: Prior | None,
     intervals: Any,
     covariance: Objects | None,
@@ -97,6 +114,9 @@ def _problem(
         need_shape("a list with an entry for 1 and each constraint", column, count + 1)
     for each in (formulas, intervals):
         need(each is None or len(each) == count, "expected an entry for each constraint")
+    joint = isinstance(support, Box)
+    need(not joint or not (prior or None in (formulas, span.formulas)), "a box takes only formulas")
+    need_variables((*(formulas or ()), *(span.formulas or ())), support.names if joint else ("x",))
     need(values[0] == 1 and mass > 0, "the mass is wrong")
     need(span.formulas or len(span.matrix) <= MAX_ORDER + 1, "the order is too high")
     if covariance is not None:
@@ -104,7 +124,7 @@ def _problem(
     if prior and prior.weights is not None:
         need(isinstance(support, Points), "a prior of weights needs points")
         need_shape("the prior", prior.weights, len(getattr(support, "values", ())))
-    need(isinstance(support, Interval) or not breaks, "points have no breaks")
+    need(isinstance(support, Interval) or not breaks, "only an interval has breaks")
     return Problem(
         names=names,
         given=formulas,
@@ -125,19 +145,20 @@ def _independent(problem: Problem) -> Span | None:
     return None if problem.span.plain and problem.span.formulas is None else problem.span
 
 
+_BREAK = record(_break, point=PLACE, singularity=(SINGULARITY, "origin"))
+_BOUNDS = checked(listed(END, 2, 2), lambda ends: ends[0] < ends[1], "a lower and an upper end")
+_EXPRESSIONS = optional(listed(from_module("formulas", "EXPRESSION"), 0, MAX_CONSTRAINTS))
 _SPAN = record(
     _span,
-    formulas=optional(FORMULAS),
+    formulas=_EXPRESSIONS,
     combinations=(exacts(2), "matrix"),
     relations=listed(exacts(1)),
     polynomial=FLAG,
 )
-_BREAK = record(_break, point=PLACE, singularity=(SINGULARITY, "origin"))
-_BOUNDS = checked(listed(END, 2, 2), lambda ends: ends[0] < ends[1], "a lower and an upper end")
-PROBLEM = record(
+_ANY_PROBLEM = record(
     _problem,
     names=listed(TEXT, 0, MAX_CONSTRAINTS),
-    formulas=(optional(FORMULAS), "given"),
+    formulas=(_EXPRESSIONS, "given"),
     values=(exacts(1), lambda problem: problem.table[:, 0]),
     roundings=(listed(exacts(1)), lambda problem: problem.table.T[1:]),
     mass=EXACT,
@@ -150,3 +171,5 @@ PROBLEM = record(
     independent=(optional(_SPAN), _independent),
     breaks=(optional(listed(_BREAK, 0, MAX_BREAKS)), lambda problem: problem.breaks or None),
 )
+PROBLEM = checked(_ANY_PROBLEM, lambda given: not isinstance(given.support, Box), "one variable")
+JOINT_PROBLEM = checked(_ANY_PROBLEM, lambda given: isinstance(given.support, Box), "a box")
