@@ -75,7 +75,7 @@ def test_any_container_gives_what_solve_gives(form):
         ({"samples": [0.1, 0.2, 1.5]}, "outside the support"),
         ({"samples": ["a", "b"]}, "numbers"),
         ({"samples": [1j, 0.2]}, "real"),
-        ({"samples": np.eye(3)}, "one column"),
+        ({"samples": np.ones((3, 3, 3))}, "one column"),
         ({"samples": np.ma.masked_less([0.1, 0.2, 0.3], 0.2)}, "masked"),
         ({"support": (1, 0)}, "support"),
         ({"support": (0, nan)}, "support"),

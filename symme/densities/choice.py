@@ -16,10 +16,12 @@ class Trial:
     order
         The number of constraints with the best score.
     scores
-        The score of each order tried, from 0 up; inf where there was no solution. A score is
+        The score of each order tried, from 0 up; inf if unsolved or too long-tailed. A score is
         -2·log likelihood with the criterion's penalty, so less is better.
     parameters
         The prior's centre, scale, shift and width; none for the uniform prior.
+    padding
+        The weight of the prior that was added to the sample's, to blunt very narrow peaks.
     """
 
     prior: str
@@ -27,6 +29,7 @@ class Trial:
     order: int
     scores: tuple[float, ...]
     parameters: tuple[float, ...]
+    padding: float = 0.0
 
     @property
     def score(self) -> float:
@@ -72,12 +75,14 @@ class Choice:
                 "The prior is Johnson's SU: centre {:.12g}, scale {:.6g}, shift {:.6g},"
                 " width {:.6g}.".format(*best.parameters)
             )
+        if best.padding:
+            lines.append(f"Narrow peaks were blunted by adding {best.padding:.0%} of the prior.")
         if self.tied:
             lines.append(f"Repeated values, {self.tied:.1%} of the sample, were spread out.")
         lines.append(f"{'prior':9}  widening  orders tried  best order  {name:>12}")
         lines += [
             f"{trial.prior:9}  {trial.widening:8g}  {f'0 to {len(trial.scores) - 1}':>12}"
-            f"  {trial.order:10}  {trial.score:12.1f}"
+            f"  {trial.order:10}  {trial.score:12.1f}{'  padded' * bool(trial.padding)}"
             for trial in self.trials
         ]
         return "\n".join(lines)

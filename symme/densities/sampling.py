@@ -76,7 +76,7 @@ class Line:
 
 
 def chebyshev_table(v: Floats, order: int) -> Floats:
-    return np.polynomial.chebyshev.chebvander(v, order).T
+    return np.polynomial.chebyshev.chebvander(v, order).T.astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ def fit_tally(
     sums with weights (w / Σw)², if the samples had weights.
     """
     require_density(tally)
-    require_within(*tally[RANGE], interval)
+    require_within(tally[RANGE, 0], tally[RANGE, 1], interval)
     whole = tally.copy()
     tally = whole if order is None else np.concatenate((whole[: order + 1], whole[RANGE:]))
     sampling = functools.partial(_sampling, whole, len(tally) - 3, squares)

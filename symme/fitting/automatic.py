@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from symme.arithmetic import Floats
 from symme.densities.choice import Choice, Trial
 from symme.densities.density import Density
-from symme.densities.sampling import SumSampling
+from symme.densities.sampling import SumSampling, chebyshev_table
 from symme.errors import ConvergenceError, InputError
 from symme.exact.fitting import state_tally
 from symme.fitting.spreading import Spread, spread_out
@@ -25,12 +25,15 @@ from symme.problem.supports import Interval
 FOLDS = 5
 WIDENINGS = (1.0, 1.5, 2.2)
 """A wider prior needs more constraints for the bulk, but lets them reach into the tails."""
-PSEUDO_COUNT = 1.0
+PSEUDO_COUNT = 3.0
 """Samples' worth of the unwidened prior that join the data, so that no gap is left empty."""
+MOST_SPREAD = 2.0
+"""The most that a fit's standard deviation may be, as a multiple of the sample's."""
 SPARE_ORDERS = 4
 """Orders past the chosen one that bands let vary, to allow for the fitted prior and the choice."""
 _PATIENCE = 8
-"""Orders tried past the best so far."""
+"""Solved orders tried past the best so far. Narrow peaks can defeat a run of low orders."""
+_PADDING = 0.1
 _SCALES = 2.0 ** np.arange(-4, 2)
 _PSEUDO_POINTS = -np.cos((np.arange(128) + 0.5) * math.pi / 128)
 _PSEUDO_SHARES = np.sqrt(1 - _PSEUDO_POINTS**2) / np.sqrt(1 - _PSEUDO_POINTS**2).sum()
@@ -46,6 +49,8 @@ class Candidate:
     pseudo_points: Floats
     """Samples of the unwidened prior, as values of v."""
     widening: float = 1.0
+    padding: float = 0.0
+    """The weight of the pseudo-points against the sample's, besides PSEUDO_COUNT."""
 
     def sums(self, values: Floats, shares: Floats, order: int) -> Floats:
         """Σ share·T_j(v) for j = 0 … order, with a row for each row of shares."""
@@ -55,7 +60,7 @@ class Candidate:
     def targets(self, sums: Floats, size: float) -> Floats:
         """The means that a fit matches, from sums over shares of a sample of this size."""
         pseudo = _sums(self.pseudo_points, _PSEUDO_SHARES, sums.shape[-1] - 1)
-        total = sums + PSEUDO_COUNT / size * pseudo
+        total = sums + (PSEUDO_COUNT / size + self.padding) * pseudo
         return total / total[..., :1]
 
 
@@ -68,6 +73,11 @@ def fit_automatically(samples: Samples, support: Interval, criterion: str) -> De
             f" {least}. Use more samples, or more even weights."
         )
     tried = [(_try(each, outline, criterion), each) for each in _candidates(outline, support)]
+    trial, best = min(tried, key=lambda pair: pair[0].score)
+    if math.inf in trial.scores[trial.order :]:
+        # Peaks too narrow for the tuned path come within its reach on a higher floor.
+        padded = replace(best, padding=_PADDING)
+        tried.append((_try(padded, outline, criterion), padded))
     shares = spread.shares.sum(axis=0, keepdims=True)
     mass = len(samples.values) if samples.weights is None else samples.weights.sum(dtype=float)
     while True:
@@ -132,7 +142,7 @@ def _warps(sample: Spread, support: Interval) -> Iterator[tuple[str, int, Warp]]
         losses = np.log(variances) / 2 + np.log(np.hypot(offsets, scales[:, None]) / unit) @ shares
         best = losses.round(9).argmin()
         # The variance of a new point about an estimated mean is larger by (n + 1) / (n - 1).
-        width = math.sqrt(2 * variances[best] * (sample.size + 1) / (sample.size - 1))
+        width = math.sqrt(2 * variances[best] * min((sample.size + 1) / (sample.size - 1), 2))
         parts = map(float, (centres[best], scales[best], shifts[best]))
         yield name, fitted, Warp(next(parts), next(parts), next(parts), width, support)
 
@@ -145,6 +155,7 @@ def _try(candidate: Candidate, sample: Spread, criterion: str) -> Trial:
     training = held.sum(axis=0) - held if criterion == "cv" else held
     base = sample.shares.sum(axis=0) @ prior.logpdf(sample.values) + math.log(2)
     price = max(2.0, math.log(size)) if criterion == "bic" else 2.0
+    overreaches = _judge_tails(candidate, sample, most)
     scores: list[float] = []
     folds = map(_solutions, candidate.targets(training, size))
     for order, results in enumerate(zip(*folds, strict=True)):
@@ -152,13 +163,42 @@ def _try(candidate: Candidate, sample: Spread, criterion: str) -> Trial:
             math.inf if result is None else result[: order + 1] @ sums[: order + 1]
             for result, sums in zip(results, held, strict=True)
         )
+        if loss < math.inf and overreaches(results[0]):
+            loss = math.inf
         # The folds share the prior, so they cannot charge for its parameters.
-        charged = candidate.fitted + (0 if criterion == "cv" else order)
+        charged: float = candidate.fitted + (0 if criterion == "cv" else order)
+        if criterion == "aic":
+            # Hurvich and Tsai's correction for small samples.
+            charged *= size / max(size - charged - 1, 1)
         scores.append(float(2 * size * (loss - base) + price * charged))
-        if order >= np.argmin(scores) + _PATIENCE:
+        if np.isfinite(scores[np.argmin(scores) :]).sum() > _PATIENCE:
             break
     parts = () if isinstance(prior, Flat) else (prior.centre, prior.scale, prior.shift, prior.width)
-    return Trial(candidate.name, candidate.widening, int(np.argmin(scores)), tuple(scores), parts)
+    best = int(np.argmin(scores))
+    return Trial(candidate.name, candidate.widening, best, tuple(scores), parts, candidate.padding)
+
+
+def _judge_tails(candidate: Candidate, sample: Spread, most: int) -> Callable[[Floats], bool]:
+    """A test for a result whose standard deviation is far above the sample's.
+
+    Likelihood hardly notices a faint tail, which may yet carry most of the mean or the variance.
+    """
+    if isinstance(prior := candidate.prior, Flat):
+        return lambda result: False
+    shares, reach = sample.shares.sum(axis=0), sample.values[-1] - sample.values[0]
+    mean = sample.values[0] + (sample.values - sample.values[0]) @ shares
+    variance = ((sample.values - mean) / reach) ** 2 @ shares
+    x, log_weights = prior.rule()
+    table = chebyshev_table(prior.variable(x), most)
+    squares = ((x - mean).clip(-1e100 * reach, 1e100 * reach) / reach) ** 2
+
+    def overreaches(result: Floats) -> bool:
+        coefficients = result[: -chebyshev.EXTRAS]
+        logs = log_weights - coefficients @ table[: len(coefficients)]
+        masses = np.exp(logs - logs.max())
+        return masses @ squares > MOST_SPREAD**2 * variance * masses.sum()
+
+    return overreaches
 
 
 def _solutions(means: Floats) -> Iterator[Floats | None]:

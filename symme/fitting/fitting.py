@@ -29,7 +29,7 @@ def fit(
     support: Any = None,
     weights: Any = None,
     *,
-    criterion: str = "bic",
+    criterion: str = "aic",
     constraints: Any = None,
 ) -> Any:
     """The density of greatest entropy that has a sample's moments, or means of other functions.
@@ -47,7 +47,8 @@ def fit(
     weights
         A weight for each sample. Only their ratios matter.
     criterion
-        How an automatic fit chooses: "bic", "aic" or "cv" (five-fold cross-validation).
+        How an automatic fit chooses: "aic" predicts new samples best, "bic" keeps fewer
+        constraints, and "cv" is five-fold cross-validation.
     constraints
         In place of `order`, formulas such as ["x", "log(x)"], whose sample means are matched.
 

@@ -40,7 +40,8 @@ def fit_formulas(samples: Samples, constraints: Any, support: Interval) -> Densi
     for table, shares in _chunks(samples, formulas, mass):
         centred = (table - means[:, None]) * shares
         with np.errstate(over="ignore"):
-            scatter, squares = scatter + centred @ centred.T, squares + shares @ shares
+            scatter += centred @ centred.T
+        squares += float(shares @ shares)
     problem = state(dict(zip(stated, means.tolist(), strict=True)), support)
     source = solve_problem(replace(problem, mass=mpq(float(mass)), sampled=True))
     independent = to_floats(source.problem.span.matrix[1:, 1:])
@@ -58,6 +59,6 @@ def _chunks(samples: Samples, formulas: Formulas, mass: float) -> Iterator[tuple
         for row, column in np.argwhere(~np.isfinite(table))[:1]:
             raise InputError(
                 f"{formulas[row]} is not a finite number at sample {start + kept[column]} (counting"
-                f" from 0), which is {x[kept[column]]:.15g}. Drop that sample, or change the formula."
+                f" from 0), which is {x[kept[column]]:.15g}. Drop it, or change the formula."
             )
         yield table, weights[kept] / mass

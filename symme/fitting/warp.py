@@ -19,6 +19,7 @@ from symme.densities.sampling import Line, chebyshev_table
 from symme.numerics.chebyshev import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
 from symme.numerics.exponent import Exponent
 from symme.numerics.mesh import Anchors, Mesh, Nodes
+from symme.numerics.rules import gauss
 from symme.numerics.solution import Solution
 from symme.problem.priors import Prior
 from symme.problem.span import Span
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _FAR = np.array([3.0, 3.5, 4, 5, 6, 8, 11, 15, 20, 28])
 """Ends of panels in the tails, as values of y. The prior has fallen by e**-784 at the last."""
+_TAIL = 8.0
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,13 @@ class Warp:
         middle, half = self._window
         return self._at(erfinv(middle + half * v))
 
+    def rule(self) -> tuple[Floats, Floats]:
+        """Points, and the logarithms of weights, for rough means over the prior and its tails."""
+        first, last = self._normal(np.array(self.support.floats())).clip(-_TAIL, _TAIL)
+        nodes, weights = gauss(256)
+        y = first + (last - first) * nodes
+        return self._at(y), np.log(weights) - y**2
+
     def matrix(self, order: int) -> Objects:
         """T_0 … T_k in terms of 1 and the constraints, which they are."""
         return identity(order + 1)
@@ -80,7 +89,9 @@ class Warp:
             half += 8 * EPSILON
         parts = self.centre, self.scale, self.shift, self.width, middle, half
         centre, scale, shift, width, middle, half = (rational(mpq(part)) for part in parts)
-        y = (sympy.asinh((X - centre) / scale) - shift) / width
+        # SymPy would multiply out a plain 1/scale, and x/scale - centre/scale cancels far from 0.
+        slope = sympy.exp(-rational(mpq(math.log(self.scale))))
+        y = (sympy.asinh((X - centre) * slope) - shift) / width
         constant = sympy.log(sympy.sqrt(sympy.pi) * width * half)
         log_prior = -(y**2) - sympy.log((X - centre) ** 2 + scale**2) / 2 - constant
         return (sympy.erf(y) - middle) / half, log_prior
@@ -143,7 +154,7 @@ class WarpedBasis:
         return chebyshev_table(self.warp.variable(nodes.high, nodes.low), self.order)
 
     def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
-        return chebval(self.warp.variable(x), coefficients)
+        return np.asarray(chebval(self.warp.variable(x), coefficients), np.float64)
 
     def rebased(self, nodes: Nodes, table: Floats, log_mass: Floats) -> tuple[Self, Integers]:
         raise NotImplementedError("The basis of a finished fit is not adapted further.")

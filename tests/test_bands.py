@@ -1,0 +1,119 @@
+"""Standard errors and confidence bands of fits."""
+
+import weakref
+from math import inf
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import symme
+
+RANDOM = np.random.default_rng(8)
+SAMPLES, WEIGHTS = RANDOM.beta(2, 5, 200), RANDOM.exponential(size=200)
+LEVELS = np.array([0.1, 0.5, 0.9])
+AT = {"pdf": [0.1, 0.3, 0.6], "cdf": [0.1, 0.3, 0.6], "ppf": LEVELS}
+Z = stats.norm.ppf(0.975)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize(
+    "model",
+    [{"order": 3, "support": (0, 1)}, {"constraints": ["x", "log(x)"], "support": (0, inf)}],
+)
+def test_errors_are_those_of_moving_each_weight(model, weights):
+    """The infinitesimal jackknife, by differences of whole fits."""
+
+    def measures(density):
+        values = (getattr(density, kind)(at) for kind, at in AT.items())
+        return np.concatenate([density.multipliers, *values])
+
+    samples, weights = SAMPLES[:30], None if weights is None else weights[:30]
+    density = symme.fit(samples, weights=weights, **model)
+    base = np.ones(30) if weights is None else weights
+    moved = [symme.fit(samples, weights=base * (1 + 1e-5 * row), **model) for row in np.eye(30)]
+    slopes = (np.array([measures(each) for each in moved]) - measures(density)) / 1e-5
+    size = base.sum() ** 2 / (base @ base)
+    expected = np.sqrt((slopes**2).sum(axis=0) * size / (size - 1))
+    bands = [density.band(kind, at, 1e-3) for kind, at in AT.items()]
+    errors = [(band.upper - band.lower) / (2 * stats.norm.ppf(0.5005)) for band in bands]
+    assert np.concatenate([density.standard_errors, *errors]) == pytest.approx(expected, rel=1e-3)
+
+
+def coverage(fits, truth):
+    places = {"pdf": truth.ppf(LEVELS), "cdf": truth.ppf(LEVELS), "ppf": LEVELS}
+    for kind, at in places.items():
+        values, bands = getattr(truth, kind)(at), [fit.band(kind, at) for fit in fits]
+        yield np.mean([(lower <= values) & (values <= upper) for lower, upper in bands])
+
+
+def test_bands_cover_the_best_member_of_a_wrong_family():
+    random = np.random.default_rng(0)
+    fits = [symme.fit(random.laplace(size=400), 2) for _ in range(300)]
+    assert list(coverage(fits, stats.norm(0, 2**0.5))) == pytest.approx([0.95] * 3, abs=0.03)
+
+
+def test_automatic_bands_cover_a_normal():
+    random = np.random.default_rng(0)
+    fits = [symme.fit(random.normal(size=200)) for _ in range(100)]
+    assert all(0.9 < share < 0.99 for share in coverage(fits, stats.norm()))
+
+
+def test_the_median_of_a_normal_fit_has_the_error_of_the_mean_at_any_offset():
+    band = symme.fit(SAMPLES + 1e9, 2).band("ppf", 0.5)
+    assert (band.upper - band.lower) / 2 == pytest.approx(Z * stats.sem(SAMPLES), rel=5e-3)
+
+
+def test_ends_and_shapes():
+    density = symme.fit(SAMPLES, 4, (0, 1))
+    for kind, at, values in [
+        ("pdf", [-1, inf, np.nan], [0, 0, np.nan]),
+        ("cdf", [-1, 1, np.nan], [0, 1, np.nan]),
+        ("ppf", [0, 1, 2], [0, 1, np.nan]),
+    ]:
+        for limit in density.band(kind, [at]):
+            np.testing.assert_array_equal(limit, [values])
+        assert density.band(kind, []).lower.shape == (0,)
+    assert symme.fit(SAMPLES, 0, (0, 1)).standard_errors.tolist() == [0]
+    assert tuple(symme.fit(SAMPLES, 0, (0, 1)).band("cdf", 0.3)) == pytest.approx((0.3, 0.3))
+
+
+@pytest.mark.parametrize("model", [{}, {"order": 3}, {"constraints": ["x", "log(x)"]}])
+def test_a_fit_lets_go_of_its_samples(model):
+    samples, weights = SAMPLES.copy(), WEIGHTS * 1e140
+    density = symme.fit(samples, support=(0, 1), weights=weights, **model)
+    samples[:] = weights[:] = 0.5
+    held = weakref.ref(samples), weakref.ref(weights)
+    del samples, weights
+    assert held[0]() is None and held[1]() is None
+    expected = symme.fit(SAMPLES, support=(0, 1), weights=WEIGHTS, **model).band("cdf", LEVELS)
+    assert density.band("cdf", LEVELS).lower == pytest.approx(expected.lower)
+
+
+def test_dask_gives_the_same_errors():
+    array = pytest.importorskip("dask.array")
+    samples, weights = (array.from_array(each, chunks=60) for each in (SAMPLES, WEIGHTS))
+    expected = symme.fit(SAMPLES, 3, (0, 1), WEIGHTS).standard_errors
+    assert symme.fit(samples, 3, (0, 1), weights).standard_errors == pytest.approx(expected)
+
+
+def test_a_sketch_at_its_full_order_trusts_the_model():
+    sketch = symme.MomentSketch(2, (-inf, inf)).update(SAMPLES)
+    density = sketch.solve()
+    sketch.update(SAMPLES)
+    # For a normal, λ2 = 1/(2σ²) has the relative variance 2/n.
+    assert density.standard_errors[2] / density.multipliers[2] == pytest.approx((2 / 199) ** 0.5)
+    assert not density.band("pdf", 0.3).robust
+    assert symme.fit(SAMPLES, 2).band("pdf", 0.3).robust
+
+
+def test_refusals_give_the_reason():
+    with pytest.raises(symme.InputError, match="size and scatter"):
+        symme.solve([1, 0, 1]).band("pdf", 0)
+    with pytest.raises(symme.InputError, match="had weights"):
+        symme.MomentSketch(2, (0, 1)).update(SAMPLES, WEIGHTS).solve().band("pdf", 0)
+    density = symme.fit(SAMPLES, 2)
+    with pytest.raises(symme.InputError, match="pdf, cdf, ppf"):
+        density.band("sf", 0)
+    with pytest.raises(symme.InputError, match="between 0 and 1"):
+        density.band("pdf", 0, 95)
