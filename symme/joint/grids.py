@@ -152,7 +152,8 @@ class Grid:
                 stop = sum((piece == j) * end for j, end in enumerate(ends[1:]))
                 stretch = (stop - start) / (last - first)
                 v = start + (v - first) * stretch
-                log_weight = log_weight + np.log(stretch)
+                with np.errstate(divide="ignore"):  # a piece between two cuts may be empty
+                    log_weight = log_weight + np.log(stretch)
             offsets.append(v + drift)
             if axis.walls or frame.sheared:
                 x, nodes = frame.centre[i] + offsets[i], None
