@@ -30,6 +30,14 @@ def add_domain(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--support", nargs=2, metavar=("A", "B"), help="the interval; an end may be -inf or inf"
     )
+    parser.add_argument(
+        "--range",
+        dest="ranges",
+        action="append",
+        nargs=3,
+        metavar=("NAME", "A", "B"),
+        help="in place of --support, the interval of each of two to four variables",
+    )
     parser.add_argument("--points", nargs="+", metavar="X", help="a discrete variable's values")
     parser.add_argument(
         "--prior", nargs="+", metavar="Q", help="a formula, or a weight for each of the points"
@@ -59,9 +67,11 @@ def whole(least: int, most: int) -> Callable[[str], int]:
 
 
 def read_domain(options: argparse.Namespace) -> dict[str, Any]:
-    prior = options.prior
+    prior, ranges = options.prior, {name: ends for name, *ends in options.ranges or ()}
+    if ranges and (options.support or len(ranges) < len(options.ranges)):
+        raise InputError("Give either --support, or one --range for each variable.")
     return {
-        "support": options.support,
+        "support": ranges or options.support,
         "points": options.points,
         "prior": prior[0] if prior and len(prior) == 1 else prior,
     }

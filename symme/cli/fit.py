@@ -16,6 +16,7 @@ from symme.cli import example
 from symme.cli.approximation import approximated
 from symme.cli.arguments import add_domain, read_domain
 from symme.cli.groups import fit_groups
+from symme.cli.joint import refuse_options_for_one
 from symme.cli.output import Output
 from symme.cli.products import Layer, add_method, add_products, describe, files_of
 from symme.cli.reading import FILE_HELP, add_form, introduced, read_file
@@ -37,8 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument(
         "--example", action="store_true", help="fit a simulated sample in place of a file"
     )
-    parser.add_argument(
+    columns = parser.add_mutually_exclusive_group()
+    columns.add_argument(
         "--column", metavar="NAME", help="or its number; needed if the file has more than one"
+    )
+    columns.add_argument(
+        "--columns", nargs="+", metavar="NAME", help="two to four, for their joint density"
     )
     parser.add_argument("--weights", metavar="NAME", help="a column of weights for the rows")
     parser.add_argument("--by", metavar="NAME", help="fit apart each group that this column names")
@@ -62,8 +67,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Output:
+    if options.ranges and not options.columns:
+        raise InputError("--range is for --columns. For one column, give --support.")
     if options.example:
         return _run_example(options)
+    if options.columns:
+        return _run_joint(options)
     _check_model(options)
     with ThreadPoolExecutor(1) as pool:
         # NumPy loads first, since both threads need it.
@@ -84,6 +93,39 @@ def run(options: argparse.Namespace) -> Output:
     return introduced(replace(output, facts=facts), table, origin)
 
 
+def _run_joint(options: argparse.Namespace) -> Output:
+    import numpy as np
+
+    from symme.problem.box import is_name, require_dimension
+
+    if options.support or len(options.columns) == 1:
+        raise InputError("--columns takes two to four names, and a --range for each bounded one.")
+    require_dimension(len(options.columns))
+    refuse_options_for_one(options)
+    table, ranges = read_file(options, options.columns), read_domain(options)["support"] or {}
+    if unknown := [name for name in ranges if name not in table.names]:
+        raise InputError(f"--range names {unknown[0]!r}, which is not one of the --columns.")
+    named = all(map(is_name, table.names)) and len(set(table.names)) == len(table.names)
+    support = dict(
+        zip(table.names if named else "xyzw", map(ranges.get, table.names), strict=False)
+    )
+    rows = np.column_stack(table.columns)
+    result = symme.fit(rows, options.order, support, table.weights)
+    if options.digits is not None:
+        from symme.precise.reference import reference_of
+
+        if options.order is None:
+            raise InputError("--digits needs a number of moments to match, as in --order 4.")
+        result = reference_of(result.problem, options.digits)
+    output = describe(result, options)
+    facts = {"columns": list(table.names), "samples": len(rows), **output.facts}
+    files = files_of(result, options, [Layer(result, rows, table.weights)], table.names)
+    origin = (
+        f"{len(rows):,} samples from columns {', '.join(map(repr, table.names))} of {table.source}"
+    )
+    return introduced(replace(output, facts=facts, files=files), table, origin)
+
+
 def _load_solver() -> None:
     # numba imports scipy.linalg at its first call.
     for module in ("symme.fitting.fitting", "scipy.linalg"):
@@ -91,7 +133,7 @@ def _load_solver() -> None:
 
 
 def _run_example(options: argparse.Namespace) -> Output:
-    for name in ("column", "weights", "by"):
+    for name in ("column", "columns", "weights", "by"):
         if getattr(options, name) is not None:
             raise InputError(f"The example has no columns to choose from. Leave out --{name}.")
     if options.order is None and not (options.formulas or options.criterion):
@@ -129,7 +171,7 @@ def _fitted(options: argparse.Namespace, values: Any, weights: Any) -> Any:
         _require_within(options, values, weights)
         result = symme.solve(symme.Moments.from_samples(values, options.order, weights), **domain)
     else:
-        model = {"constraints": options.formulas, "criterion": options.criterion or "bic"}
+        model = {"constraints": options.formulas, "criterion": options.criterion or "aic"}
         result = symme.fit(values, options.order, options.support, weights, **model)
     if options.digits is None:
         return result

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from symme.cli.approximation import add_algorithm, summarise_approximation
 from symme.cli.arguments import whole
 from symme.cli.delivery import write_bytes
+from symme.cli.joint import describe_joint
 from symme.cli.output import Output, aligned
 from symme.cli.summary import LEVELS, summarise, summarise_reference
 from symme.errors import InputError
@@ -66,6 +67,8 @@ def describe(result: Any, options: argparse.Namespace, random: Any = None) -> Ou
     import numpy as np
 
     levels = _levels(options.quantiles) if options.quantiles else LEVELS
+    if hasattr(getattr(result, "density", result), "marginal"):
+        return describe_joint(result, options, list(levels) if options.quantiles else [])
     precise = options.digits is not None
     density = result.density if precise else result
     if precise:

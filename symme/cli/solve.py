@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from symme.cli.approximation import approximated
 from symme.cli.arguments import add_problem, read_uncertain
+from symme.cli.joint import refuse_options_for_one
 from symme.cli.output import Output
 from symme.cli.products import add_method, add_products, describe, files_of
 
@@ -24,6 +25,7 @@ EXAMPLES = (
     'symme solve "x=4.5" --points 1 2 3 4 5 6',
     'symme solve "x=1" --prior "exp(-x**2/2)"',
     'symme solve "x=0.2..0.3" "x**2=0.1+-0.01" --support 0 1',
+    'symme solve "x*y=0.3" --range x 0 1 --range y 0 1',
     "symme solve 1 0.4 0.2 --support 0 1 --quantiles 0.5 0.99 --plot density.png",
 )
 
@@ -38,6 +40,8 @@ def run(options: argparse.Namespace) -> Output:
     import symme
 
     problem = read_uncertain(options)
+    if options.ranges:
+        refuse_options_for_one(options)
     if options.algorithm is not None:
         result = approximated(options.algorithm, problem)
     elif options.digits is not None:

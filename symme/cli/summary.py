@@ -31,7 +31,7 @@ def summarise_reference(found: Any, levels: Sequence[str]) -> Output:
 
 
 def summarise(density: Any, levels: Sequence[float]) -> Output:
-    problem, report = density.source.problem, density.report
+    problem = density.source.problem
     facts: dict[str, Any] = {
         "support": [float(problem.support.lower), float(problem.support.upper)],
         "mass": 1.0 if problem.sampled else float(density.mass),
@@ -39,12 +39,6 @@ def summarise(density: Any, levels: Sequence[float]) -> Output:
         "mean": float(density.mean()),
         "std": float(density.std()),
         "quantiles": {str(p): float(q) for p, q in zip(levels, density.ppf(levels), strict=True)},
-        "constraints": ["1", *problem.names],
-        "multipliers": [float(multiplier) for multiplier in density.multipliers],
-        "residuals": {name: float(gap) for name, gap in report.residuals.items()},
-        "iterations": int(report.iterations),
-        "error": float(report.error),
-        "sensitivity": float(report.sensitivity),
     }
     kind, factor = (
         ("Maximum-entropy", "") if problem.prior is None else ("Minimum cross-entropy", "prior * ")
@@ -53,6 +47,23 @@ def summarise(density: Any, levels: Sequence[float]) -> Output:
         f"{kind} density on {problem.support}",
         statistics(facts),
         f"f(x) = {factor}exp(-sum of multiplier * constraint)",
+        *accuracy(density, problem, facts),
+    ]
+    return Output("\n\n".join(sections), facts)
+
+
+def accuracy(density: Any, problem: Any, facts: dict[str, Any]) -> list[str]:
+    """The sections on the multipliers and the report, whose figures are added to `facts`."""
+    report = density.report
+    facts |= {
+        "constraints": ["1", *problem.names],
+        "multipliers": [float(multiplier) for multiplier in density.multipliers],
+        "residuals": {name: float(gap) for name, gap in report.residuals.items()},
+        "iterations": int(report.iterations),
+        "error": float(report.error),
+        "sensitivity": float(report.sensitivity),
+    }
+    sections = [
         _multipliers(facts),
         f"Newton took {facts['iterations']} steps. The estimated error is {facts['error']:.1g}"
         " of the peak.",
@@ -63,7 +74,7 @@ def summarise(density: Any, levels: Sequence[float]) -> Output:
         facts["moved"] = {name: float(shift) for name, shift in report.moved.items()}
         shifts = [(name, f"{shift:+.6g}") for name, shift in facts["moved"].items()]
         sections.insert(-1, aligned([("uncertain value", "moved by"), *shifts]))
-    return Output("\n\n".join(sections), facts)
+    return sections
 
 
 def statistics(facts: dict[str, Any]) -> str:

@@ -15,8 +15,8 @@ FAR = 1e12
 _NOISE = 1e-9
 
 
-def radius(exponent: Exponent) -> float | None:
-    """The |u| past which the exponent is high and rising; None if it does not confine."""
+def radius(exponent: Exponent, level: float = 0.0) -> float | None:
+    """The |u| past which the exponent is far over the level; None if it does not confine."""
     basis = exponent.basis
     if not basis.expansion.polynomial or any(side.bounded for side in basis.box.sides):
         return FAR
@@ -34,7 +34,7 @@ def radius(exponent: Exponent) -> float | None:
     if not margin > _NOISE * max(1.0, abs(leading).max()):
         return None if whole else FAR
     # Past this size, each lower term is under its share of half the leading ones.
-    sizes = abs(powers[tuple(terms[~top].T)]) + 100 * (weights[~top] == 0)
+    sizes = abs(powers[tuple(terms[~top].T)]) + (100 + abs(level)) * (weights[~top] == 0)
     logs = np.log(2 * len(sizes) * sizes / margin) / (1 - weights[~top])
     reach = np.exp(max(logs.max(initial=0.0), 0.0) / pure.min())
     return reach if reach < 1e3 * FAR else None

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -102,15 +102,11 @@ class JointDensity(Result):
         A formula may have kinks and jumps, as in "x < y". A function must be smooth.
         """
         if callable(func) and not hasattr(func, "free_symbols"):
-            return self._mean_of(lambda x: _applied(func, x), self._integration_grid)[0]
-        formulas = (as_formula(func, self.names),)
-        symbols = tuple(map(symbol, self.names))
+            return self._mean_of(lambda x: _applied(func, x), range(self.dimension))[0]
+        formulas, symbols = (as_formula(func, self.names),), tuple(map(symbol, self.names))
+        used = [i for i, s in enumerate(symbols) if formulas[0].has(s)]
         solution = self.solution.cut_for(self._inward(formulas))
-        return self._mean_of(
-            lambda x: float_rows(formulas, symbols, list(x)),
-            self._for_means(solution.grid),
-            solution,
-        )[0]
+        return self._mean_of(lambda x: float_rows(formulas, symbols, list(x)), used, solution)[0]
 
     def mean(self) -> Floats:
         return self._moments[0].copy()
@@ -132,6 +128,15 @@ class JointDensity(Result):
         from symme.joint.marginal import marginal_of
 
         return marginal_of(self.problem, self.solution, self._axis(name))
+
+    def surface(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """For drawing the first two variables: x, y, their density, and the mass near each point.
+
+        These are tables over a lattice that follows the mass, and that need not be rectangular.
+        """
+        from symme.joint.marginal import surface_of
+
+        return surface_of(self.solution)
 
     @functools.cached_property
     def multipliers(self) -> Floats:
@@ -161,19 +166,25 @@ class JointDensity(Result):
 
     def means(self) -> Floats:
         """The mean of each constraint as written, measured by quadrature."""
-        formulas, symbols = self.problem.given or (), tuple(map(symbol, self.names))
-        solution = self.solution
-        if len(formulas) > self.problem.size:
-            solution = solution.cut_for(formulas)
-        elif formulas and solution.exponent.basis.rows is None and self.problem.span.plain:
-            return self._means_by_kernel()
+        problem, exponent, grid = self.problem, self.solution.exponent, self.solution.grid
+        basis, symbols = exponent.basis, tuple(map(symbol, self.names))
+        dense = bool(grid.slides or basis.expansion.extras)
+        dual = dual_on(basis, grid.checking(), np.zeros(problem.size), None, dense)
+        with np.errstate(all="ignore"):
+            own = exact_array([1.0, *-measure(dual, exponent.coefficients[1:])[1]])
+        means, spanned = np.zeros(len(problem.table)), problem.span.matrix.any(axis=0)
+        means[spanned] = to_floats(product(inverse(basis.matrix), own[:, None]))[:, 0]
+        others = tuple(
+            g for g, used in zip(problem.given or (), spanned[1:], strict=True) if not used
+        )
 
         def table(points: list[Coordinate]) -> Floats:
-            return float_rows(formulas, symbols, [at.x for at in points]).reshape(len(formulas), -1)
+            return float_rows(others, symbols, list(flat([at.x for at in points])))
 
-        if not formulas:
-            return np.empty(0)
-        return expectation(solution.exponent, solution.grid, table, len(formulas))
+        if others:
+            grid = self.solution.cut_for(others).grid
+            means[~spanned] = expectation(exponent, grid, table, len(others))
+        return means[1:]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
@@ -204,24 +215,21 @@ class JointDensity(Result):
         """Formulas in the problem's variables that have the kinks of these."""
         return formulas
 
-    def _for_means(self, grid: Grid) -> Grid:
+    def _for_means(self, grid: Grid, used: Sequence[int]) -> Grid:
+        """The grid for the mean of a function of these variables."""
         return grid
-
-    @property
-    def _integration_grid(self) -> Grid:
-        return self._for_means(self.solution.grid)
 
     def _mean_of(
         self,
         function: Callable[[Floats], Floats],
-        grid: Grid,
+        used: Sequence[int],
         solution: JointSolution | None = None,
-        width: int = 1,
     ) -> Floats:
         def table(points: list[Coordinate]) -> Floats:
             return function(flat(self._outward([at.x for at in points])))
 
-        return expectation((solution or self.solution).exponent, grid, table, width + 4)
+        solution = solution or self.solution
+        return expectation(solution.exponent, self._for_means(solution.grid, used), table, 8)
 
     @functools.cached_property
     def _sampler(self) -> Sampler:
@@ -234,15 +242,6 @@ class JointDensity(Result):
             mean, covariance = moments(self.solution.exponent, self.solution.grid.checking())
         root = frame.unshear * frame.scale
         return frame.centre + root @ mean, root @ covariance @ root.T
-
-    def _means_by_kernel(self) -> Floats:
-        exponent, grid = self.solution.exponent, self.solution.grid.checking()
-        dual = dual_on(exponent.basis, grid, np.zeros(self.problem.size), None, grid.slides)
-        with np.errstate(all="ignore"):
-            means = np.append(1.0, -measure(dual, exponent.coefficients[1:])[1])
-        return to_floats(product(inverse(exponent.basis.matrix), exact_array(means)[:, None]))[
-            1:, 0
-        ]
 
     def _term_size(self) -> float:
         """Σ |λr|·E|gr|, to which the rounding of the exponent as written is proportional."""

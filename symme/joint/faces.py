@@ -11,13 +11,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from symme.arithmetic import Floats
+from symme.arithmetic import ZERO, Floats, eliminate
 from symme.errors import ConvergenceError, NoMaximumError
 from symme.joint.basis import Basis, Coordinate, basis_in
+from symme.joint.frames import closure, moved
 from symme.joint.integrals import expectation
 from symme.joint.search import JointSolution, Search, aims
 from symme.problem.formulas import symbol
 from symme.problem.statement import ROUNDINGS, Problem, only
+from symme.problem.terms import Expansion
 
 Found = tuple[Problem, JointSolution]
 
@@ -68,6 +70,13 @@ def _require_growth(search: Search) -> None:
     expansion, box = search.expansion, search.box
     terms = np.array(expansion.terms)
     if expansion.polynomial and all(np.isinf(side.floats()).all() for side in box.sides):
+        if terms.any(axis=0).all() and _has_level_direction(expansion):
+            search.test_moments()
+            raise NoMaximumError(
+                f"On {box} the entropy has no maximum: all the constraints are constant along one"
+                " direction, in which the mass can spread without end. Give a bounded support, or"
+                f" add a constraint such as {box.names[0]}**2."
+            )
         terms = terms[~(terms % 2).any(axis=1)]
     for name, side, used in zip(box.names, box.sides, terms.any(axis=0), strict=True):
         if not (side.bounded or used or any(g.has(symbol(name)) for g in expansion.extras)):
@@ -77,6 +86,18 @@ def _require_growth(search: Search) -> None:
                 f" spreading without end along {name}. Give {name} a bounded interval, or add a"
                 f" constraint that grows with it, such as {name}**2."
             )
+
+
+def _has_level_direction(expansion: Expansion) -> bool:
+    """Whether the derivatives of the constraints along the axes are linearly dependent."""
+    terms, count = expansion.terms, len(expansion.degrees)
+    place = {term: j for j, term in enumerate(closure(terms, expansion.degrees, False))}
+    slopes = np.full((count, len(expansion.coefficients), len(place)), ZERO, dtype=object)
+    for term, column in zip(terms, expansion.coefficients.T, strict=True):
+        for axis in np.flatnonzero(term):
+            slopes[axis, :, place[moved(term, axis, -1)]] = column * term[axis]
+    slopes = slopes.reshape(count, -1)
+    return len(eliminate(slopes[:, slopes.any(axis=0)])[0]) < count
 
 
 def _on_face(
@@ -98,11 +119,11 @@ def _on_face(
     table, _ = aims(search.problem.settled(solution.multipliers(face)), basis)
     gaps = table[:, 0] - expectation(solution.exponent, solution.grid, functions, len(table))
     rounding = abs(table[:, 1:]).sum(axis=1)
-    moved = max(solution.sensitivity, rounding.max())
+    sensitivity = max(solution.sensitivity, rounding.max())
     slack = (1e-10 + 10 * solution.error) * (1 + abs(table[:, 0]))
     gaps[abs(gaps) <= slack + ROUNDINGS * (rounding + solution.sensitivity)] = 0.0
     if not gaps.any():
-        return replace(solution, sensitivity=moved)
+        return replace(solution, sensitivity=sensitivity)
     if basis.rows is None and _escapes(basis, gaps, tops):
         left = [
             n

@@ -66,7 +66,7 @@ def require_possible(problem: Problem, expansion: Expansion, box: Box) -> None:
         slack = ROUNDINGS * sum(map(abs, roundings))
         if mean <= -slack:
             raise _refusal(problem, weights, mean, certain=True)
-        if mean <= 0:
+        if mean <= 0 and max(map(sum, polynomial)) <= 2:
             doubt = _refusal(problem, weights, mean, certain=False)
         elif mean <= slack:
             doubt = doubt or undetermined(problem, "by any amount")

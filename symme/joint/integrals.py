@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from symme.arithmetic import Floats
+from symme.arithmetic import Floats, Mask
 from symme.errors import ConvergenceError
 from symme.joint.basis import Coordinate, Exponent
-from symme.joint.grids import Grid, Line, weighed
+from symme.joint.grids import Axis, Grid, Line, weighed
 from symme.joint.kernel import hidden_peaks
 
 Function = Callable[[list[Coordinate]], Floats]
@@ -28,7 +28,9 @@ def sums(exponent: Exponent, grid: Grid, function: Function, width: int) -> tupl
     total: Any = np.zeros((2, 1))
     for points, logs in grid.chunks(max(width, len(exponent.tensor))):
         mass = np.exp(weighed(logs, exponent.at(points))).ravel()
-        values = np.where(mass > 0, function(points), 0.0)
+        values = function(points)
+        # A node may round onto a singular point of the function.
+        values = np.where(np.isfinite(values) | (mass > 1e-15), values, 0.0)
         total = total + np.array([values @ mass, abs(values) @ mass])
     return total[0], total[1]
 
@@ -43,15 +45,37 @@ def expectation(exponent: Exponent, grid: Grid, function: Function, width: int =
         for _ in range(40):
             rough = sums(exponent, grid, function, width)[0]
             fine, sizes = sums(exponent, grid.checking(), function, width)
-            if not (abs(fine - rough) > 1e-9 * sizes).any():
+            if not np.isfinite(sizes).all():
+                break
+            if (abs(fine - rough) <= 1e-9 * sizes).all():
+                if _carried_at_ends(exponent, grid, weight, width) > 1e-9:
+                    break
                 return fine
             grid = refined(exponent, grid, weight, width)
             if grid.size > MOST_NODES[len(grid.axes)]:
                 break
     raise ConvergenceError(
-        "Two quadratures disagree on this mean, so the function is too rough for them. Average it"
-        " over draws from rvs."
+        "Two quadratures cannot agree on this mean: the function is too rough for them, or not"
+        " finite. Give a function with kinks as a formula, or average it over draws from rvs."
     )
+
+
+def _carried_at_ends(exponent: Exponent, grid: Grid, weight: Any, width: int) -> float:
+    """The share of a mean on the nodes nearest to singular points; both rules stop there."""
+    total = 0.0
+    for i, axis in enumerate(grid.axes):
+        if axis.mesh.cut.any():
+            lines = [*grid.lines[:i], grid.lines[i].take(_ends(axis)), *grid.lines[i + 1 :]]
+            for points, logs in grid.chunks(width, lines):
+                mass = np.exp(weighed(logs, exponent.at(points))).ravel()
+                total += mass @ abs(np.nan_to_num(weight(points), posinf=0, neginf=0))
+    return total
+
+
+def _ends(axis: Axis) -> Mask:
+    ends = np.zeros((axis.pieces, len(axis.mesh), axis.count), dtype=bool)
+    ends[:, axis.mesh.cut < 0, 0] = ends[:, axis.mesh.cut > 0, -1] = True
+    return ends.ravel()
 
 
 def moments(exponent: Exponent, grid: Grid) -> tuple[Floats, Floats]:
@@ -121,10 +145,5 @@ def unseen(logs: Floats, grid: Grid) -> list[Any]:
 
 def lost_at_ends(logs: Floats, grid: Grid) -> float:
     """The mass on the nodes nearest to singular points, which is like that left out past them."""
-    total = 0.0
-    for i, axis in enumerate(grid.axes):
-        if axis.mesh.cut.any():
-            ends = np.zeros((axis.pieces, len(axis.mesh), axis.count), dtype=bool)
-            ends[:, axis.mesh.cut < 0, 0] = ends[:, axis.mesh.cut > 0, -1] = True
-            total += np.exp(logs.compress(ends.ravel(), axis=i)).sum()
-    return total
+    cut = [(i, axis) for i, axis in enumerate(grid.axes) if axis.mesh.cut.any()]
+    return sum(np.exp(logs.compress(_ends(axis), axis=i)).sum() for i, axis in cut)

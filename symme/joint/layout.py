@@ -131,7 +131,7 @@ class Layout:
             elif moving:
                 moving += tuple(rational(b.point) for b in own if ends[0] < b.point < ends[1])
                 own = tuple(each for each in own if each.point in ends)
-            mesh = mesh_between(knots[i], own, 1e-14 if self.expansion.extras or self.also else 0.0)
+            mesh = mesh_between(knots[i], own, 1e-14 if self.expansion.extras else 0.0)
             nodes = max(count // (len(mesh) * (len(moving) + 1)), min(count, 8 + 24 // len(knots)))
             axis = Axis(
                 mesh,

@@ -14,9 +14,13 @@ from symme.joint.grids import Grid, Line, mesh_between
 from symme.joint.integrals import MOST_NODES
 from symme.joint.search import JointSolution, Search, box_of
 from symme.numerics.mesh import Mesh, Nodes
+from symme.numerics.rules import Rule
 from symme.problem.box import Box
 from symme.problem.breaks import Break
 from symme.problem.statement import Problem
+
+_SURFACE = (0, 0, 400, 200, 100)
+"""By dimension, the points along each side of a drawing."""
 
 
 class Marginal(Continuous):
@@ -72,6 +76,25 @@ class Marginal(Continuous):
         mesh = mesh_between(sorted({*anchors.points, *outer}), breaks, nearest)
         own = self.grid.axes[self.axis]
         return mesh.split(np.full(len(mesh), 1 + own.size // (16 * len(anchors.points) - 16)))
+
+
+def surface_of(solution: JointSolution) -> tuple[Floats, Floats, Floats, Floats]:
+    grid = solution.grid
+    pair, lines = Grid(grid.frame, grid.axes[:2]), []
+    for axis in pair.axes:
+        count = max(4, _SURFACE[len(grid.axes)] // (len(axis.mesh) * axis.pieces))
+        lines.append(axis.line(Rule(np.linspace(1e-4, 1 - 1e-4, count), np.full(count, 1 / count))))
+    with np.errstate(all="ignore"):
+        mass = np.exp(grid.log_mass(solution.exponent, [*lines, *grid.lines[2:]]))
+        mass = mass.reshape(*mass.shape[:2], -1).sum(axis=2)
+        (x, y), logs = pair.place(lines, crossed=True)
+        heights = mass / np.exp(logs)
+        # A piece of no width takes the height of its neighbour, which lies at the same place.
+        for step in (1, -1):
+            view = heights[:, ::step]
+            last = np.maximum.accumulate(np.isfinite(view) * np.arange(view.shape[1]), axis=1)
+            view[:] = np.take_along_axis(view, last, axis=1)
+    return x.x + 0 * mass, y.x + 0 * mass, np.nan_to_num(heights, posinf=0.0), mass
 
 
 def marginal_of(problem: Problem, solution: JointSolution, axis: int) -> Marginal:

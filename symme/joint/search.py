@@ -1,6 +1,7 @@
 """Newton's method on grids that follow the mass, until a rule that took no part agrees."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,9 +17,9 @@ from symme.joint.feasibility import require_possible
 from symme.joint.frames import SPREAD, Frame, product
 from symme.joint.grids import Grid
 from symme.joint.integrals import MOST_NODES, lost_at_ends, moments, refined, unseen, where
-from symme.joint.layout import Layout, Spread, stated_spread, window_of
+from symme.joint.layout import WINDOW, Layout, Spread, stated_spread, window_of
+from symme.joint.separation import refuse_if_separating
 from symme.numerics.fitted import SETTLED
-from symme.numerics.separation import impossible
 from symme.problem.box import Box
 from symme.problem.breaks import switches
 from symme.problem.evaluation import Formulas
@@ -76,6 +77,16 @@ def aims(problem: Problem, basis: Basis) -> tuple[Floats, Floats | None]:
     return table, to_floats(product(half, basis.matrix[1:].T))
 
 
+def faint(basis: Basis, depth: float) -> Callable[[Floats, Floats], Floats]:
+    """The exponent over which a cell's mass, with its leverage, is this many e-folds light."""
+
+    def level(lower: Floats, upper: Floats) -> Floats:
+        far = np.maximum(np.maximum(-lower, upper) / basis.frame.scale, 1).max(axis=1)
+        return depth + np.log(upper - lower).sum(axis=1) + basis.order * np.log(far)
+
+    return level
+
+
 class Search:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.box = problem, box_of(problem)
@@ -98,13 +109,14 @@ class Search:
             exponent, settled = self._newton()
             if not settled:
                 self.failures += 1
-                self._refuse_if_impossible(exponent)
-            if self._followed(exponent):
+                self.test_moments()
+                refuse_if_separating(self.problem, exponent, self.grid, self.targets, self.noise)
+            if (not settled and self._outgrown(exponent)) or self._followed(exponent):
                 continue
             reach = math.inf if self.box.bounded else radius(exponent)
             if pause and reach is None:
                 return None
-            if self._widened(exponent, reach):
+            if self._widened(exponent, reach, settled):
                 if pause and self.widenings:
                     return None
             elif solution := self._confirmed(exponent, settled):
@@ -114,6 +126,7 @@ class Search:
     def undecided(self) -> ConvergenceError:
         self.test_moments()
         advice = "a narrower support" if self.box.bounded else "a bounded support"
+        advice += ", or let fit choose the order" * self.problem.sampled
         return ConvergenceError(
             f"On {self.box}, Newton's method could neither confirm a density nor prove that there"
             " is none. The values may lie near the edge of what is possible, or need a peak too"
@@ -193,33 +206,23 @@ class Search:
         )
         return Exponent(self.basis, np.append(value, change))
 
-    def _refuse_if_impossible(self, exponent: Exponent) -> None:
-        """Raise if the exponent is everywhere over the greatest mean that the values allow it."""
-        self.test_moments()
-        most = exponent.coefficients[0] + self.change @ self.targets
-        if self.problem.noise is not None:
-            variance = abs(self.change @ self.noise @ self.change)
-            most += math.sqrt(most_misfit(self.problem.noise) * variance)
-        chunks = self.grid.chunks(len(exponent.tensor))
-        least = min(
-            np.where(logs > -math.inf, exponent.at(at), math.inf).min() for at, logs in chunks
-        )
-        margin = (least - most) / 2
-        if not margin > 1e-11 * abs(self.change) @ (1 + abs(self.targets)):
-            return
-        if self.frame.sheared and self.box.bounded:
-            plain = replace(self.frame, shear=np.eye(len(self.box)))
-            exponent = exponent.within(basis_in(plain, self.expansion, self.box))
-        if (reach := math.inf if self.box.bounded else radius(exponent)) is None:
-            return
-        frame = exponent.basis.frame
-        limits = np.clip(self.layout.limits(frame), -reach * frame.scale, reach * frame.scale)
-        core = np.clip(np.outer([-4, 4], frame.scale), *limits)
-        lower, upper = (np.vstack(pair) for pair in zip(shells(core, limits), core, strict=True))
-        level = most + margin
-        if not len(undercuts(exponent, lower, upper, lambda a, _: np.full(len(a), level), 0.0)):
-            stated: Any = exponent
-            raise impossible(self.problem, stated, margin)
+    def _outgrown(self, exponent: Exponent) -> bool:
+        """Start again on a larger scale if a guessed one is too small for the values."""
+        if self.placed or self.box.bounded or self.moves > 30:
+            return False
+        window = window_of(self.frame, self.knots)
+        mean, covariance = moments(exponent, self.grid)
+        ends = (mean + np.outer([-1, 1], np.sqrt(abs(np.diag(covariance))))) * self.frame.scale
+        width = window[1] - window[0]
+        pressed = (abs(ends - window) < width / 20) & np.isinf(self.layout.limits(self.frame))
+        if not pressed.any():
+            return False
+        self.moves, self.failures = self.moves + 1, self.failures - 1
+        centre = self.frame.centre + self.frame.unshear @ window.mean(axis=0)
+        deviations = width / (2 * WINDOW) * np.where(pressed.any(axis=0), 8, 1)
+        self._enter(Spread(centre, self.frame.unshear, deviations))
+        self.change = self.safe.copy()
+        return True
 
     def _followed(self, exponent: Exponent) -> bool:
         """Move to a frame that fits the mass, if this one is far from it."""
@@ -242,17 +245,12 @@ class Search:
         self.change = exponent.within(self.basis).coefficients[1:]
         return True
 
-    def _widened(self, exponent: Exponent, reach: float | None) -> bool:
+    def _widened(self, exponent: Exponent, reach: float | None, settled: bool) -> bool:
         """Double the window towards any mass outside it."""
-        frame, order = self.frame, self.basis.order
+        frame, level = self.frame, faint(self.basis, _FAINT)
         window, limits = window_of(frame, self.knots), self.layout.limits(frame)
         if (covered := abs(window - limits) <= 1e-14 * abs(window)).all():
             return False
-
-        def level(lower: Floats, upper: Floats) -> Floats:
-            far = np.maximum(np.maximum(-lower, upper) / frame.scale, 1).max(axis=1)
-            return _FAINT + np.log(upper - lower).sum(axis=1) + order * np.log(far)
-
         sides = ~covered
         if reach is not None:
             far = np.outer([-reach, reach], frame.scale) + window
@@ -260,7 +258,7 @@ class Search:
             if not len(points := undercuts(exponent, *shells(window, limits), level, 30.0)):
                 return False
             sides = np.array([(points < window[0]).any(axis=0), (points > window[1]).any(axis=0)])
-        if self.placed or self.moves > 30 or reach is None:
+        if self.placed or self.moves > 30 or (reach is None and settled):
             self.widenings += bool((sides & np.isinf(self.layout.limits(frame))).any())
         if self.widenings > _WIDENINGS or abs(window / frame.scale).max() > 1e5:
             raise self.undecided()

@@ -4,7 +4,9 @@ Whatever its exponent on the box, it is positive everywhere and has exponential 
 """
 
 import functools
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,14 +56,20 @@ class WarpedDensity(JointDensity):
         return {n: (w.lower, w.upper) for n, w in zip(self.names, self.warps, strict=True)}
 
     def entropy(self) -> float:
-        def log_rate(x: Floats) -> Floats:
+        def stretch(axis: int) -> float:
             # The shift keeps the tolerance above rounding.
-            return 1 - sum(map(Warp.log_rate, self.warps, x), np.zeros((1, 1)))
+            warp = self.warps[axis]
+            return self._mean_of(lambda x: 1 - warp.log_rate(x[axis, None]), [axis])[0] - 1
 
-        return super().entropy() + self._mean_of(log_rate, self._integration_grid)[0] - 1
+        return super().entropy() + sum(map(stretch, range(self.dimension)))
 
     def marginal(self, name: str | int) -> Continuous:
         return WarpedMarginal(super().marginal(name), self.warps[self._axis(name)])
+
+    def surface(self) -> tuple[Floats, Floats, Floats, Floats]:
+        *inner, heights, mass = super().surface()
+        x, y = map(Warp.outward, self.warps, inner)
+        return x, y, heights * np.exp(sum(map(Warp.log_rate, self.warps, (x, y)))), mass
 
     @functools.cached_property
     def expr(self) -> sympy.Expr:
@@ -94,23 +102,25 @@ class WarpedDensity(JointDensity):
         }
         return tuple(formula.xreplace(outward) for formula in formulas)
 
-    def _for_means(self, grid: Grid) -> Grid:
-        axes = (replace(a, rule=_tanh_sinh, count=max(a.count * 3 // 2, 32)) for a in grid.axes)
-        return Grid(grid.frame, tuple(axes))
+    def _for_means(self, grid: Grid, used: Sequence[int]) -> Grid:
+        for i in used:
+            axis = grid.axes[i]
+            grid = grid.with_axis(i, replace(axis, rule=_tanh_sinh, count=max(2 * axis.count, 40)))
+        return grid
 
     @functools.cached_property
     def _moments(self) -> tuple[Floats, Floats]:
         centre, size = np.array([warp.centre for warp in self.warps]), self.dimension
-        first, second = np.triu_indices(size)
 
-        def powers(x: Floats) -> Floats:
-            z = x - centre[:, None]
-            return np.vstack([z, z[first] * z[second]])
+        def powers(pair: list[int], x: Floats) -> Floats:
+            z = x[pair] - centre[pair, None]
+            return np.vstack([z, z * z, z[0] * z[1]])
 
-        means = self._mean_of(powers, self._integration_grid, width=size + len(first))
-        products = np.empty((size, size))
-        products[first, second] = products[second, first] = means[size:]
-        return centre + means[:size], products - np.outer(means[:size], means[:size])
+        mean, products = np.empty(size), np.empty((size, size))
+        for pair in map(list, itertools.combinations(range(size), 2)):
+            means = self._mean_of(functools.partial(powers, pair), pair)
+            mean[pair], products[pair, pair], products[pair, pair[::-1]] = np.split(means, [2, 4])
+        return centre + mean, products - np.outer(mean, mean)
 
 
 class WarpedMarginal(Continuous):

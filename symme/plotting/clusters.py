@@ -2,13 +2,21 @@
 
 import numpy as np
 
+from symme.arithmetic import Floats, Integers
 from symme.mixtures.mixture import Mixture
 from symme.plotting.canvas import Canvas
 
 MASSES = (0.99, 0.9, 0.5)
-_DASHES = ["dotted", "dashed", "solid"]
+DASHES = ["dotted", "dashed", "solid"]
 _MOST_DOTS = 20_000
 _REACH = np.linspace(-4, 4, 41)
+
+
+def dots(shares: Floats) -> tuple[Integers, Floats]:
+    """The samples to draw, and their sizes."""
+    step = 1 + (len(shares) - 1) // _MOST_DOTS
+    kept = np.random.default_rng(0).permutation(len(shares))[::step]
+    return kept, np.clip(8000 / len(kept), 1, 14) * (shares[kept] / shares.mean()).clip(0.1, 20)
 
 
 def draw_clusters(mixture: Mixture, canvas: Canvas) -> None:
@@ -35,18 +43,14 @@ def draw_clusters(mixture: Mixture, canvas: Canvas) -> None:
 
     ax = canvas.ax
     if len(rows):
-        step = 1 + (len(rows) - 1) // _MOST_DOTS
-        kept = np.random.default_rng(0).permutation(len(rows))[::step]
-        sizes = np.clip(8000 / len(kept), 1, 14) * (shares[kept] / shares.mean()).clip(0.1, 20)
+        kept, sizes = dots(shares)
         clusters = mixture.predict(rows[kept])
         for cluster in np.unique(clusters):
             chosen = clusters == cluster
-            dots = rows[kept[chosen], :2].T
-            ax.scatter(
-                dots[0], dots[1], s=sizes[chosen], color=f"C{cluster}", alpha=0.6, linewidths=0
-            )
-    ax.contour(*axes, logs, levels, colors="0.25", linewidths=0.8, linestyles=_DASHES)
-    for mass, dashes in zip(MASSES, _DASHES, strict=True):
+            x, y = rows[kept[chosen], :2].T
+            ax.scatter(x, y, s=sizes[chosen], color=f"C{cluster}", alpha=0.6, linewidths=0)
+    ax.contour(*axes, logs, levels, colors="0.25", linewidths=0.8, linestyles=DASHES)
+    for mass, dashes in zip(MASSES, DASHES, strict=True):
         ax.plot([], [], color="0.25", linewidth=0.8, linestyle=dashes, label=f"{mass:.0%}")
     pen = canvas.pen("means", linestyle="none", marker="+", markersize=9, color="black")
     ax.plot(*plane.means.T, **pen)

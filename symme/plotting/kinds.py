@@ -9,8 +9,9 @@ from symme.densities.density import MaximumEntropy
 from symme.densities.discrete import Discrete
 from symme.densities.distribution import Distribution
 from symme.errors import InputError
+from symme.joint.density import JointDensity
 from symme.mixtures.mixture import Mixture, UnivariateMixture
-from symme.plotting import clusters, comparisons, convergence, curves
+from symme.plotting import clusters, comparisons, contours, convergence, curves
 from symme.plotting.canvas import Canvas
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ KINDS: dict[str, dict[type, Callable[[Any, Canvas], Any]]] = {
         Approximation: curves.draw_approximation,
         UnivariateMixture: curves.draw_components,
         Mixture: clusters.draw_clusters,
+        JointDensity: contours.draw_contours,
     },
     "cdf": {Distribution: comparisons.draw_cdf, Approximation: comparisons.draw_cdf},
     "qq": {Distribution: comparisons.draw_qq, Approximation: comparisons.draw_qq},

@@ -8,10 +8,10 @@ import numpy as np
 
 from symme.arithmetic import Objects
 from symme.errors import InputError
-from symme.precise.reference import Reference
+from symme.precise.reference import Reference, state_any
+from symme.problem.box import Box
 from symme.problem.numbers import is_sequence, read_number
-from symme.problem.span import find_span
-from symme.problem.statement import Problem, state
+from symme.problem.statement import Problem, span_of
 from symme.problem.supports import Points
 
 
@@ -32,13 +32,15 @@ def read_candidate(
     source = getattr(given, "source", None)
     own = getattr(source, "problem", None) or getattr(given, "problem", None)
     if constraints is not None:
-        problem = state(constraints, support, points, prior)
+        problem = state_any(constraints, support, points, prior)
     elif not isinstance(own, Problem):
         raise InputError("Give the constraints, and the support, that this answer should meet.")
     elif any(part is not None for part in (support, points, prior)):
         raise InputError("Give the constraints too, or leave out support, points and prior.")
     else:
         problem = _as_stated(own)
+    if isinstance(getattr(own, "support", None), Box):
+        return _joint(given, problem, constraints is None)
     if isinstance(given, Reference):
         if constraints is not None:
             return Candidate(problem, pdf=given.density.pdf)
@@ -63,8 +65,22 @@ def read_candidate(
     return Candidate(problem, np.array(values, dtype=object))
 
 
+def _joint(given: Any, problem: Problem, own: bool) -> Candidate:
+    from symme.joint.density import JointDensity
+
+    density = getattr(given, "density", given)
+    if not own:
+        return Candidate(problem, pdf=density.pdf)
+    if density is not given:
+        return Candidate(problem, given.exact_multipliers, digits=given.digits)
+    # A warped density is judged in the variables of its problem.
+    return Candidate(problem, pdf=JointDensity(given.problem, given.solution).pdf)
+
+
 def _as_stated(problem: Problem) -> Problem:
     """With any constraints restored that the solver dropped as having multipliers of zero."""
     if problem.size + len(problem.span.relations) == len(problem.names):
         return problem
-    return replace(problem, span=find_span(problem.stated_formulas, problem.support))
+    return replace(
+        problem, span=span_of(problem.stated_formulas, len(problem.names), problem.support)
+    )

@@ -132,12 +132,14 @@ def dot(rows: Objects, vector: Objects, mp: Context) -> Objects:
 @functools.lru_cache(maxsize=64)
 def gauss_rule(mp: Context, digits: int) -> tuple[Objects, Objects, list[Objects]]:
     """Nodes in (0, 1), weights, and the weights that give the last two Legendre coefficients."""
-    nodes, weights, *probes = (to_mps(part, mp) for part in _gauss(8 * (digits // 12 + 2), mp.prec))
+    nodes, weights, *probes = (
+        to_mps(part, mp) for part in exact_gauss(8 * (digits // 12 + 2), mp.prec)
+    )
     return nodes, weights, probes
 
 
 @functools.lru_cache(maxsize=64)
-def _gauss(count: int, bits: int) -> list[Objects]:
+def exact_gauss(count: int, bits: int) -> list[Objects]:
     with gmpy2.context(precision=bits + 20):
         x = np.frompyfunc(mpfr, 1, 1)(2 * gauss(count).nodes[: count // 2] - 1)
         for _ in range((bits // 40).bit_length() + 1):

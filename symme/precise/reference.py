@@ -3,7 +3,7 @@
 import functools
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from symme.numerics.solution import Solved
 from symme.precise.polish import polish
 from symme.precise.polished import Polished
 from symme.precise.quadrature import DivergenceError
+from symme.problem.box import Box
 from symme.problem.limits import MAX_DIGITS
 from symme.problem.numbers import as_entries, read_bound, read_count
 from symme.problem.statement import Problem, state, with_prior
@@ -49,18 +50,31 @@ def reference(
     errors: Any = None,
     covariance: Any = None,
     digits: int = 50,
-) -> "Reference":
+) -> Any:
     """What `solve` finds, to any number of digits, confirmed by a second quadrature.
 
     Takes the arguments of `solve`, and raises the same errors. A float is taken at its exact binary
-    value, so give 0.1 as "0.1".
+    value, so give 0.1 as "0.1". It takes one variable or two.
     """
-    return reference_of(state(constraints, support, points, prior, errors, covariance), digits)
+    return reference_of(state_any(constraints, support, points, prior, errors, covariance), digits)
+
+
+def state_any(constraints: Any, support: Any, *rest: Any) -> Problem:
+    """`state`, in one variable or several."""
+    if not isinstance(support, Mapping):
+        return state(constraints, support, *rest)
+    from symme.joint.solving import state_joint
+
+    return state_joint(constraints, support, *rest)
 
 
 @exclusive
-def reference_of(problem: Problem, digits: int) -> "Reference":
+def reference_of(problem: Problem, digits: int) -> Any:
     digits = read_count(digits, "digits", 1, MAX_DIGITS)
+    if isinstance(problem.support, Box):
+        from symme.precise.joint import joint_reference
+
+        return joint_reference(problem, digits)
     if isinstance(problem.support, Interval) and problem.prior and problem.prior.distribution:
         from symme.precise.priors import prior_formula
 

@@ -8,6 +8,7 @@ import numpy as np
 from symme.precise.audit import Audit
 from symme.precise.candidates import read_candidate
 from symme.precise.reference import exclusive, reference_of
+from symme.problem.box import Box
 from symme.problem.limits import MAX_DIGITS
 from symme.problem.numbers import read_count
 from symme.problem.supports import Points
@@ -29,7 +30,7 @@ class Verification(Result):
         under half of 10**-digits.
     distance
         The greatest |p - f| / max(f, h), where h is the mean of f over its central 98%. On points,
-        h is the greatest probability.
+        h is the greatest probability; in two variables, the mean of f.
     residuals
         ∫ g·p less the stated value, for each constraint g.
     normalisation
@@ -96,7 +97,12 @@ def verify(
     most = read_count(digits, "digits", 1, MAX_DIGITS)
     if answer.pdf is not None:
         most = min(most, _FLOAT_DIGITS)
-    audit = Audit(reference_of(answer.problem, min(max(most, _FLOAT_DIGITS) + 5, MAX_DIGITS)))
+    judge: Any = Audit
+    if isinstance(answer.problem.support, Box):
+        from symme.precise.joint_audit import JointAudit
+
+        judge = JointAudit
+    audit = judge(reference_of(answer.problem, min(max(most, _FLOAT_DIGITS) + 5, MAX_DIGITS)))
     with np.errstate(all="ignore"):
         if isinstance(answer.problem.support, Points):
             found = audit.on_points(answer.multipliers, answer.pdf)

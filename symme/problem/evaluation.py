@@ -42,18 +42,18 @@ def _tabulate(function: Callable[..., Any], count: int, coordinates: list[Floats
 
 @functools.lru_cache(maxsize=512)
 def mp_function(
-    formulas: Formulas, mp: Context, origin: sympy.Expr | None = None
-) -> Callable[[Any], list[Any]]:
+    formulas: Formulas, mp: Context, origin: sympy.Expr | None = None, symbols: Formulas = (X,)
+) -> Callable[..., list[Any]]:
     """The formulas at origin + x, at the precision of `mp`.
 
     lambdify's own "mpmath" module would compute in the global context.
     """
     printer = MpmathPrinter({"fully_qualified_modules": False, "allow_unknown_functions": True})
-    function = _lambdify(list(_about(formulas, origin)), [_names(mp)], printer)
+    function = _lambdify(list(_about(formulas, origin)), [_names(mp)], printer, symbols)
 
-    def evaluate(x: Any) -> list[Any]:
+    def evaluate(*x: Any) -> list[Any]:
         try:
-            return [mp.convert(value) for value in function(x)]
+            return [mp.convert(value) for value in function(*x)]
         except (ZeroDivisionError, TypeError):  # a pole, or a comparison of complex numbers
             return [mp.nan] * len(formulas)
         except NameError as error:

@@ -159,7 +159,7 @@ def state_on(
         table = table[:, np.append(True, table[~noisy, 1:].any(axis=0))]
 
     domain, breaks = _with_breaks(given, prior, domain)
-    span = _span(given, len(names), domain)
+    span = span_of(given, len(names), domain)
     problem = Problem(
         names, given, table, span, domain, prior, breaks, mass, sampled, bounds, noise
     )
@@ -173,14 +173,14 @@ def only(problem: Problem, kept: list[int]) -> Problem:
         if problem.given is None and kept == list(range(len(kept)))
         else problem.stated_formulas
     )
-    span = _span((given and tuple(given[r] for r in kept)) or None, len(kept), problem.support)
+    span = span_of((given and tuple(given[r] for r in kept)) or None, len(kept), problem.support)
     choice = identity(len(problem.table))[[0, *(r + 1 for r in kept)]]
     relations = tuple(relation @ choice for relation in span.relations)
     span = replace(span, matrix=span.matrix @ choice, relations=relations, plain=False)
     return _reconciled(replace(problem, span=span))
 
 
-def _span(given: "Formulas | None", count: int, support: Support | Box) -> Span:
+def span_of(given: "Formulas | None", count: int, support: Support | Box) -> Span:
     if isinstance(support, Box):
         from symme.problem.terms import span_on_box
 
