@@ -117,3 +117,17 @@ def test_refusals_give_the_reason():
         density.band("sf", 0)
     with pytest.raises(symme.InputError, match="between 0 and 1"):
         density.band("pdf", 0, 95)
+
+
+def test_a_sketch_with_weights_gives_no_errors_even_if_they_sum_to_its_count():
+    sample = np.random.default_rng(0).beta(2, 3, 200)
+    sketch = symme.MomentSketch(4, (0, 1)).update(sample, np.tile([0.5, 1.5], 100))
+    for each in (sketch, symme.MomentSketch.from_dict(sketch.to_dict())):
+        with pytest.raises(symme.InputError, match="weights"):
+            each.solve(2).band("cdf", 0.5)
+
+
+def test_a_sketch_of_twice_the_order_gives_the_errors_of_fit():
+    sample = np.random.default_rng(0).beta(2, 3, 200)
+    found = symme.MomentSketch(4, (0, 1)).update(sample).solve(2).standard_errors
+    assert found == pytest.approx(symme.fit(sample, 2, (0, 1)).standard_errors)

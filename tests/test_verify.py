@@ -134,3 +134,7 @@ def test_commands(capsys):
     with mpmath.workdps(50):
         entropy = mpmath.nstr(mpmath.log(2 * mpmath.pi * mpmath.e) / 2, 40)
     assert facts("solve 1 0 1 --digits 40")["entropy"] == entropy
+
+
+def test_a_density_that_is_its_own_prior_has_all_its_digits():
+    assert symme.verify(symme.solve([1], prior="exp(-x**2)/sqrt(pi)")).digits >= 14

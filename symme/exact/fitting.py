@@ -45,7 +45,7 @@ def fit_tally(
 def _sampling(tally: Floats, order: int, squares: Floats | None) -> SumSampling:
     sums = tally[:-2, 0]
     if squares is None:
-        if sums[0] != tally[COUNT, 0]:
+        if tally[COUNT, 1]:
             raise InputError(
                 "These samples had weights, and a sketch does not keep the sums of their squares,"
                 " which standard errors need. Pass the samples and weights to symme.fit."

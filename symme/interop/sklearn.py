@@ -56,7 +56,7 @@ class MaximumEntropyDensity(_Estimator):
         order: int | None = None,
         *,
         support: Any = None,
-        criterion: str = "bic",
+        criterion: str = "aic",
         constraints: Any = None,
     ) -> None:
         self.order = order

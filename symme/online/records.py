@@ -13,7 +13,7 @@ from symme.problem.sums import COUNT, RANGE, empty_tally, range_of
 from symme.problem.supports import LARGEST_END, Interval
 
 VERSION = 1
-_FIELDS = ("version", "order", "support", "count", "range", "sums", "doubt")
+_FIELDS = ("version", "order", "support", "count", "weighted", "range", "sums", "doubt")
 
 
 def write_record(tally: Floats, doubt: Doubt | None, support: Interval | None) -> dict[str, Any]:
@@ -23,6 +23,7 @@ def write_record(tally: Floats, doubt: Doubt | None, support: Interval | None) -
         "order": len(tally) - 3,
         "support": support and [_spelled(support.lower), _spelled(support.upper)],
         "count": float(tally[COUNT, 0]),
+        "weighted": float(tally[COUNT, 1]),
         "range": tally[RANGE].tolist() if tally[0, 0] else None,
         "sums": tally[:-2].tolist(),
         "doubt": errors,
@@ -38,6 +39,8 @@ def read_record(record: Any) -> tuple[Floats, Doubt | None, Any]:
     tally = empty_tally(order)
     tally[:-2] = _numbers(record, "sums", (order + 1, 2))
     tally[COUNT, 0] = count = _numbers(record, "count", ())
+    tally[COUNT, 1] = weighted = _numbers(record, "weighted", ())
+    _require(0 <= weighted <= count, "it has more weighted samples than samples")
     weight, (highs, lows) = tally[0, 0], abs(tally[:-2]).T
     _require(weight >= 0 and count >= 0, "its count or weight is negative")
     _require(count > 0 or not weight, "it has weight but no samples")

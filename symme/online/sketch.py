@@ -134,11 +134,10 @@ class MomentSketch(Result):
     def solve(self, order: int | None = None, support: Any = None) -> Density:
         """The density with the moments so far, or with the first `order` of them."""
         kept = 1 + (self.order if order is None else read_count(order, "The order", 0, self.order))
-        tally = np.vstack([self._tally[:kept], self._tally[RANGE:]])
-        require_density(tally)
+        require_density(self._tally)
         interval = self._interval if support is None else read_interval(support)
         doubt = self._doubt.on(*self.range)[:kept] if self._doubt else None
-        return fit_tally(tally, interval or Interval(*map(mpq, self.range)), doubt)
+        return fit_tally(self._tally, interval or Interval(*map(mpq, self.range)), doubt, kept - 1)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An array that was pickled out of band, as Dask does, may come back read-only or shared.

@@ -142,7 +142,9 @@ class Audit:
             return Findings(self.targets * mp.nan, mp.nan, mp.nan, mp.inf)
         residuals = np.array([total(g) for g in self._constraints()]) - self.targets
         negative = abs(total(lambda nodes: (table(nodes)[2] < 0).astype(np.float64)))
-        gap = self.entropy + total(surprise)
+        # The shift keeps the tolerance above rounding where p is the prior itself.
+        mass = residuals[0] + self.targets[0]
+        gap = self.entropy + total(lambda nodes: surprise(nodes) + 1) - mass
         distance = self._farthest(*np.hstack([rows[1:] for rows in seen.values()]))
         return Findings(residuals, negative, gap, distance, self.settled)
 

@@ -2,7 +2,7 @@
 
 Raw power sums lose data at 299,850 ± 80. These stay well conditioned, and move to any wider range
 without loss. A tally is one array of pairs: Σ w·T_j for j = 0 … k, each to 32 digits; then the
-least and greatest sample; then the number of samples.
+least and greatest sample; then the number of samples, and of those whose weight is not 1.
 """
 
 import math
@@ -121,6 +121,8 @@ def absorb(tally: Floats, values: Floats, weights: Floats) -> bool:
                     lowest, highest = min(lowest, part[i]), max(highest, part[i])
             widen(tally, lowest, highest)
         tally[COUNT, 0] += len(part)
+        for share in shares:
+            tally[COUNT, 1] += share != 1
     return True
 
 
@@ -239,3 +241,4 @@ def add_tally(tally: Floats, other: Floats) -> None:
     for j in range(len(tally) - 2):
         tally[j, 0], tally[j, 1] = pair_add((tally[j, 0], tally[j, 1]), (added[j, 0], added[j, 1]))
     tally[COUNT, 0] += added[COUNT, 0]
+    tally[COUNT, 1] += added[COUNT, 1]

@@ -47,6 +47,7 @@ _TRIAL = record(
     order=whole(0, MAX_ORDER),
     scores=listed(FLOAT),
     parameters=checked(listed(FINITE), lambda values: len(values) in (0, 4), "four or none"),
+    padding=FINITE,
 )
 CHOICE = record(
     Choice,

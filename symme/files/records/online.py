@@ -148,6 +148,7 @@ SKETCH = record(
     _sketch,
     support=(optional(INTERVAL), "_interval"),
     count=_entry("count", FINITE),
+    weighted=_entry("weighted", FINITE),
     range=_entry("range", optional(_PAIR)),
     sums=_entry("sums", floats(2)),
     doubt=_entry("doubt", optional(_DOUBT)),
