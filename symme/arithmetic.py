@@ -1,10 +1,12 @@
 """The three kinds of number in use: float64 arrays, exact rationals and mpmath's floats."""
 
+import contextlib
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
+import gmpy2
 import numpy as np
 from gmpy2 import mpfr, mpq
 from numpy.typing import NDArray
@@ -33,6 +35,16 @@ def context(digits: int) -> Context:
         contexts[digits] = mpmath.MPContext()
         contexts[digits].dps = digits
     return contexts[digits]
+
+
+@contextlib.contextmanager
+def long_floats() -> Iterator[Callable[[Floats], Any]]:
+    """Gives a conversion to arrays that, inside the block, compute with 64 bits or more."""
+    if np.finfo(np.longdouble).eps < EPSILON:
+        yield np.longdouble
+    else:  # Windows and Apple silicon
+        with gmpy2.context(precision=64):
+            yield np.frompyfunc(mpfr, 1, 1)
 
 
 def is_infinite(value: Exact) -> bool:

@@ -4,8 +4,11 @@ The kernels release the GIL, so plain threads serve. A pool lasts for one call: 
 loops, like any pool that outlives a call, hang or die in a forked process.
 """
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -13,6 +16,15 @@ from symme.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_FILTERS = threading.RLock()
+
+
+@contextlib.contextmanager
+def ignoring_warnings() -> Iterator[None]:
+    """Two threads inside `catch_warnings` at once can leave all warnings off for good."""
+    with _FILTERS, warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def cores() -> int:

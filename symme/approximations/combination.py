@@ -108,7 +108,7 @@ class Combination:
         from sympy.codegen.cfunctions import expm1
 
         from symme.densities.expression import stable_polynomial
-        from symme.problem.formulas import X
+        from symme.problem.formulas import X, replaced
 
         width = mpq(upper - lower)
         u = np.array([-lower / width, 1 / width], dtype=object)
@@ -122,8 +122,7 @@ class Combination:
                 in_x[0] += mpq(coefficient)
             in_x = in_x[: max(np.flatnonzero(in_x), default=0) + 1]
             found = stable_polynomial(in_x, points)
-            with sympy.evaluate(False):
-                return found.xreplace({X: sympy.Symbol("x")})
+            return replaced(found, {X: sympy.Symbol("x")})
 
         def product(scale: float, *factors: "sympy.Expr") -> "sympy.Expr":
             if scale < 0:

@@ -13,6 +13,14 @@ from symme.arithmetic import EPSILON, Floats
 from symme.densities.distribution import ABOVE, BELOW, Distribution, read_confidence
 
 
+def _running_shares(masses: Floats) -> Floats:
+    """The share before each mass and after the last, with each addition's error put back."""
+    sums = np.append(0, masses.cumsum())
+    added = np.diff(sums)
+    sums[1:] += ((sums[:-1] - (sums[1:] - added)) + (masses - added)).cumsum()
+    return sums / sums[-1]
+
+
 class Discrete(Distribution):
     """A subclass gives `points` and `_log_masses`, and gets the rest."""
 
@@ -66,9 +74,8 @@ class Discrete(Distribution):
     @functools.cached_property
     def _sums(self) -> Floats:
         """Entry i of each side: the mass of the points before point i, and of the rest."""
-        masses = self.probabilities.astype(np.longdouble)
-        below, above = np.append(0, masses.cumsum()), np.append(masses[::-1].cumsum()[::-1], 0)
-        return np.array([below / below[-1], above / above[0]], dtype=np.float64)
+        masses = self.probabilities
+        return np.array([_running_shares(masses), _running_shares(masses[::-1])[::-1]])
 
     def _logpdf(self, x: Floats) -> Floats:
         index = np.minimum(np.searchsorted(self.points, x), len(self.points) - 1)

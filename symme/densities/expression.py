@@ -9,7 +9,7 @@ from gmpy2 import mpq
 from symme.arithmetic import Exact, Floats, Objects, to_floats
 from symme.numerics.bases import formula_table
 from symme.numerics.solution import Solution
-from symme.problem.formulas import X
+from symme.problem.formulas import X, replaced
 from symme.problem.statement import Problem, rational
 from symme.problem.supports import Points
 
@@ -30,8 +30,7 @@ def expression(problem: Problem, solution: Solution, bulk: Floats) -> sympy.Expr
         pairs = zip(multipliers, (1, *problem.stated_formulas), strict=True)
         exponent = sympy.Add(*(_number(-multiplier, digits) * g for multiplier, g in pairs))
     # Evaluating would move exp(-λ0) out in front, where it can overflow.
-    with sympy.evaluate(False):
-        density = sympy.exp(exponent.xreplace({X: x}))
+    density = sympy.exp(replaced(exponent, {X: x}), evaluate=False)
     if problem.prior is None:
         return density
     return sympy.Mul(_prior(problem).xreplace({X: x}), density, evaluate=False)

@@ -1,7 +1,6 @@
 """Worksheets and NumPy arrays."""
 
 import io
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,14 @@ from symme.files.form import Form
 from symme.files.layout import Row, key, listed, title
 from symme.files.rows import tidy_groups
 from symme.files.selection import Cells, Request
+from symme.threads import ignoring_warnings
 
 
 def sheet_rows(data: Any, name: str, form: Form) -> list[Row]:
     """The rows of a worksheet as text, all of one width."""
     try:
-        with warnings.catch_warnings():
-            # openpyxl warns of styles and extensions, which hold no values.
-            warnings.simplefilter("ignore")
+        # openpyxl warns of styles and extensions, which hold no values.
+        with ignoring_warnings():
             values = _sheet_values(data, name, form)
     except InputError:
         raise

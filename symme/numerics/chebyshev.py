@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from symme.arithmetic import EPSILON, Floats
+from symme.arithmetic import EPSILON, Floats, long_floats
 from symme.compiling import compiled, in_place
 from symme.numerics.conversion import change_basis, tabulate_powers
 from symme.numerics.newton import minimise_within, substitute
@@ -37,7 +37,8 @@ def tables() -> Floats:
     parts = []
     for size in SIZES:
         nodes, weights = gauss(size)
-        table = np.polynomial.chebyshev.chebvander(2 * nodes.astype(np.longdouble) - 1, _ROWS - 1).T
+        with long_floats() as widen:
+            table = np.polynomial.chebyshev.chebvander(2 * widen(nodes) - 1, _ROWS - 1).T
         table[0] = np.log(2 * weights)
         parts.append(table.astype(np.float64).ravel())
     return np.concatenate(parts)
@@ -50,16 +51,9 @@ def solve_chebyshev(
     """Solve for the means of T_1 … T_k. If `warm`, start from the coefficients in `result`."""
     order = len(means)
     multipliers = result[1 : order + 1]
-    if not warm:
-        for r in range(order):
-            multipliers[r] = 0.0
-        if order > 1:
-            # A normal, less the precision that the bounds alone give.
-            variance = (means[1] + 1) / 2 - means[0] ** 2
-            if not variance > 1e-4:
-                return False
-            precision = max(0.0, 1 / variance - 3)
-            multipliers[0], multipliers[1] = -means[0] * precision, precision / 4
+    if not warm and not _guess(means, multipliers):
+        return False
+    least = min(5 * order, 224)
     start = total = 0
     fresh = True
     work = np.empty(6 * order + 1 + SIZES[-1])
@@ -68,14 +62,18 @@ def solve_chebyshev(
     for nodes in SIZES:
         table = rules[start : start + (2 * order + 1) * nodes].reshape((2 * order + 1, nodes))
         start += _ROWS * nodes
-        if nodes < 5 * order and nodes < 224:
+        if nodes < least:
             continue
         steps, size, value = minimise_within(
             work[order:], table, means, multipliers, hessian, 3e-6, reach, work[:order], -9.0, 50
         )
         total += steps
         if not size <= 3e-6:
-            return False
+            # Narrow peaks may have moments that no distribution on so few nodes has.
+            if warm or not _guess(means, multipliers):
+                return False
+            least, fresh = 2 * nodes, True
+            continue
         bend = 0.0
         for r in range(order):
             value -= multipliers[r] * means[r]
@@ -88,6 +86,19 @@ def solve_chebyshev(
             return True
         fresh = False
     return False
+
+
+@in_place
+def _guess(means: Floats, multipliers: Floats) -> bool:
+    """Start from a normal, less the precision that the bounds alone give. False if too narrow."""
+    for r in range(len(means)):
+        multipliers[r] = 0.0
+    if len(means) == 1:
+        return abs(means[0]) < 1
+    variance = (means[1] + 1) / 2 - means[0] ** 2
+    precision = max(0.0, 1 / variance - 3)
+    multipliers[0], multipliers[1] = -means[0] * precision, precision / 4
+    return variance > 1e-4
 
 
 @compiled

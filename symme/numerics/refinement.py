@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from symme.arithmetic import Floats, Integers
+from symme.arithmetic import Floats, Integers, long_floats
 from symme.compiling import compiled, exp, vectorised
 from symme.errors import ConvergenceError
 from symme.numerics.mesh import MAIN, Mesh, Nodes
@@ -23,9 +23,10 @@ SAMPLES = Rule(SHARES, np.ones(COUNT))
 
 def _to_legendre() -> Floats:
     """From values at the nodes to a Legendre series, corrected for the rounding of the nodes."""
-    table = np.polynomial.legendre.legvander(2 * SHARES.astype(np.longdouble) - 1, COUNT - 1)
-    rough = table.T * WEIGHTS * (2 * np.arange(COUNT)[:, None] + 1)
-    return np.ascontiguousarray(2 * rough - rough @ table @ rough, dtype=np.float64)
+    with long_floats() as widen:
+        table = np.polynomial.legendre.legvander(2 * widen(SHARES) - 1, COUNT - 1)
+        rough = table.T * WEIGHTS * (2 * np.arange(COUNT)[:, None] + 1)
+        return np.ascontiguousarray(2 * rough - rough @ table @ rough, dtype=np.float64)
 
 
 TO_LEGENDRE = _to_legendre()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symme.arithmetic import Floats
+from symme.arithmetic import Floats, long_floats
 
 
 class Rule(NamedTuple):
@@ -18,12 +18,18 @@ class Rule(NamedTuple):
 @functools.cache
 def gauss(count: int) -> Rule:
     """By Newton's method on the Legendre polynomial; NumPy's weights lose digits at 100 nodes."""
-    x = -np.cos(np.pi * (np.arange(count, dtype=np.longdouble) + 0.75) / (count + 0.5))
-    for _ in range(4):
+    x = -np.cos(np.pi * (np.arange((count + 1) // 2) + 0.75) / (count + 0.5))
+    for _ in range(3):
         _, value, slope = legendre_pair(count, x)
         x = x - value / slope
-    weights = 1 / ((1 - x) * (1 + x) * slope**2)
-    return Rule(((1 + x) / 2).astype(np.float64), (weights / weights.sum()).astype(np.float64))
+    with long_floats() as widen:
+        x = widen(x)
+        _, value, slope = legendre_pair(count, x)
+        # At a root (1 - x²)·P'' = 2x·P', which carries the slope over the last step.
+        x, slope = x - value / slope, slope - 2 * x * value / ((1 - x) * (1 + x))
+        x, slope = (np.append(half, -half[: count // 2][::-1]) for half in (x, slope))
+        weights = 1 / ((1 - x) * (1 + x) * slope**2)
+        return Rule(((1 + x) / 2).astype(np.float64), (weights / weights.sum()).astype(np.float64))
 
 
 def legendre_pair(count: int, x: Any) -> tuple[Any, Any, Any]:

@@ -8,6 +8,7 @@ import sympy
 from symme.densities.density import MaximumEntropy
 from symme.densities.discrete import Discrete
 from symme.deriving.notation import latex
+from symme.problem.formulas import replaced
 
 _MOST_LATEX = 600
 _MOST_ROWS = 20
@@ -63,9 +64,7 @@ def _formula(density: MaximumEntropy, digits: int) -> str:
         for ratio in expression.atoms(sympy.Rational):
             if ratio.q > 10**6 or abs(ratio.p) > 10**15:
                 shorter[ratio] = sympy.Float(ratio, digits)
-        with sympy.evaluate(False):
-            expression = expression.xreplace(shorter)
-        if len(text := latex(expression)) <= _MOST_LATEX:
+        if len(text := latex(replaced(expression, shorter))) <= _MOST_LATEX:
             return text
     return ("" if prior is None else r"q(x)\,") + r"\exp\left(-\sum_r \lambda_r\,g_r(x)\right)"
 

@@ -8,7 +8,6 @@ import ast
 import functools
 import itertools
 import operator
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ import sympy
 from symme.errors import InputError
 from symme.problem import limits
 from symme.problem.numbers import IRRATIONAL_DIGITS, read_decimal
+from symme.threads import ignoring_warnings
 
 X = sympy.Symbol("x", real=True)
 
@@ -63,6 +63,20 @@ def indicator(condition: Any) -> sympy.Expr:
     return sympy.Piecewise((1, condition), (0, True))
 
 
+def replaced(formula: Any, parts: dict[Any, Any]) -> Any:
+    """`xreplace` that keeps the formula's form.
+
+    Under `sympy.evaluate(False)`, other threads would draw unevaluated results from SymPy's cache.
+    """
+    if formula in parts:
+        return parts[formula]
+    arguments = [replaced(argument, parts) for argument in formula.args]
+    if all(map(operator.is_, arguments, formula.args)):
+        return formula
+    held = isinstance(formula, sympy.Add | sympy.Mul | sympy.Pow | sympy.Function | sympy.Rel)
+    return formula.func(*arguments, **({"evaluate": False} if held else {}))
+
+
 def as_formula(given: Any, variables: Sequence[str] | None = ("x",)) -> sympy.Expr:
     """A formula from text or from SymPy, in real symbols and exact numbers.
 
@@ -93,8 +107,7 @@ def read_formula(text: str, variables: tuple[str, ...] | None = ("x",)) -> sympy
         source = " ".join(text.split()).replace("^", "**")
         if "#" in source:
             raise InputError("has a #, which is not allowed.")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with ignoring_warnings():
             tree = ast.parse(source, mode="eval").body
         return _number(_Reader(source, variables).read(tree, 0))
     except InputError as error:
