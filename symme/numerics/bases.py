@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from symme.problem.evaluation import Formulas
 
 _BITS = 320
+_CHUNK = 1 << 14
 _MOST_CANCELLATION = 1e5
 
 
@@ -123,16 +124,42 @@ class FormulaBasis:
         return table
 
     def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
-        nodes = anchors.locate(x)
-        multipliers = to_floats(exact_array(coefficients) @ self.matrix)
-        used = multipliers != 0
+        from symme.problem.evaluation import float_table
+
+        used, multipliers, constant = self._weights(coefficients.tobytes())
+        exponent = np.empty(len(x))
         with np.errstate(all="ignore"):
-            exponent = multipliers[used] @ formula_table(self.formulas, nodes)[used]
-        if self.precise:
-            # Where the density underflows, floats hold the exponent well enough.
-            near = np.isfinite(exponent)
-            exponent[near] = coefficients @ self.table(nodes.take(near))
+            for start in range(0, len(x), _CHUNK):
+                part = slice(start, start + _CHUNK)
+                exponent[part] = constant + multipliers @ float_table(used, x[part])
+            for point, origin in zip(anchors.pairs[:, 0].tolist(), anchors.origins, strict=True):
+                # Beside a singular point the formulas keep their digits only in the offset.
+                if (
+                    origin is not None
+                    and point
+                    and (near := abs(x - point) < 1e-3 * abs(point)).any()
+                ):
+                    exponent[near] = (
+                        constant + multipliers @ formula_table(used, anchors.locate(x[near]))[1:]
+                    )
+            if self.precise:
+                terms = abs(multipliers) @ abs(float_table(used, x))
+                lost = np.isfinite(exponent) & (terms > _MOST_CANCELLATION * (1 + abs(exponent)))
+                exponent[lost] = coefficients @ self.table(anchors.locate(x[lost]))
         return exponent
+
+    @functools.cached_property
+    def _known_weights(self) -> dict[bytes, tuple["Formulas", Floats, float]]:
+        return {}
+
+    def _weights(self, coefficients: bytes) -> tuple["Formulas", Floats, float]:
+        """The formulas that an exponent uses, their multipliers, and its constant."""
+        if coefficients not in self._known_weights:
+            weights = to_floats(exact_array(np.frombuffer(coefficients)) @ self.matrix)
+            used = np.flatnonzero(weights[1:])
+            formulas = tuple(self.formulas[r] for r in used)
+            self._known_weights[coefficients] = formulas, weights[1:][used], weights[0]
+        return self._known_weights[coefficients]
 
     def rebased(self, nodes: Nodes, table: Floats, log_mass: Floats) -> tuple[Self, Integers]:
         transform, pivots = _eliminate(table.copy(), _roots_of(log_mass))
