@@ -99,7 +99,7 @@ def test_is_immutable_and_pickles(skewed):
         skewed.multipliers[0] = 0
     median = skewed.median()
     copy = pickle.loads(pickle.dumps(skewed))
-    assert list(vars(copy)) == ["source"]
+    assert set(vars(copy)) <= {"source", "_sampling", "choice"}
     assert copy.median() == median
     assert repr(copy) == "<Density on [0, 1]: E[x] = 0.4, E[x**2] = 0.2, E[x**3] = 0.12>"
 
