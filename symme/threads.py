@@ -1,23 +1,48 @@
-"""Running compiled kernels on every core.
+"""Running compiled kernels on every core, and guarding the state that libraries share.
 
 The kernels release the GIL, so plain threads serve. A pool lasts for one call: numba's own parallel
 loops, like any pool that outlives a call, hang or die in a forked process.
 """
 
 import contextlib
+import functools
 import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from symme.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FILTERS = threading.RLock()
+
+
+def one_at_a_time() -> Callable[[Function], Function]:
+    """A decorator whose functions all run under one new lock."""
+    lock = threading.RLock()
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def locked(*arguments: Any, **options: Any) -> Any:
+            with lock:
+                return function(*arguments, **options)
+
+        return locked  # type: ignore[return-value]
+
+    return decorate
+
+
+uses_sympy = one_at_a_time()
+"""To evaluate or compare a number such as erf(1), SymPy sets mpmath's global precision.
+
+Keep it to functions of formulas alone. Python 3.11 locks each `cached_property` for all instances,
+so reading a result's properties under this lock could deadlock.
+"""
 
 
 @contextlib.contextmanager

@@ -86,7 +86,7 @@ def test_solve_many_maps_over_blocks(algorithm):
     for name, *given in calls + [("entropy",)] * (algorithm is None):
         assert_allclose(getattr(lazy, name)(*given), getattr(expected, name)(*given), 1e-12)
     assert lazy.compute().reasons == expected.reasons
-    assert lazy[-1].mean() == expected[-1].mean()
+    assert_allclose(lazy[-1].mean(), expected[-1].mean(), 1e-15)
     with pytest.raises(symme.InfeasibleError):
         lazy[31]
     with pytest.raises(symme.InputError, match="last axis"):

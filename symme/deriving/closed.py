@@ -19,6 +19,7 @@ from symme.deriving.algebra import (
 from symme.deriving.document import Sentence
 from symme.deriving.integrals import Evaluated, integrate, summed
 from symme.deriving.statement import Axis, Statement
+from symme.threads import uses_sympy
 
 MOST_WRITTEN_OUT = 12
 """A sum of up to this many terms is its own closed form."""
@@ -69,6 +70,7 @@ class ClosedForm:
     method: tuple[Sentence, ...]
 
 
+@uses_sympy
 def closed_form(statement: Statement) -> ClosedForm | None:
     """None if no rule evaluates Z, or if it converges for no multipliers."""
     try:

@@ -2,10 +2,9 @@
 
 import functools
 import math
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import mpmath
 import numpy as np
@@ -24,20 +23,10 @@ from symme.problem.numbers import as_entries, read_bound, read_count
 from symme.problem.statement import Problem, state, with_prior
 from symme.problem.supports import Interval, Points
 from symme.results import Result
+from symme.threads import one_at_a_time
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-_LOCK = threading.RLock()
-
-
-def exclusive(function: Function) -> Function:
-    """Run under one lock: mpmath's caches of constants are shared even between contexts."""
-
-    @functools.wraps(function)
-    def locked(*arguments: Any, **options: Any) -> Any:
-        with _LOCK:
-            return function(*arguments, **options)
-
-    return locked  # type: ignore[return-value]
+exclusive = one_at_a_time()
+"""mpmath's caches are shared even between contexts, and FLINT's precision is global."""
 
 
 @exclusive

@@ -17,6 +17,7 @@ from symme.problem.formulas import X, growth
 from symme.problem.limits import MAX_BREAKS
 from symme.problem.numbers import IRRATIONAL_DIGITS, read_bound
 from symme.problem.supports import Interval
+from symme.threads import uses_sympy
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Break:
 
 
 @functools.lru_cache(maxsize=512)
+@uses_sympy
 def find_breaks(formulas: Formulas, support: Interval) -> tuple[Interval, tuple[Break, ...]]:
     """The breaks within the closed support, in order, and the support with its ends on them.
 

@@ -16,6 +16,7 @@ from sympy.printing.pycode import MpmathPrinter
 from symme.arithmetic import Context, Floats
 from symme.errors import InputError
 from symme.problem.formulas import X, power
+from symme.threads import uses_sympy
 
 Formulas = tuple[sympy.Expr, ...]
 
@@ -41,6 +42,7 @@ def _tabulate(function: Callable[..., Any], count: int, coordinates: list[Floats
 
 
 @functools.lru_cache(maxsize=512)
+@uses_sympy
 def mp_function(
     formulas: Formulas, mp: Context, origin: sympy.Expr | None = None, symbols: Formulas = (X,)
 ) -> Callable[..., list[Any]]:
@@ -63,6 +65,7 @@ def mp_function(
 
 
 @functools.lru_cache(maxsize=512)
+@uses_sympy
 def _float_function(
     formulas: Formulas, origin: sympy.Expr | None, symbols: Formulas = (X,)
 ) -> Callable[..., Any]:
@@ -73,11 +76,13 @@ def _float_function(
     ]
     called = {type(call).__name__ for f in shifted for call in f.atoms(sympy.Function)}
     special = any(not hasattr(np, name.lower()) for name in called - {"Piecewise"})
+    # SymPy prints "and" and "or" as a reduction over a tuple, which does not broadcast.
+    spread = any(formula.has(sympy.And, sympy.Or) for formula in shifted)
     function = _lambdify(shifted, ["scipy", "numpy"] if special else "numpy", None, symbols)
 
     def evaluate(*x: Floats) -> Any:
         try:
-            return function(*x)
+            return function(*(np.broadcast_arrays(*x) if spread else x))
         except (NameError, TypeError, ArithmeticError) as error:
             raise InputError(f"NumPy and SciPy cannot evaluate a formula: {error}.") from None
 

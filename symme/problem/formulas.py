@@ -16,7 +16,7 @@ import sympy
 from symme.errors import InputError
 from symme.problem import limits
 from symme.problem.numbers import IRRATIONAL_DIGITS, read_decimal
-from symme.threads import ignoring_warnings
+from symme.threads import ignoring_warnings, uses_sympy
 
 X = sympy.Symbol("x", real=True)
 
@@ -77,6 +77,7 @@ def replaced(formula: Any, parts: dict[Any, Any]) -> Any:
     return formula.func(*arguments, **({"evaluate": False} if held else {}))
 
 
+@uses_sympy
 def as_formula(given: Any, variables: Sequence[str] | None = ("x",)) -> sympy.Expr:
     """A formula from text or from SymPy, in real symbols and exact numbers.
 
@@ -99,6 +100,7 @@ def as_formula(given: Any, variables: Sequence[str] | None = ("x",)) -> sympy.Ex
 
 
 @functools.lru_cache(maxsize=4096)
+@uses_sympy
 def read_formula(text: str, variables: tuple[str, ...] | None = ("x",)) -> sympy.Expr:
     """The SymPy expression that the text spells. A comparison becomes its indicator."""
     try:

@@ -14,6 +14,7 @@ from gmpy2 import mpq
 from symme.arithmetic import ZERO, Exact, from_mp
 from symme.errors import InputError
 from symme.problem.limits import MAX_DIGITS, MAX_NUMBER_DIGITS
+from symme.threads import uses_sympy
 
 _DECIMAL = re.compile(r"([+-]?)(?=\.?\d)(\d*)\.?(\d*)(?:[eE]([+-]?\d+))?", re.ASCII)
 _RATIO = re.compile(r"-?\d+/0*[1-9]\d*", re.ASCII)
@@ -130,6 +131,7 @@ def _read_text(text: str, what: str) -> Exact:
         raise InputError(f"{what} must be a number such as 0.25, 1/3 or pi/2. {error}") from None
 
 
+@uses_sympy
 def _read_symbolic(value: Any, what: str) -> Exact:
     if getattr(value, "is_Rational", False):
         return mpq(int(value.p), int(value.q))

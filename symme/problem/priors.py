@@ -11,6 +11,7 @@ from symme.arithmetic import Floats, Objects, to_floats
 from symme.errors import InputError
 from symme.problem.numbers import as_entries, is_sequence, read_bound, read_number
 from symme.problem.supports import Interval, Points, Support
+from symme.threads import uses_sympy
 
 if TYPE_CHECKING:
     import sympy
@@ -85,6 +86,7 @@ def _read_formula(formula: "sympy.Expr", support: Support) -> "sympy.Expr":
     return log_formula
 
 
+@uses_sympy
 def logarithm(formula: "sympy.Expr") -> "sympy.Expr":
     """log q with products split and exponentials undone, so that q's tails do not underflow."""
     import sympy

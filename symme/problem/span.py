@@ -27,6 +27,7 @@ from symme.errors import InputError
 from symme.problem.limits import MAX_DIGITS, MAX_ORDER
 from symme.problem.numbers import read_bound
 from symme.problem.supports import Interval, Points, Support
+from symme.threads import uses_sympy
 
 if TYPE_CHECKING:
     from symme.problem.evaluation import Formulas
@@ -57,6 +58,7 @@ def span_of_powers(order: int) -> Span:
 
 
 @functools.lru_cache(maxsize=512)
+@uses_sympy
 def find_span(formulas: "Formulas", support: Support) -> Span:
     coefficients = _coefficients(formulas)
     polynomial = coefficients is not None

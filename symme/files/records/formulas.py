@@ -31,6 +31,7 @@ from symme.files.records.fields import (
 )
 from symme.problem.formulas import X, growth
 from symme.problem.statement import rational
+from symme.threads import uses_sympy
 
 _CONSTANTS = {
     "pi": sympy.pi,
@@ -124,6 +125,7 @@ def _read(data: Any, depth: int = 0) -> Any:
     raise FlawError(f"a formula has the unknown part {data!r:.40}")
 
 
+@uses_sympy
 def _require_modest(name: str, arguments: list[Any]) -> None:
     """9**9**9, gamma(10**9) and exp(10**9·log(x)) are short to write and endless to evaluate."""
     fault = "a formula has too large a power, or too large a constant in a fast-growing function"
