@@ -139,7 +139,8 @@ class Combination:
             factors = [sympy.exp(spelled(-exponent), evaluate=False)]
             if direction is not None and abs(last) > 1e-17:
                 weight /= last
-                factors.append(expm1(spelled(-last * direction), evaluate=False))
+                # `spelled` bounds absolute errors, and the division by `last` magnifies them.
+                factors.append(expm1(product(last, spelled(-direction)), evaluate=False))
             elif direction is not None:
                 factors.append(spelled(-direction))
             parts.append(product(weight / float(width), *factors))
