@@ -170,7 +170,8 @@ class Density(MaximumEntropy, Continuous):
     def support(self) -> tuple[float, float]:
         """The ends of the interval."""
         source = self.source
-        ends = source if isinstance(source, Series) else source.problem.support
+        # A source that has its own ends need not build its problem, which may take SymPy.
+        ends: Any = source if hasattr(source, "lower") else source.problem.support
         return float(ends.lower), float(ends.upper)
 
     def _bulk(self, depth: float) -> Cumulative:

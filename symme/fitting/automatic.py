@@ -134,12 +134,11 @@ def _warps(sample: Spread, support: Interval) -> Iterator[tuple[str, int, Warp]]
     }
     for fitted, (name, grid) in enumerate(grids.items(), 2):
         centres, scales = np.array(grid).T
-        offsets = values - centres[:, None]
         # The greatest likelihood for each centre and scale is that of a normal in the asinh.
-        warped = np.arcsinh(offsets / scales[:, None])
+        warped = np.arcsinh((values - centres[:, None]) / scales[:, None])
         shifts = warped @ shares
         variances = (warped - shifts[:, None]) ** 2 @ shares
-        losses = np.log(variances) / 2 + np.log(np.hypot(offsets, scales[:, None]) / unit) @ shares
+        losses = np.log(variances) / 2 + np.log(np.cosh(warped)) @ shares + np.log(scales / unit)
         best = losses.round(9).argmin()
         # The variance of a new point about an estimated mean is larger by (n + 1) / (n - 1).
         width = math.sqrt(2 * variances[best] * min((sample.size + 1) / (sample.size - 1), 2))

@@ -11,11 +11,20 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from gmpy2 import mpq
-from numpy.polynomial.chebyshev import chebval
 from scipy.special import erf, erfinv
 
-from symme.arithmetic import EPSILON, Floats, Integers, Objects, exact_array, identity, is_infinite
+from symme.arithmetic import (
+    EPSILON,
+    Exact,
+    Floats,
+    Integers,
+    Objects,
+    exact_array,
+    identity,
+    is_infinite,
+)
 from symme.densities.sampling import Line, chebyshev_table
+from symme.fitting.kernel import chebyshev_sum, scaled_erf
 from symme.numerics.chebyshev import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
 from symme.numerics.exponent import Exponent
 from symme.numerics.mesh import Anchors, Mesh, Nodes
@@ -32,6 +41,8 @@ if TYPE_CHECKING:
 _FAR = np.array([3.0, 3.5, 4, 5, 6, 8, 11, 15, 20, 28])
 """Ends of panels in the tails, as values of y. The prior has fallen by e**-784 at the last."""
 _TAIL = 8.0
+_CACHED = 8192
+"""Points to evaluate at a time, so that the arrays between stay in the cache."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +61,20 @@ class Warp:
 
     def variable(self, x: Floats, low: Floats | float = 0.0) -> Floats:
         """v at x + low."""
-        middle, half = self._window
-        return ((erf(self._normal(x, low)) - middle) / half).clip(-1, 1)
+        y = np.asarray(self._normal(x, low))
+        return scaled_erf(y.ravel(), *self._window).reshape(y.shape)
 
-    def logpdf(self, x: Floats, low: Floats | float = 0.0) -> Floats:
-        constant = math.log(math.sqrt(math.pi) * self.width * self._window[1])
-        distance = np.hypot((x - self.centre) + low, self.scale)
-        return -(self._normal(x, low) ** 2) - np.log(distance) - constant
+    def logpdf(self, x: Floats, low: Floats | float = 0.0, series: Floats | None = None) -> Floats:
+        """log q at x + low, less the Chebyshev series in v, if there is one."""
+        middle, half = self._window
+        constant = math.log(math.sqrt(math.pi) * self.width * half) + math.log(self.scale)
+        with np.errstate(over="ignore"):
+            angle = self._angle(x, low)
+            y = (angle - self.shift) / self.width
+            logs = -constant - y * y - np.log(np.cosh(angle))
+        if series is not None:
+            logs -= chebyshev_sum(series, scaled_erf(y, middle, half))
+        return logs
 
     def pdf(self, x: Floats) -> Floats:
         return np.exp(self.logpdf(x))
@@ -115,7 +133,10 @@ class Warp:
 
     def _normal(self, x: Floats, low: Floats | float = 0.0) -> Floats:
         with np.errstate(over="ignore"):
-            return (np.arcsinh(((x - self.centre) + low) / self.scale) - self.shift) / self.width
+            return (self._angle(x, low) - self.shift) / self.width
+
+    def _angle(self, x: Floats, low: Floats | float) -> Floats:
+        return np.arcsinh(((x - self.centre) + low) / self.scale)
 
     def _at(self, y: Floats) -> Floats:
         reach = 690 - max(math.log(self.scale), 0)
@@ -154,17 +175,26 @@ class WarpedBasis:
         return chebyshev_table(self.warp.variable(nodes.high, nodes.low), self.order)
 
     def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
-        return np.asarray(chebval(self.warp.variable(x), coefficients), np.float64)
+        return chebyshev_sum(coefficients, self.warp.variable(x))
 
     def rebased(self, nodes: Nodes, table: Floats, log_mass: Floats) -> tuple[Self, Integers]:
         raise NotImplementedError("The basis of a finished fit is not adapted further.")
 
 
 class WarpedSolution(Solution):
+    def logpdf(self, x: Floats) -> Floats:
+        logs = np.empty(len(x))
+        for start in range(0, len(x), _CACHED):
+            logs[start : start + _CACHED] = self._log(x[start : start + _CACHED], 0.0)
+        return logs
+
     def log_at(self, nodes: Nodes) -> Floats:
         # Unlike a SciPy prior, a warp takes the part of x that a float cannot hold.
+        return self._log(nodes.high, nodes.low)
+
+    def _log(self, x: Floats, low: Floats | float) -> Floats:
         assert self.prior is not None
-        return self.prior.distribution.logpdf(nodes.high, nodes.low) - self.exponent.at(nodes)
+        return self.prior.distribution.logpdf(x, low, self.exponent.coefficients)
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +205,14 @@ class Warped:
     warp: Warp
     means: Floats
     mass: float
+
+    @property
+    def lower(self) -> Exact:
+        return self.warp.support.lower
+
+    @property
+    def upper(self) -> Exact:
+        return self.warp.support.upper
 
     @functools.cached_property
     def problem(self) -> Problem:
