@@ -13,9 +13,9 @@ from symme.numerics.bases import formula_table
 from symme.numerics.integrals import Integrand, integrate
 from symme.numerics.mesh import Mesh, Nodes
 from symme.numerics.solution import log_prior
-from symme.precise.quadrature import dot
 from symme.precise.reference import Reference
 from symme.problem.supports import Points
+from symme.symbolic.products import dot
 
 _REACH = 1e150
 _UNDERFLOW = -700.0

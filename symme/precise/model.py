@@ -7,9 +7,9 @@ from gmpy2 import mpq
 
 from symme.arithmetic import Context, Objects, to_mp, to_mps
 from symme.numerics.mesh import Anchors
-from symme.precise.quadrature import dot
 from symme.problem.statement import Problem
 from symme.problem.supports import Points
+from symme.symbolic.products import dot
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,8 @@ class Model:
 
     def exp(self, logs: Objects) -> Objects:
         mp = self.mp
-        return np.array([mp.exp(log) if not log < -1e15 else mp.zero for log in logs], dtype=object)
+        floor = mp.mpf(-1e15)
+        return np.array([mp.zero if log < floor else mp.exp(log) for log in logs], dtype=object)
 
     def evaluate(self, formulas: tuple[object, ...], anchor: int, offsets: Objects) -> Objects:
         from symme.problem.evaluation import mp_function

@@ -15,9 +15,10 @@ from symme.numerics.solution import Solution, Source
 from symme.precise.cover import cover
 from symme.precise.model import Model
 from symme.precise.polished import GUARD_DIGITS, Polished
-from symme.precise.quadrature import Panel, dot, gauss_rule, resolve, tanh_sinh
+from symme.precise.quadrature import Panel, gauss_rule, resolve, tanh_sinh
 from symme.problem.statement import Problem
 from symme.symbolic.lambdified import LambdifiedDual, NoisyDual
+from symme.symbolic.products import dot
 
 Part = tuple[Objects, Objects]
 """The logarithm of the mass at some nodes, and the basis there."""
@@ -116,7 +117,7 @@ class _Polisher:
         """The change of the exponent in the basis, and E|φ_j|."""
         mp, exp = self.mp, self.model.exp
         log_mass = np.concatenate([logs for logs, _ in parts])
-        held = log_mass > -1e15
+        held = log_mass > mp.mpf(-1e15)
         log_mass, table = log_mass[held], np.hstack([table for _, table in parts])[:, held]
         scales = dot(abs(table), exp(log_mass), mp)
         change = np.full(len(table), mp.zero, dtype=object)

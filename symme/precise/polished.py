@@ -10,9 +10,10 @@ from symme.arithmetic import Exact, Objects, context, to_float, to_mps
 from symme.numerics.solution import Solution
 from symme.precise.cover import Leverage, cover
 from symme.precise.model import Model
-from symme.precise.quadrature import Panel, dot, resolve
+from symme.precise.quadrature import Panel, resolve
 from symme.problem.statement import Problem
 from symme.problem.supports import Points
+from symme.symbolic.products import dot
 
 GUARD_DIGITS = 12
 Rows = Callable[[int, Objects, Objects], Objects]

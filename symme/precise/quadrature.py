@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import gmpy2
 import numpy as np
 from gmpy2 import mpfr, mpq
-from mpmath.libmp import mpf_mul, mpf_sum
 
 from symme.arithmetic import Context, Exact, Objects, to_mp, to_mps
 from symme.errors import ConvergenceError
 from symme.numerics.rules import gauss, legendre_pair
+from symme.symbolic.products import dot
 
 _MOST_PANELS = 3000
 
@@ -115,18 +115,6 @@ def tanh_sinh(panel: Panel, integrand: Integrand, mp: Context, digits: int) -> I
         offsets, rates = panel.place(shares, mp)
         total = total + dot(integrand(panel.anchor, offsets), weights * rates, mp)
         yield total / 2 ** (level + 1)
-
-
-def dot(rows: Objects, vector: Objects, mp: Context) -> Objects:
-    """Each row times the vector, rounded once. `mp.fdot` spends half its time on types."""
-    kind = mp.mpf
-
-    def raw(values: Objects) -> list[tuple[int, ...]]:
-        return [(v if type(v) is kind else mp.convert(v))._mpf_ for v in values]
-
-    right = raw(vector)
-    sums = (mpf_sum(map(mpf_mul, raw(row), right), mp.prec, "n") for row in rows.tolist())
-    return np.fromiter(map(mp.make_mpf, sums), dtype=object)
 
 
 @functools.lru_cache(maxsize=64)

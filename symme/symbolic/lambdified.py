@@ -13,6 +13,7 @@ import numpy as np
 import sympy
 
 from symme.symbolic.jaynes import generic
+from symme.symbolic.products import row_products
 
 
 @functools.cache
@@ -74,7 +75,4 @@ class LambdifiedDual:
         return log(partition[0, 0]) + peak + multipliers @ self.targets
 
     def inner(self, left: Any, right: Any) -> Any:
-        if self.mp is None:
-            return left @ right.T
-        products = [self.mp.fdot(row, other) for row in left for other in right]
-        return np.array(products, dtype=object).reshape(len(left), len(right))
+        return left @ right.T if self.mp is None else row_products(left, right, self.mp)
