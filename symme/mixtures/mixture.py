@@ -161,10 +161,12 @@ class Mixture(Result):
             raise InputError(f"size must be a count or a shape: {error}.") from None
         lower, pivots = self._factors
         draws = random.standard_normal((*np.shape(labels), self.dimension))
-        draws *= np.sqrt(pivots)[labels]
+        draws *= np.sqrt(pivots).take(labels, axis=0)
+        rows = draws.reshape(-1, self.dimension)
         for c in range(self.components if lower.size else 0):
-            draws[labels == c] = draws[labels == c] @ lower[c].T
-        draws += self.means[labels]
+            own = np.flatnonzero(labels == c)
+            rows[own] = rows.take(own, axis=0) @ lower[c].T
+        draws += self.means.take(labels, axis=0)
         return draws if self.dimension > 1 else draws[..., 0][()]
 
     @functools.cached_property
