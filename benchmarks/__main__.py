@@ -1,4 +1,4 @@
-"""Time symme beside its peers on one core, and print Markdown tables."""
+"""Time symme beside its peers on one core, and print the performance page."""
 
 import argparse
 import importlib
@@ -6,10 +6,16 @@ import os
 import pkgutil
 import platform
 import secrets
+import sys
+import time
 from importlib.metadata import version
 
 from benchmarks import topics
+from benchmarks.harness import paragraph
 
+FIRST = ("solve", "general", "densities", "automatic", "online", "mixtures")
+LAST = ("files", "calls", "commands")
+"""The order of the page. Other topics come between."""
 THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -17,6 +23,12 @@ THREAD_LIMITS = (
     "VECLIB_MAXIMUM_THREADS",
 )
 TUNING_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+METHOD = (
+    "The seed draws the inputs, and is new in each run unless it is given. Unless a table says"
+    " otherwise, rivals take turns on one core after an untimed call, and each keeps its best time."
+    " A ratio is the peer's time over ours, so higher is better. The page ends with the targets"
+    " that were missed."
+)
 
 
 def pin_blas() -> None:
@@ -31,13 +43,15 @@ def describe_machine() -> str:
 
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "numba"))
     return (
-        f"{platform.system()} on {platform.machine()} ({get_host_cpu_name()}), BLAS on one core;"
+        f"{platform.system()} on {platform.machine()} ({get_host_cpu_name()},"
+        f" {os.cpu_count()} cores), BLAS on one core;"
         f" Python {platform.python_version()}, {libraries}."
     )
 
 
 def main() -> None:
-    known = [module.name for module in pkgutil.iter_modules(topics.__path__)]
+    found = [module.name for module in pkgutil.iter_modules(topics.__path__)]
+    known = [*FIRST, *(name for name in found if name not in FIRST + LAST), *LAST]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "topics", nargs="*", metavar="topic", help=f"{', '.join(known)}; by default all"
@@ -50,14 +64,30 @@ def main() -> None:
         parser.error(f"there is no topic {unknown[0]!r}; choose from {', '.join(known)}")
 
     pin_blas()
+    command = " ".join([parser.prog, *options.topics, f"--seed {options.seed}"])
+    opening = (
+        "# Performance",
+        f"This page is the output of `{command}`.",
+        describe_machine(),
+        METHOD,
+    )
+    print(*map(paragraph, opening), sep="\n\n")
+    print_topics(options.topics or known, options.seed)
+
+
+def print_topics(names: list[str], seed: int) -> None:
     import numpy as np
 
-    print(f"{describe_machine()} Inputs from `--seed {options.seed}`.")
-    print("A ratio is the peer's time over ours, so higher is better.")
-    for name in options.topics or known:
+    misses = []
+    for name in names:
+        start = time.perf_counter()
         topic = importlib.import_module(f"{topics.__name__}.{name}")
-        for table in topic.run(np.random.default_rng(options.seed)):
+        for table in topic.run(np.random.default_rng(seed)):
             print(f"\n{table.markdown()}", flush=True)
+            misses += table.misses()
+        print(f"{name}: {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    print("\n## Missed targets\n")
+    print("\n".join(f"- {miss}" for miss in misses) or "None.")
 
 
 if __name__ == "__main__":

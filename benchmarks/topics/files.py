@@ -2,9 +2,6 @@
 
 import functools
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +10,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks.harness import DisagreementError, Row, Table, race
+from benchmarks.processes import run_python
 
 SHORT, LONG = 1000, 10_000_000
 AGREEMENT = 1e-9
@@ -26,7 +24,7 @@ def run(random):
     files = {"1 column of 17 digits": {"x": values}, "3 columns": mixed}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "data.csv"
-        python = functools.partial(_python, folder)
+        python = functools.partial(run_python, folder)
         fit = _checked_fit(python, path, {"x": values[:SHORT]})
         times = race(fit, lambda: python("-c", "import scipy.stats"), budget=10)
         rows = [Row(f"{SHORT:,} rows; the peer imports `scipy.stats`", *times, 0.5)]
@@ -42,14 +40,6 @@ def run(random):
         f" Every fit had the count of its sample, and its mean to {AGREEMENT:g}.",
         rows,
     )
-
-
-def _python(folder, *words):
-    """Both sides keep their bytecode and may use every core, whatever the environment says."""
-    settings = {key: value for key, value in os.environ.items() if not key.endswith("_NUM_THREADS")}
-    settings |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
-    command = [sys.executable, *words]
-    return subprocess.run(command, env=settings, capture_output=True, check=True).stdout
 
 
 def _checked_fit(python, path, columns):

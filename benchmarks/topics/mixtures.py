@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import symme
 from benchmarks.clusters import paper_sample, unequal_clusters
-from benchmarks.harness import DisagreementError, Row, Table, race
+from benchmarks.harness import Count, DisagreementError, Row, Table, race
 from symme.mixtures.cloud import read_cloud
 from symme.mixtures.genetic import gene_bounds
 
@@ -124,13 +124,9 @@ def contest(random, kind):
 def global_search(random, kind):
     symme.fit_mixture(paper_sample(random)[0], 3, covariance=kind)
     ours, our_times, peers, peer_times = np.array([contest(random, kind) for _ in range(RUNS)]).T
-    reached = (ours <= CLOSE).sum()
-    case = (
-        f"{kind}: reached in {reached} of {RUNS} (target {RUNS - 1}:"
-        f" {'met' if reached >= RUNS - 1 else '**missed**'}), the peer in {(peers <= CLOSE).sum()};"
-        f" least ratio {min(peer_times / our_times):.2g}"
-    )
-    return Row(case, statistics.mean(our_times), statistics.mean(peer_times), 1)
+    yield Count(f"{kind}, successes", sum(ours <= CLOSE), sum(peers <= CLOSE), RUNS, RUNS - 1)
+    case = f"{kind}, time (least ratio {min(peer_times / our_times):.2g})"
+    yield Row(case, statistics.mean(our_times), statistics.mean(peer_times), 1)
 
 
 def run(random):
@@ -160,5 +156,5 @@ def run(random):
             f" with 150 points a cluster on average. A run succeeds if it is within {CLOSE}"
             " a point of scikit-learn's EM started from the truth. Ours is the default search, and"
             " the peer is `GaussianMixture(n_init=10)`. Times are means.",
-            [global_search(random, kind) for kind in ("spherical", "full")],
+            [row for kind in ("spherical", "full") for row in global_search(random, kind)],
         )

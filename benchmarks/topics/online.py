@@ -2,14 +2,13 @@
 
 import functools
 import itertools
-import tracemalloc
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
 import symme
 from benchmarks.baseline import Baseline
-from benchmarks.harness import DisagreementError, Row, Table, race
+from benchmarks.harness import DisagreementError, Growth, Row, Table, peak_bytes, race
 from benchmarks.samples import KINDS, raw_moments
 from symme.threads import cores
 
@@ -17,8 +16,8 @@ ORDER, DISTINCT, COPIES, WINDOW = 6, 200, 50, 500
 STEPS = 100
 """In one timed turn of the tracker."""
 GRID = np.linspace(0, 1, 41)
-LINEAR = 0.8
-"""The least ratio of the small job's cost for one item to the large job's that counts as linear."""
+LINEAR = 12.5
+"""The most growth, at ten times the size, that counts as linear."""
 
 
 def run(random):
@@ -117,40 +116,26 @@ def _steps(random, baseline):
 def _growth(distinct, random):
     rows, x = np.resize(distinct, (10**6, ORDER + 1)), random.random(10**8)
     jobs = {
-        "`solve_many`, 1e6 rows against 1e5": (rows, lambda part: _solver(part)()),
-        "`update`, 1e8 samples against 1e7": (
-            x,
-            lambda part: symme.MomentSketch(ORDER).update(part),
-        ),
+        ("`solve_many`", "rows"): (rows, lambda part: _solver(part)()),
+        ("`update`", "samples"): (x, lambda part: symme.MomentSketch(ORDER).update(part)),
     }
-    found, memory = [], []
-    for case, (whole, job) in jobs.items():
+    found = []
+    for (case, unit), (whole, job) in jobs.items():
         # Ten different parts, since one that is used again would stay in the processor's cache.
         parts = np.split(whole, 10)
-        times = race(
+        large, tenths = race(
             functools.partial(job, whole),
             lambda job=job, parts=parts: [job(part) for part in parts],
             budget=1,
         )
-        found.append(Row(case, *np.divide(times, len(whole)), LINEAR))
-        large, small = _peak(job, whole), _peak(job, parts[0])
-        verdict = "linear or better" if LINEAR * large <= 10 * small else "**not linear**"
-        memory.append(f"{case}: {large / 1e3:,.0f} kB against {small / 1e3:,.0f} kB, {verdict}.")
+        peaks = [peak_bytes(functools.partial(job, given)) for given in (parts[0], whole)]
+        found.append(Growth(case, f"{len(whole):,} {unit}", (tenths / 10, large), peaks, LINEAR))
     return Table(
-        "Growth",
-        "Time for one item of a large job. The peer is a job a tenth of the size, so linear growth"
-        f" gives a ratio of 1. Peak memory besides the input, by `tracemalloc`: {' '.join(memory)}",
+        "Growth of batches and sketches",
+        "The time of a large job, and its peak memory besides the input, by `tracemalloc`. Each"
+        " growth is from a job a tenth of the size.",
         found,
     )
-
-
-def _peak(job, given):
-    tracemalloc.start()
-    try:
-        job(given)
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def _check(case, found, expected):
