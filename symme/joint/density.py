@@ -172,7 +172,10 @@ class JointDensity(Result):
         dual = dual_on(basis, grid.checking(), np.zeros(problem.size), None, dense)
         with np.errstate(all="ignore"):
             own = exact_array([1.0, *-measure(dual, exponent.coefficients[1:])[1]])
-        means, spanned = np.zeros(len(problem.table)), problem.span.matrix.any(axis=0)
+        means, spanned = (
+            np.zeros(len(problem.table)),
+            np.count_nonzero(problem.span.matrix, axis=0) > 0,
+        )
         means[spanned] = to_floats(product(inverse(basis.matrix), own[:, None]))[:, 0]
         others = tuple(
             g for g, used in zip(problem.given or (), spanned[1:], strict=True) if not used

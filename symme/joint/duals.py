@@ -47,7 +47,7 @@ class TensorDual:
         slopes, bends = np.empty(rows.shape[1]), np.empty((rows.shape[1],) * 2)
         value = evaluate_tensor(self.tensor, multipliers @ rows, slopes, bends)
         gradient[:], hessian[:] = self.targets - constants + rows @ slopes, rows @ bends @ rows.T
-        return value + multipliers @ (self.targets - constants)
+        return value + float(multipliers @ (self.targets - constants))
 
 
 class ChunkedDual:

@@ -8,6 +8,7 @@ constraints too, or falls short by just what a vanishing mass at infinity can ma
 import itertools
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -62,13 +63,13 @@ def _solved(search: Search) -> JointSolution:
     return solution
 
 
-def _weights(terms: Floats, tops: Floats) -> Floats:
+def _weights(terms: Any, tops: Any) -> Any:
     return (terms / tops).sum(axis=1).round(9)
 
 
 def _require_growth(search: Search) -> None:
     expansion, box = search.expansion, search.box
-    terms = np.array(expansion.terms)
+    terms: Any = np.array(expansion.terms)
     if expansion.polynomial and all(np.isinf(side.floats()).all() for side in box.sides):
         if terms.any(axis=0).all() and _has_level_direction(expansion):
             search.test_moments()
@@ -92,9 +93,9 @@ def _has_level_direction(expansion: Expansion) -> bool:
     """Whether the derivatives of the constraints along the axes are linearly dependent."""
     terms, count = expansion.terms, len(expansion.degrees)
     place = {term: j for j, term in enumerate(closure(terms, expansion.degrees, False))}
-    slopes = np.full((count, len(expansion.coefficients), len(place)), ZERO, dtype=object)
+    slopes: Any = np.full((count, len(expansion.coefficients), len(place)), ZERO, dtype=object)
     for term, column in zip(terms, expansion.coefficients.T, strict=True):
-        for axis in np.flatnonzero(term):
+        for axis in np.flatnonzero(term).tolist():
             slopes[axis, :, place[moved(term, axis, -1)]] = column * term[axis]
     slopes = slopes.reshape(count, -1)
     return len(eliminate(slopes[:, slopes.any(axis=0)])[0]) < count
@@ -127,7 +128,9 @@ def _on_face(
     if basis.rows is None and _escapes(basis, gaps, tops):
         left = [
             n
-            for n, used in zip(face.names, face.span.matrix.any(axis=0)[1:], strict=True)
+            for n, used in zip(
+                face.names, face.span.matrix[:, 1:].astype(bool).sum(axis=0), strict=True
+            )
             if not used
         ]
         listed = ", ".join(left[:6]) + ", …" * (len(left) > 6)

@@ -44,7 +44,7 @@ class _Cloud:
     def spread(self) -> Spread:
         mean = self.rows[0] + self.shares @ (self.rows - self.rows[0])
         weighted = np.sqrt(self.shares)[:, None] * (self.rows - mean)
-        root = np.linalg.qr(weighted, mode="r").T
+        root = np.transpose(np.linalg.qr(weighted, mode="r"))
         if (
             root.shape[1] < len(root)
             or not (abs(np.diag(root)) > 1e-12 * abs(root).max(axis=1)).all()
@@ -142,11 +142,11 @@ def _matching(cloud: _Cloud, box: Box, order: int, padding: float = 0.0) -> Prob
         sizes += abs(table).sum(axis=1)
     total = exact_array([math.fsum(parts) for parts in zip(*means, strict=True)])
     roundings = exact_array(np.diag(EPSILON * sizes))[:, 1:]
-    table = product(inverse(basis.matrix), np.column_stack([total / total[0], roundings]))
+    exact = product(inverse(basis.matrix), np.column_stack([total / total[0], roundings]))
     if padding:
         uniform = [math.prod(map(_uniform_moment, box.sides, term)) for term in terms]
-        table[1:, 0] += mpq(padding) * (np.array(uniform) - table[1:, 0])
-    return replace(problem, table=table, sampled=True)
+        exact[1:, 0] += mpq(padding) * (np.array(uniform) - exact[1:, 0])
+    return replace(problem, table=exact, sampled=True)
 
 
 def _uniform_moment(side: Interval, power: int) -> Any:

@@ -29,7 +29,7 @@ class Frame:
 
     @functools.cached_property
     def sheared(self) -> bool:
-        return np.count_nonzero(self.shear) > len(self.shear)
+        return bool(np.count_nonzero(self.shear) > len(self.shear))
 
     @functools.cached_property
     def unshear(self) -> Floats:
@@ -55,7 +55,8 @@ class Frame:
             axis = next(i for i, power in enumerate(term) if power)
             lower = matrix[place[moved(term, axis, -1)]]
             matrix[j] = lower * shifts[axis]
-            for column, i in itertools.product(np.flatnonzero(lower), np.flatnonzero(shear[axis])):
+            used = np.flatnonzero(lower).tolist(), np.flatnonzero(shear[axis]).tolist()
+            for column, i in itertools.product(*used):
                 matrix[j, place[moved(terms[column], i, 1)]] += lower[column] * shear[axis, i]
         return matrix
 

@@ -88,7 +88,7 @@ def mesh_between(knots: Sequence[Exact], breaks: Sequence[Break], nearest: float
         graded = [origins[left] is not None, origins[right] is not None]
         if not any(graded):
             panels.append((index, 0.0, width, 0))
-        for side in np.flatnonzero(graded):
+        for side in np.flatnonzero(graded).tolist():
             least = max(nearest * abs(float(points[index + side])), _GRADES[0] * width)
             edges = [least, *(width * g for g in _GRADES if width * g > 100 * least)]
             edges.append(width / sum(graded))

@@ -102,7 +102,7 @@ def marginal_of(problem: Problem, solution: JointSolution, axis: int) -> Margina
         # On such a grid only the first variable has nodes of its own.
         box = box_of(problem)
         order = sorted(range(len(box)), key=lambda i: i != axis)
-        turned: Any = Box(*(tuple(part[i] for i in order) for part in (box.names, box.sides)))
+        turned: Any = Box(tuple(box.names[i] for i in order), tuple(box.sides[i] for i in order))
         with np.errstate(all="ignore"):
             found = Search(replace(problem, support=turned)).run()
         assert found is not None

@@ -198,7 +198,7 @@ class Search:
         self.change = start
         return self._exponent(value), size <= SETTLED
 
-    def _exponent(self, value: float) -> Exponent:
+    def _exponent(self, value: Any) -> Exponent:
         """Normalised on the grid on which the dual has this value."""
         change = self.change
         value -= change @ self.targets + (
@@ -313,7 +313,7 @@ class Search:
 
     def _triangle(self, exponent: Exponent) -> Floats:
         """R with Rᵀ·R = E[φ·φᵀ]. Unlike that matrix, it does not square the condition number."""
-        triangle = np.zeros((0, self.problem.size + 1))
+        triangle: Any = np.zeros((0, self.problem.size + 1))
         for table in duals.tables(self.basis, self.grid):
             logs, table[0] = table[0].copy(), 1.0
             logs -= exponent.coefficients @ table

@@ -26,7 +26,7 @@ def refuse_if_separating(
     """`targets` and `noise` are those of the exponent's φ_1 … φ_k."""
     change = exponent.coefficients[1:]
     most = exponent.coefficients[0] + change @ targets
-    if problem.noise is not None:
+    if problem.noise is not None and noise is not None:
         most += math.sqrt(most_misfit(problem.noise) * abs(change @ noise @ change))
     margin = (_least(exponent, grid, grid.lines) - most) / 2
     above = _above_between_cuts if any(axis.cuts for axis in grid.axes) else _above

@@ -1,5 +1,7 @@
 """A joint density in the plane."""
 
+from typing import Any
+
 import numpy as np
 
 from symme.joint.density import JointDensity
@@ -34,7 +36,10 @@ def draw_contours(density: JointDensity, canvas: Canvas) -> None:
         if abs(mass[heights > level].sum() / mass.sum() - share) < 0.02:
             pen = canvas.pen(f"{share:.0%}", color="black", linewidth=0.8, linestyle=dashes)
             (line,) = ax.plot([], [], **pen)
-            style = {"colors": [line.get_color()], "linewidths": line.get_linewidth()}
+            style: dict[str, Any] = {
+                "colors": [line.get_color()],
+                "linewidths": line.get_linewidth(),
+            }
             ax.contour(x, y, heights, [level], linestyles=[line.get_linestyle()], **style)
     ax.set(xlim=box[0], ylim=box[1])
     if density.dimension > 2 and not ax.get_title():

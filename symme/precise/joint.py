@@ -279,5 +279,5 @@ def _require_limit(problem: Problem, found: JointReference) -> None:
     if (gaps * 100**found.digits > means[len(formulas) + 1 :]).any():
         raise ConvergenceError(
             "To float precision these values are those of a limit case, but their further digits"
-            " are not. Give the values exactly, ask for fewer digits, or leave out the highest order."
+            " are not. Give the values exactly, ask for fewer digits, or lower the order."
         )
