@@ -53,7 +53,7 @@ def run(random):
         rows.append(Row(name, *race(ours, peer), 10))
     yield Table(
         "Two variables",
-        f"`symme.solve` for the {len(POWERS) - 1} mixed moments up to order {ORDER} on a square, its"
+        f"`symme.solve` for the {len(POWERS) - 1} mixed moments to order {ORDER} on a square, its"
         " check included. The peer is a damped Newton in NumPy on a dense Chebyshev table, made in"
         f" advance, over {NODES} by {NODES} Gauss nodes. The densities agree to 1e-6 of the peak.",
         rows,
