@@ -9,6 +9,7 @@ from symme.errors import (
     InputError,
     NoMaximumError,
     PrecisionError,
+    RefutedError,
     SymmeError,
 )
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from symme.online.many import solve_many
     from symme.online.sketch import MomentSketch
     from symme.online.tracker import Tracker
-    from symme.precise.certify import RefutedError, certify
+    from symme.precise.certify import certify
     from symme.precise.reference import reference
     from symme.precise.verify import verify
     from symme.problem.moments import Moments
@@ -59,7 +60,6 @@ _HOMES = {
     "Moments": "problem.moments",
     "Tracker": "online.tracker",
     "approximate": "approximations.approximating",
-    "RefutedError": "precise.certify",
     "certify": "precise.certify",
     "derive": "deriving.derivation",
     "fit": "fitting.fitting",

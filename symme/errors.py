@@ -71,3 +71,7 @@ class BoundaryRoundingError(InfeasibleError, PrecisionError):
 
 class ConvergenceError(SymmeError):
     """The solver could neither confirm an answer nor prove that there is none."""
+
+
+class RefutedError(SymmeError):
+    """The problem has a solution, but the answer is not that solution to the digits asked."""

@@ -1,4 +1,4 @@
-"""The methods that every result has, though the layers above carry them out."""
+"""The methods that results share, though the layers above carry them out."""
 
 import importlib
 import os
@@ -8,18 +8,24 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Result:
+class Savable:
     """Something that users hold."""
+
+    __slots__ = ()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON file that `symme.load` reads back exactly."""
+        above("files.saving").save(self, path)
+
+
+class Result(Savable):
+    """One that has a density to draw."""
 
     __slots__ = ()
 
     def plot(self, samples: Any = None, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw the result over its samples. `symme.plotting.plot` describes the options."""
         return above("plotting").plot(self, samples, ax, **options)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON file that `symme.load` reads back exactly."""
-        above("files.saving").save(self, path)
 
 
 def above(module: str) -> Any:

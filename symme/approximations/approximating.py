@@ -100,7 +100,7 @@ def approximate(
     if not error * rounding <= MOST_SENSITIVE * EPSILON:
         raise PrecisionError(
             "These floats do not determine the approximation: their rounding alone could move it by"
-            f" over 1%. Use a lower order. {PASS_EXACT}"
+            " over 1%. Use a lower order." + ("" if problem.sampled else f" {PASS_EXACT}")
         )
     return Approximation(algorithm, fit, size, subsets, level, mass_row, lower, upper, statement)
 

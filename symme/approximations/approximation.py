@@ -222,7 +222,7 @@ class Approximation(Result):
     def __repr__(self) -> str:
         return (
             f"<Approximation by Algorithm {self.algorithm} on {self.problem.support}:"
-            f" {self.problem.size} moments, negative mass {self.negative_mass:.2g}>"
+            f" order {self.problem.size}, negative mass {self.negative_mass:.2g}>"
         )
 
 

@@ -10,6 +10,7 @@ from symme.errors import InputError
 # The last = sign, unless it belongs to a comparison.
 _EQUATION = re.compile(r"(.*[^<>=!])=([^=]*)", re.DOTALL)
 _ERROR = re.compile(r"\+-|\+/-|±")
+_STATISTICS = {"mean", "std", "skewness", "excess_kurtosis", "pearson_kurtosis", "kurtosis"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -44,13 +45,14 @@ def add_domain(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_problem(parser: argparse.ArgumentParser) -> None:
+def add_problem(parser: argparse.ArgumentParser, more: str = "") -> None:
     """Add the arguments that `read_problem` reads."""
     parser.add_argument(
         "constraints",
         nargs="+",
         metavar="CONSTRAINT",
-        help="the moments 1 E[x] E[x**2] ..., or means as FORMULA=VALUE",
+        help="the moments 1 E[x] E[x**2] ..., means as FORMULA=VALUE, or mean=, std=, skewness="
+        f" and excess_kurtosis={more}",
     )
     add_domain(parser)
 
@@ -86,6 +88,8 @@ def read_uncertain(options: argparse.Namespace) -> dict[str, Any]:
     """`read_problem`, where a value may be an interval A..B or have a standard error, A+-E."""
     problem = read_problem(options)
     stated = problem["constraints"]
+    if not isinstance(stated, dict | list):
+        return problem
     named = isinstance(stated, dict)
     values: dict[Any, Any] = {}
     errors = {}
@@ -105,7 +109,7 @@ def read_uncertain(options: argparse.Namespace) -> dict[str, Any]:
     return {**problem, "errors": errors} if errors else problem
 
 
-def _read_constraints(words: list[str]) -> list[str] | dict[str, str]:
+def _read_constraints(words: list[str]) -> Any:
     if not any(sign in word for word in words for sign in "<=>"):
         return words
     means: dict[str, str] = {}
@@ -119,4 +123,15 @@ def _read_constraints(words: list[str]) -> list[str] | dict[str, str]:
         if (formula := match[1].strip()) in means:
             raise InputError(f"The mean of {formula} is given twice. Give it once.")
         means[formula] = match[2]
-    return means
+    return _read_statistics(means) if _STATISTICS & means.keys() else means
+
+
+def _read_statistics(values: dict[str, Any]) -> Any:
+    from symme.problem.moments import Moments
+
+    if not {"mean", "std"} <= values.keys() <= _STATISTICS:
+        raise InputError(
+            "Give both mean= and std=, and with them only skewness= and excess_kurtosis= or"
+            ' pearson_kurtosis=. Alone or among formulas, a mean is "x=VALUE".'
+        )
+    return Moments.from_standardized(**values)

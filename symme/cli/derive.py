@@ -25,7 +25,7 @@ _VALUE = re.compile(r"(?<![<>=!])=(?!=)")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_problem(parser)
+    add_problem(parser, "; or bare formulas, as x 'log(x)'")
     parser.add_argument("--latex", action="store_true", help="print a LaTeX document")
 
 

@@ -12,6 +12,13 @@ _KEYWORD = re.compile(
     r"""(?<!\w)'[^']*'|"[^"]*"|"""
     r"\b(points|prior|support|order|weights|digits|components|algorithm)=(?:\((\S+), (\S+)\))?"
 )
+# Advice that names Python's calls, and what the command has in their place.
+_ADVICE = {
+    r"Pass exact values \(strings.*?from_standardized\.": "State the values as exact numbers.",
+    r'"1": \{"1": mass, "x": …\}': '"1=MASS" "x=…"',
+    r"use Moments\.from_standardized": "give only mean=, std=, skewness= and excess_kurtosis=",
+    r'\bprior=(?=")': "--prior ",
+}
 
 
 def on_terminal() -> bool:
@@ -28,7 +35,10 @@ def with_flags(error: Exception) -> str:
     def flag(match: re.Match[str]) -> str:
         return "--" + " ".join(filter(None, match.groups())) if match[1] else match[0]
 
-    return _KEYWORD.sub(flag, str(error))
+    message = str(error)
+    for python, command in _ADVICE.items():
+        message = re.sub(python, command, message)
+    return _KEYWORD.sub(flag, message)
 
 
 def show_count(done: int, total: int, what: str) -> None:

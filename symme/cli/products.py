@@ -78,9 +78,6 @@ def describe(result: Any, options: argparse.Namespace, random: Any = None) -> Ou
     else:
         output = summarise(result, levels)
     text, facts, sheet = output.text, dict(output.facts), None
-    if choice := getattr(result, "choice", None):
-        facts["choice"] = str(choice)
-        text = f"{choice}\n\n{text}"
     if (band := getattr(options, "band", None)) is not None:
         lower, upper = result.band("ppf", levels, band)
         limits = dict(
@@ -102,6 +99,9 @@ def describe(result: Any, options: argparse.Namespace, random: Any = None) -> Ou
         facts["at"] = columns = tabulate(options.at)
         cells = [[x if precise else f"{x:.10g}" for x in column] for column in columns.values()]
         text += "\n\n" + aligned([list(columns), *zip(*cells, strict=True)])
+    if choice := getattr(result, "choice", None):
+        facts["choice"] = str(choice)
+        text += f"\n\n{choice}"
     if options.table:
         table = facts.get("at") or tabulate(_grid(density, options.table))
         sheet = facts["table"] = table

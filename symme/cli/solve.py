@@ -22,6 +22,7 @@ EXAMPLES = (
     "symme solve 1 0.4 0.22 0.14 --support 0 1 --algorithm 2",
     'symme solve "x=2" "log(x)=0.42" --support 0 inf',
     'symme solve "x=0.3" "x<=0.5=0.9" --support 0 1 --json',
+    "symme solve mean=10 std=2 skewness=1 excess_kurtosis=2",
     'symme solve "x=4.5" --points 1 2 3 4 5 6',
     'symme solve "x=1" --prior "exp(-x**2/2)"',
     'symme solve "x=0.2..0.3" "x**2=0.1+-0.01" --support 0 1',

@@ -64,7 +64,7 @@ def accuracy(density: Any, problem: Any, facts: dict[str, Any]) -> list[str]:
         "sensitivity": float(report.sensitivity),
     }
     sections = [
-        _multipliers(facts),
+        _multipliers(facts, [1, *density.means()]),
         f"Newton took {facts['iterations']} steps. The estimated error is {facts['error']:.1g}"
         " of the peak.",
     ]
@@ -93,11 +93,13 @@ def statistics(facts: dict[str, Any]) -> str:
     return aligned(rows)
 
 
-def _multipliers(facts: dict[str, Any]) -> str:
+def _multipliers(facts: dict[str, Any], means: list[float]) -> str:
     residuals = {name: f"{gap: .1e}" for name, gap in facts["residuals"].items()}
     # Terms of the exponent cancel, so every digit of a multiplier matters.
     rows = [
-        (name, f"{multiplier: }", residuals.get(name, ""))
-        for name, multiplier in zip(facts["constraints"], facts["multipliers"], strict=True)
+        (name, f"{weight: }", f"{mean: .6g}", residuals.get(name, ""))
+        for name, weight, mean in zip(
+            facts["constraints"], facts["multipliers"], means, strict=True
+        )
     ]
-    return aligned([("constraint", " multiplier", " residual"), *rows])
+    return aligned([("constraint", " multiplier", " mean", " residual"), *rows])

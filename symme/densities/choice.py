@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+WARPED_NAMES = (
+    "Tj(v) is the Chebyshev polynomial of degree j in v = 2Q(x) - 1; Q is the prior's cdf."
+)
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -67,14 +71,17 @@ class Choice:
 
     def __str__(self) -> str:
         best, name = self.trials[0], self.criterion.upper()
+        unit = "samples" if abs(self.size - round(self.size)) < 1e-6 else "effective samples"
         lines = [
-            f"{name} chose order {best.order} on a {best.prior} prior ({self.size:,.0f} samples)."
+            f"{name} chose order {best.order} on a {best.prior} prior ({self.size:,.0f} {unit})."
         ]
         if best.parameters:
             lines.append(
                 "The prior is Johnson's SU: centre {:.12g}, scale {:.6g}, shift {:.6g},"
                 " width {:.6g}.".format(*best.parameters)
             )
+        if best.parameters and best.order:
+            lines.append(WARPED_NAMES)
         if best.padding:
             lines.append(f"Narrow peaks were blunted by adding {best.padding:.0%} of the prior.")
         if self.tied:

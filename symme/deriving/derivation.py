@@ -10,7 +10,7 @@ from symme.deriving.closed import ClosedForm, closed_form
 from symme.deriving.document import Document
 from symme.deriving.statement import Statement, read_statement
 from symme.deriving.steps import Step, closed_steps, general_steps
-from symme.results import Result
+from symme.results import Savable
 
 TITLE = "Maximum-entropy derivation"
 
@@ -43,7 +43,7 @@ def derive(
 
 
 @dataclass(frozen=True, repr=False)
-class Derivation(Result):
+class Derivation(Savable):
     """Each part is computed on first use. Integrals are evaluated only in `closed_form`."""
 
     statement: Statement
@@ -127,7 +127,7 @@ class Derivation(Result):
         return (*general_steps(self.statement), *closing)
 
     def document(self, title: str = TITLE) -> Document:
-        document = Document(title)
+        document = Document(str(title))
         for step in self.steps:
             step.write(document.heading(step.title))
         return document

@@ -13,10 +13,11 @@ from symme.errors import InputError
 from symme.problem.formulas import as_formula, symbol
 from symme.problem.limits import MAX_ORDER
 from symme.problem.moments import Moments
-from symme.problem.numbers import is_sequence, read_bound
+from symme.problem.numbers import UNCERTAIN, is_sequence, read_bound
 from symme.problem.priors import read_prior
 from symme.problem.statement import rational
 from symme.problem.supports import Points, read_support
+from symme.problem.uncertainty import is_interval
 from symme.symbolic.jaynes import Jaynes, multiplier_symbols
 
 MAX_LISTED = 1000
@@ -129,6 +130,8 @@ class _Reader:
         return read.replace(_is_indicator, lambda part: Indicator(part.args[0].cond))
 
     def number(self, given: Any, what: str, infinite: bool = False) -> sympy.Expr:
+        if isinstance(given, str) and UNCERTAIN.fullmatch(given):
+            raise _uncertain(what)
         if isinstance(given, sympy.Expr) and not (given.is_Number):
             return self.formula(given)
         if isinstance(given, str) and given.strip().lower().lstrip("+-") not in _NOT_FINITE:
@@ -214,6 +217,8 @@ class _Reader:
             )
         if len(given) > MAX_ORDER + 1:
             raise InputError(f"A derivation takes at most {MAX_ORDER} constraints.")
+        if any(map(is_interval, given.values() if isinstance(given, Mapping) else given)):
+            raise _uncertain("A value")
         if isinstance(given, Mapping):
             functions = [
                 self.formula(f"{variables[0]}**{key}" if isinstance(key, int) else key)
@@ -250,6 +255,14 @@ class _Reader:
 
 
 _NOT_FINITE = ("inf", "infinity", "oo", "∞", "nan")
+
+
+def _uncertain(what: str) -> InputError:
+    return InputError(
+        f"{what} is an interval or has an error, but a derivation takes plain values. Put a symbol"
+        " such as mu in its place: the density has the same form, and solve finds where the mean"
+        " settles. derivations/uncertain.md derives the dual for uncertain values."
+    )
 
 
 def _is_dots(point: Any) -> bool:

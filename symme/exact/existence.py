@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from symme.arithmetic import ZERO, show
+from symme.arithmetic import ZERO, is_infinite, show
 from symme.errors import ConvergenceError, NoMaximumError
 from symme.exact import tuned
 from symme.exact.tails import Face, Tail, find_faces, find_tails, never_integrable
@@ -101,6 +101,26 @@ def _escapes(face: Face, response: Response) -> NoMaximumError:
         f"Densities on {problem.support} have these values, but none has the greatest entropy."
         f" Given the other constraints, {reason} can be carried by an ever smaller mass ever nearer"
         f" to x = {face.place}, at no cost in entropy. {_BOUND_IT}, or leave out {name}."
+        + _shape_advice(problem)
+    )
+
+
+def _shape_advice(problem: Problem) -> str:
+    """What to do about a skewness or a kurtosis on the real line, in those words."""
+    plain = problem.given is None and problem.prior is None
+    if not (plain and is_infinite(problem.support.lower) and is_infinite(problem.support.upper)):
+        return ""
+    if problem.size == 3:
+        return " A skewness other than 0 needs a kurtosis too."
+    if problem.size != 4:
+        return ""
+    mean, square = problem.targets[1:3, 0]
+    x = f"(x {'-' if mean > 0 else '+'} {show(abs(mean), 15)})" if mean else "x"
+    # Student's t(4) at this variance has an infinite kurtosis, so no finite one is past its limit.
+    prior = f"(1 + {x}**2/{show(2 * (square - mean**2), 6)})**(-5/2)"
+    return (
+        " With no skewness, this is so for every kurtosis above a normal's. For such tails, add"
+        f' Student\'s t as the prior: prior="{prior}".'
     )
 
 

@@ -222,5 +222,6 @@ class Search:
 
     def _failure(self) -> SymmeError:
         assert self.fitted is not None
-        nodes = self.grid.nodes.take(self.grid.log_prior > -1e300)
-        return on_boundary(self.problem, self.fitted, nodes)
+        allowed = self.grid.log_prior > -1e300
+        nodes = self.grid.nodes.take(allowed)
+        return on_boundary(self.problem, self.fitted, nodes, not allowed.all())

@@ -42,10 +42,11 @@ def impossible(problem: Problem, exponent: Exponent, margin: float) -> SymmeErro
     return InfeasibleError(message, combination=named(problem, weights))
 
 
-def on_boundary(problem: Problem, fitted: Fitted, nodes: Nodes) -> SymmeError:
+def on_boundary(problem: Problem, fitted: Fitted, nodes: Nodes, gaps: bool = False) -> SymmeError:
     """Why Newton's method did not end: the values are on the boundary, if that can be shown.
 
     Then the multipliers run off in a direction whose least value on the support is its mean.
+    `gaps` says that the prior is zero on a part of the support.
     """
     basis = fitted.exponent.basis
     table = basis.table(nodes)
@@ -53,7 +54,7 @@ def on_boundary(problem: Problem, fitted: Fitted, nodes: Nodes) -> SymmeError:
     inside = problem.span.formulas is None and isinstance(problem.support, Interval)
     for direction in (
         ()
-        if (inside and not problem.prior) or problem.noise is not None
+        if (inside and not gaps) or problem.noise is not None
         else (fitted.drift, fitted.exponent.coefficients)
     ):
         if not (np.isfinite(direction).all() and direction[1:].any()):

@@ -19,7 +19,7 @@ from symme.numerics.rules import gauss
 from symme.online.rows import sum_series
 from symme.online.statuses import NAMES, OK
 from symme.problem.numbers import read_count
-from symme.results import Result
+from symme.results import Savable
 from symme.threads import map_in_threads
 
 BLOCK = 2048
@@ -29,7 +29,7 @@ Integrand = Callable[[Floats, Floats, Integers], Floats]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Batch(Result, abc.ABC):
+class Batch(Savable, abc.ABC):
     """The result of `solve_many`. `batch[i]` is row i's density, or raises that row's error.
 
     An argument broadcasts against the rows as a SciPy distribution's does against its parameters:

@@ -18,7 +18,6 @@ from symme.problem.numbers import read_count
 from symme.problem.samples import require_within
 from symme.problem.sums import (
     COUNT,
-    RANGE,
     absorb_all,
     absorb_one,
     add_tally,
@@ -28,13 +27,13 @@ from symme.problem.sums import (
     tally_of,
 )
 from symme.problem.supports import Interval, read_interval
-from symme.results import Result
+from symme.results import Savable
 
 _LONGEST_CALL = 1 << 27
 """Python cannot be interrupted during a compiled call."""
 
 
-class MomentSketch(Result):
+class MomentSketch(Savable):
     """The moments of a stream, kept as sums of Chebyshev polynomials on the range seen so far.
 
     Sketches of parts of the data merge, in any order, into the sketch of the whole.

@@ -5,6 +5,7 @@ from typing import Any
 
 import sympy
 
+from symme.densities.choice import WARPED_NAMES
 from symme.densities.density import MaximumEntropy
 from symme.densities.discrete import Discrete
 from symme.deriving.notation import latex
@@ -47,6 +48,8 @@ def markdown(density: MaximumEntropy) -> str:
         _table(list(summary), list(summary.values())),
         _table(["constraint g", "mean of g", "multiplier λ"], *rows),
     ]
+    if "T1(v)" in problem.names:
+        parts.append(WARPED_NAMES)
     return "\n\n".join(parts) + "\n"
 
 

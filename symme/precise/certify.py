@@ -7,7 +7,7 @@ from typing import Any
 from gmpy2 import mpq
 
 from symme.arithmetic import Exact, show
-from symme.errors import InputError, SymmeError
+from symme.errors import InputError, RefutedError
 from symme.extras import require
 from symme.precise.candidates import read_candidate
 from symme.precise.reference import exclusive, reference_of
@@ -15,18 +15,14 @@ from symme.problem.limits import MAX_DIGITS
 from symme.problem.numbers import read_count
 from symme.problem.statement import Problem
 from symme.problem.supports import Interval
-from symme.results import Result
+from symme.results import Savable
 
 _FLOAT_DIGITS = 9
 _LEAST_ENCLOSED = 20
 
 
-class RefutedError(SymmeError):
-    """The problem has a solution, but the answer is not that solution to the digits asked."""
-
-
 @dataclass(frozen=True, repr=False)
-class Certificate(Result):
+class Certificate(Savable):
     """The proven statement that a problem has one solution, whose multipliers are enclosed.
 
     Attributes

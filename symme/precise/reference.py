@@ -9,7 +9,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from symme.arithmetic import Exact, Objects, from_mp, is_infinite, to_float, to_mp
+from symme.arithmetic import Exact, Objects, from_mp, is_infinite, show, to_float, to_mp
 from symme.densities.density import Density, DiscreteDensity, density_of
 from symme.errors import ConvergenceError, InputError
 from symme.exact.solving import solve_problem
@@ -112,6 +112,13 @@ class Reference(Result):
         """The density; on points, the probability."""
         return _each(self._pdf, x)
 
+    @property
+    def pmf(self) -> Callable[[Any], Any]:
+        """`pdf` by its name on points. As in SciPy, a continuous result has none."""
+        if not isinstance(self.problem.support, Points):
+            raise AttributeError("This reference is continuous, so it has a pdf and no pmf.")
+        return self.pdf
+
     def cdf(self, x: Any) -> Any:
         return _each(lambda point: self._mass(-math.inf, point), x)
 
@@ -122,6 +129,20 @@ class Reference(Result):
 
     def ppf(self, q: Any) -> Any:
         return _each(self._quantile, q)
+
+    def median(self) -> Any:
+        return self.ppf("1/2")
+
+    def interval(self, confidence: Any) -> tuple[Any, Any]:
+        """The quantiles that leave equal tails around this probability."""
+
+        def end(side: int, share: Exact) -> Any:
+            if not 0 <= share <= 1:
+                raise InputError(f"A confidence is from 0 to 1, such as 0.95; not {show(share)}.")
+            return self._quantile((1 + side * share) / 2)
+
+        lower, upper = (_each(functools.partial(end, side), confidence) for side in (-1, 1))
+        return lower, upper
 
     @exclusive
     def expect(self, function: Callable[[Any], Any]) -> Any:

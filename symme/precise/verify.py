@@ -12,7 +12,7 @@ from symme.problem.box import Box
 from symme.problem.limits import MAX_DIGITS
 from symme.problem.numbers import read_count
 from symme.problem.supports import Points
-from symme.results import Result
+from symme.results import Savable
 
 _FLOAT_DIGITS, _UNSETTLED_DIGITS, _MULTIPLIER_DIGITS = 15, 8, 50
 _MARGIN = 2
@@ -20,7 +20,7 @@ _MARGIN = 2
 
 
 @dataclass(frozen=True, repr=False)
-class Verification(Result):
+class Verification(Savable):
     """An answer p, measured against the solution f.
 
     Attributes

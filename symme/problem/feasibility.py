@@ -14,6 +14,7 @@ import numpy as np
 
 from symme.arithmetic import ONE, ZERO, Exact, Objects, is_infinite, show, to_float
 from symme.errors import InfeasibleError
+from symme.problem.moments import shifted
 from symme.problem.statement import ROUNDINGS, Problem
 from symme.problem.supports import Interval
 
@@ -143,9 +144,24 @@ def infeasible(
     elif not gap.certain:
         message += f" If the true value is just inside, floats have lost that. {PASS_EXACT}"
     else:
+        if gap.order == 4:
+            message += _kurtosis_bound(problem)
         message += " Check the values and the support, and that the moments are raw, not central."
     bounds = to_float(allowed[0]), to_float(allowed[1])
     return kind(message, order=gap.order, allowed=bounds, points=points, masses=masses)
+
+
+def _kurtosis_bound(problem: Problem) -> str:
+    """Pearson's inequality, if that is what the first four moments break."""
+    raw = list(problem.targets[:5, 0])
+    _, _, variance, third, fourth = shifted(raw, -raw[1])
+    kurtosis, least = fourth / variance**2, 1 + third**2 / variance**3
+    if kurtosis > least:
+        return ""
+    return (
+        f" Pearson's kurtosis, which is 3 for a normal, is {show(kurtosis, 6)} here and must pass"
+        f" 1 + skewness**2 = {show(least, 6)}."
+    )
 
 
 PASS_EXACT = (

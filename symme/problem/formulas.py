@@ -8,6 +8,7 @@ import ast
 import functools
 import itertools
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -291,4 +292,7 @@ def _shortest(number: sympy.Float) -> str:
 
 def _unknown(name: str, variables: Sequence[str]) -> str:
     known = ", ".join([*variables, "pi", "e"])
-    return f"the unknown name {name!r}. The known names are {known}."
+    message = f"the unknown name {name!r}. The known names are {known}."
+    if re.search("mean|std|var|skew|kurt", name.lower()):
+        message += " For a mean, std, skewness and kurtosis, use Moments.from_standardized."
+    return message

@@ -47,6 +47,13 @@ class Moments:
     exact_mass: Exact = ONE
     sampled: bool = False
 
+    def __post_init__(self) -> None:
+        if getattr(self.table, "ndim", 0) != 2:
+            raise InputError(
+                "Say which form the moments have: Moments.from_raw, from_central,"
+                " from_standardized, from_cumulants or from_samples."
+            )
+
     @classmethod
     def from_raw(cls, moments: Sequence[Any]) -> Self:
         """From the integrals of 1, x, x**2, … over a density of any mass."""
@@ -290,7 +297,7 @@ def _chebyshev_to_powers(order: int) -> Objects:
 
 def _require_powers_in_order(moments: Any) -> None:
     """A pandas Series is read by position, which must not contradict an index of formulas."""
-    for order, label in enumerate(moments.keys() if hasattr(moments, "iloc") else ()):
+    for order, label in enumerate(moments.index if hasattr(moments, "iloc") else ()):
         text = str(label).replace(" ", "").replace("^", "**")
         if re.search(r"\bx\b", text) and {"x": "x**1"}.get(text, text) != f"x**{order}":
             raise InputError(

@@ -19,6 +19,9 @@ from symme.threads import uses_sympy
 _DECIMAL = re.compile(r"([+-]?)(?=\.?\d)(\d*)\.?(\d*)(?:[eE]([+-]?\d+))?", re.ASCII)
 _RATIO = re.compile(r"-?\d+/0*[1-9]\d*", re.ASCII)
 _INFINITY = re.compile(r"([+-]?)(inf|infinity|oo|∞)", re.IGNORECASE)
+_PLAIN = r"\s*[+-]?((\d+(\.\d+)?|\.\d+)(e[+-]?\d+)?(/\d+)?|inf)\s*"
+UNCERTAIN = re.compile(rf"{_PLAIN}(\.\.|\+-|\+/-|±){_PLAIN}", re.IGNORECASE)
+"""A..B and A+-E, the second of which would otherwise be read as a difference."""
 IRRATIONAL_DIGITS = MAX_DIGITS + 100
 
 
@@ -123,6 +126,11 @@ def _read_text(text: str, what: str) -> Exact:
         return -math.inf if match[1] == "-" else math.inf
     if text.lower() == "nan":
         return _unbounded(math.nan, what)
+    if UNCERTAIN.fullmatch(text):
+        raise InputError(
+            f"{what} must be one number, not {text!r:.60}. The mean of a formula may be a pair"
+            " (lower, upper), or have a standard error in errors=."
+        )
     from symme.problem.formulas import read_formula
 
     try:

@@ -13,7 +13,7 @@ from symme.errors import InfeasibleError, InputError
 from symme.problem.box import Box
 from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER
 from symme.problem.moments import Moments, Number, normalised
-from symme.problem.numbers import is_sequence, read_count, read_number
+from symme.problem.numbers import as_entries, is_sequence, read_count, read_number
 from symme.problem.priors import Prior, read_prior
 from symme.problem.span import Span, find_span, span_of_powers
 from symme.problem.supports import Interval, Support, read_support
@@ -219,13 +219,14 @@ def as_moments(constraints: Any) -> Moments:
             "Constraints are a sequence of moments [1, m1, m2, …], a mapping such as {'x': 0.5},"
             f" or a Moments; not {constraints!r:.60}."
         )
-    first, radius = read_number(next(iter(constraints), 0), "The moment of order 0")
+    entries = as_entries(constraints)
+    first, radius = read_number(next(iter(entries), 0), "The moment of order 0")
     if abs(first - 1) > ROUNDINGS * radius:
-        start = f"starts with {show(first, 17)}" if len(constraints) else "is empty"
+        start = f"starts with {show(first, 17)}" if len(entries) else "is empty"
         raise InputError(
             f"Entry r of a sequence is E[x**r], so it must start with 1, but this one {start}."
             " Either add m0 = 1 in front or, if the first entry is the total mass, give it as"
-            ' "1": {"1": mass, "x": …}.'
+            ' "1": {"1": mass, "x": …}. For samples, use fit.'
         )
     return Moments.from_raw(constraints)
 
