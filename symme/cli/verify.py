@@ -67,6 +67,8 @@ def _question(options: argparse.Namespace) -> dict[str, Any]:
     if options.multipliers is not None:
         return {"candidate": options.multipliers, **problem}
     if options.pdf is not None:
+        if options.ranges:
+            raise InputError("--pdf is for one variable. With --range, give --multipliers.")
         from symme.problem.evaluation import float_table
         from symme.problem.formulas import as_formula
 

@@ -11,6 +11,7 @@ from symme.errors import InputError, RefutedError
 from symme.extras import require
 from symme.precise.candidates import read_candidate
 from symme.precise.reference import exclusive, reference_of
+from symme.problem.box import Box
 from symme.problem.limits import MAX_DIGITS
 from symme.problem.numbers import read_count
 from symme.problem.statement import Problem
@@ -92,6 +93,8 @@ def certify(
     from symme.precise.krawczyk import prove
 
     answer = read_candidate(candidate, constraints, support, points, prior)
+    if isinstance(answer.problem.support, Box):
+        raise InputError("certify takes one variable. For two, use symme.verify.")
     if answer.multipliers is None:
         raise InputError(
             "certify takes multipliers with their constraints, or a result of solve or reference"
