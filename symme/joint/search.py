@@ -191,7 +191,10 @@ class Search:
         floor -= 30 * self.grid.slides
         floor -= 0 if self.problem.noise is None else most_misfit(self.problem.noise) / 2
         scales = 1 + abs(self.targets) + (0 if self.noise is None else abs(self.noise).sum(axis=1))
-        steps, size, value = duals.newton(dual, start, scales, floor, _STEPS)
+        # At high orders a faint ridge creeps through the tails a node at a time. That takes
+        # hundreds of steps, which on a small grid cost less than the tests that follow a failure.
+        limit = _STEPS * (6 if self.grid.size < 50_000 and not self.dense else 1)
+        steps, size, value = duals.newton(dual, start, scales, floor, limit)
         self.steps += steps
         if not (np.isfinite(start).all() and math.isfinite(value)):
             start, size, value = self.safe.copy(), math.inf, duals.measure(dual, self.safe)[0]
