@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from symme.arithmetic import Floats
-from symme.compiling import compiled, in_place, pair_add, pair_multiply
+from symme.compiling import compiled, in_place, pair_add, pair_multiply, strictly_in_place
 from symme.errors import InputError
 from symme.problem.samples import (
     CHUNK,
@@ -110,20 +110,31 @@ def absorb(tally: Floats, values: Floats, weights: Floats) -> bool:
     """Add samples, with a weight each or none. False, part way through, at one not finite."""
     # Only a second pass of `add_block` needs room for the values.
     work = np.empty((4, min(len(values), _BLOCK) * (len(tally) > 10) + len(tally) + 8))
-    for start in range(0, len(values), _BLOCK):
+    # A literal 0 would compile the callee a second time.
+    start = _add_blocks(tally, values, weights, work, 0 * len(values))
+    while start < len(values):
+        lowest, highest = tally[RANGE, 0], tally[RANGE, 1]
+        for i in range(start, min(start + _BLOCK, len(values))):
+            if not abs(values[i]) <= LARGEST_END:
+                return False
+            if not len(weights) or weights[i] > 0:
+                lowest, highest = min(lowest, values[i]), max(highest, values[i])
+        widen(tally, lowest, highest)
+        start = _add_blocks(tally, values, weights, work, start)
+    return True
+
+
+@strictly_in_place
+def _add_blocks(tally: Floats, values: Floats, weights: Floats, work: Floats, first: int) -> int:
+    """Add blocks from `first` on. Returns the start of one that the range must grow to hold."""
+    for start in range(first, len(values), _BLOCK):
         part, shares = values[start : start + _BLOCK], weights[start : start + _BLOCK]
-        while not add_block(tally, part, shares, work):
-            lowest, highest = tally[RANGE, 0], tally[RANGE, 1]
-            for i in range(len(part)):
-                if not abs(part[i]) <= LARGEST_END:
-                    return False
-                if not len(shares) or shares[i] > 0:
-                    lowest, highest = min(lowest, part[i]), max(highest, part[i])
-            widen(tally, lowest, highest)
+        if not add_block(tally, part, shares, work):
+            return start
         tally[COUNT, 0] += len(part)
         for share in shares:
             tally[COUNT, 1] += share != 1
-    return True
+    return len(values)
 
 
 @compiled
@@ -151,13 +162,13 @@ def absorb_all(tally: Floats, values: Floats, lower: float, upper: float) -> boo
 def add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> bool:
     """Add values, eight orders to a pass. False, with nothing added, if the range must grow."""
     size, plain = len(tally) - 2, not len(weights)
-    if plain and size <= 8:
+    if plain and size <= 7:
         # With its flags constant, the usual case compiles to a loop that is twice as fast.
-        if not _eight_sums(tally, values, weights, work, 0, False, True):
+        if not _eight_sums(tally, values, weights, work, 0, 7, True):
             return False
     else:
         for j in range(0, size, 8):
-            if not _eight_sums(tally, values, weights, work, j, j + 8 < size, plain):
+            if not _eight_sums(tally, values, weights, work, j, size - j, plain):
                 return False
     _accumulate(tally, work[3])
     return True
@@ -165,9 +176,12 @@ def add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> b
 
 @numba.njit(inline="always")
 def _eight_sums(
-    tally: Floats, values: Floats, weights: Floats, work: Floats, j: int, more: bool, plain: bool
+    tally: Floats, values: Floats, weights: Floats, work: Floats, j: int, left: int, plain: bool
 ) -> bool:
-    """Run T_{j+1} = 2u·T_j - T_{j-1} from order j, into `work[3]`. False if a value strays."""
+    """Run T_{j+1} = 2u·T_j - T_{j-1} from order j, into `work[3]`. False if a value strays.
+
+    `left` is the number of sums still wanted, or more.
+    """
     lowest, highest = tally[RANGE, 0], tally[RANGE, 1]
     twice, older, newer, sums = work[0], work[1], work[2], work[3]
     scale, inside = 4 / (highest - lowest) if highest - lowest > 1e-300 else 0.0, 0
@@ -190,14 +204,14 @@ def _eight_sums(
         t7 = v * t6 - t5
         s0, s1, s2, s3 = s0 + t0, s1 + t1, s2 + t2, s3 + t3
         s4, s5, s6, s7 = s4 + t4, s5 + t5, s6 + t6, s7 + t7
-        if more:
+        if left > 8:
             twice[i], older[i], newer[i] = v, v * t7 - t6, v * (v * t7 - t6) - t7
     for n, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-        sums[j + n] = total
+        sums[j + n] = total if n < left else 0.0
     return j > 0 or inside == len(values)
 
 
-@compiled
+@strictly_in_place
 def _accumulate(tally: Floats, sums: Floats) -> None:
     for j in range(len(tally) - 2):
         tally[j, 0], tally[j, 1] = pair_add((tally[j, 0], tally[j, 1]), (sums[j], 0.0))
