@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from symme.arithmetic import Floats
+from symme.compiling import fma, strictly_in_place
 from symme.numerics.rules import gauss
 
 _COUNT, _ROUNDS, _MOST_PANELS = 20, 30, 20_000
@@ -73,13 +74,24 @@ class Piecewise:
         return series
 
     def _evaluate(self, series: Floats, u: Floats) -> Floats:
-        panel = np.searchsorted(self.edges[1:-1], u, side="right")
-        start = self.edges[panel]
-        twice = 4 * (u - start) / (self.edges[panel + 1] - start) - 2
-        newer = older = np.zeros(np.shape(u))
-        for row in series[:0:-1]:
-            newer, older = row[panel] + twice * newer - older, newer
-        return np.asarray(series[0, panel] + twice / 2 * newer - older)
+        flat = np.array(u, np.float64, order="C").reshape(-1)
+        _clenshaw(np.array(self.edges), np.array(series.T, order="C"), flat)
+        return flat.reshape(np.shape(u))
+
+
+@strictly_in_place
+def _clenshaw(edges: Floats, series: Floats, u: Floats) -> None:
+    """Replace each u by the value there of its panel's row of the series."""
+    for i in range(len(u)):
+        panel, size = 0, len(series)
+        while size > 1:
+            panel += size // 2 * (edges[panel + size // 2] <= u[i])
+            size -= size // 2
+        twice = 4 * (u[i] - edges[panel]) / (edges[panel + 1] - edges[panel]) - 2
+        row, newer, older = series[panel], 0.0, 0.0
+        for j in range(len(row) - 1, 0, -1):
+            newer, older = fma(twice, newer, row[j] - older), newer
+        u[i] = fma(twice / 2, newer, row[0] - older)
 
 
 def _spread(edges: Floats, nodes: Floats) -> Floats:
