@@ -8,7 +8,7 @@ import numpy as np
 
 from symme.arithmetic import Floats, Integers
 from symme.errors import InputError
-from symme.mixtures.kernel import constrain
+from symme.mixtures.members import constrain
 from symme.problem.samples import not_finite, read_array, read_weights
 from symme.problem.supports import LARGEST_END
 

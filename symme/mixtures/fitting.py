@@ -16,19 +16,19 @@ from symme.errors import InputError
 from symme.mixtures.cloud import KINDS, Cloud, read_cloud
 from symme.mixtures.genetic import search_genetic
 from symme.mixtures.hybrid import search_hybrid
-from symme.mixtures.kernel import constrain
 from symme.mixtures.local import Climb, Progress, climb
-from symme.mixtures.mixture import Mixture, read_random
+from symme.mixtures.members import constrain
+from symme.mixtures.mixture import Mixture
 from symme.mixtures.objectives import OBJECTIVES, Objective, make_objective
 from symme.mixtures.operators import seed
 from symme.mixtures.settings import (
     MAX_COMPONENTS,
     MAX_POPULATION,
     Settings,
-    read_choice,
-    read_count,
-    read_number,
+    real_setting,
+    whole_setting,
 )
+from symme.problem.options import read_choice, read_random
 
 
 def fit_mixture(
@@ -104,15 +104,15 @@ def fit_mixture(
     if population is None:
         population = 50 if search == "genetic" else 4
     settings = Settings(
-        read_count("iterations", iterations, 0),
-        read_number("tolerance", tolerance, 0),
-        read_count("generations", generations, 0),
-        read_count("population", population, 2, MAX_POPULATION),
-        None if patience is None else read_count("patience", patience, 1),
-        read_number("crossover", crossover, 0, 1),
-        read_number("mutation", mutation, 0, 1),
+        whole_setting("iterations", iterations, 0),
+        real_setting("tolerance", tolerance, 0),
+        whole_setting("generations", generations, 0),
+        whole_setting("population", population, 2, MAX_POPULATION),
+        None if patience is None else whole_setting("patience", patience, 1),
+        real_setting("crossover", crossover, 0, 1),
+        real_setting("mutation", mutation, 0, 1),
     )
-    threads = None if threads is None else read_count("threads", threads, 1)
+    threads = None if threads is None else whole_setting("threads", threads, 1)
     counts, random = _read_components(components), read_random(random_state)
     cloud = read_cloud(samples, weights, kind, counts[-1], floor)
     if counts[-1] > cloud.most_components:
@@ -120,7 +120,7 @@ def fit_mixture(
             f"{counts[-1]} components need as many distinct points, but there are"
             f" {cloud.most_components}. Ask for fewer."
         )
-    goal = make_objective(cloud, objective, literal, read_number("strength", strength, 0), threads)
+    goal = make_objective(cloud, objective, literal, real_setting("strength", strength, 0), threads)
     first = None if start is None else _read_start(start, cloud, counts)
     report = progress if callable(progress) else _printer() if progress else None
 
@@ -156,7 +156,7 @@ _SEARCHES = {"hybrid": search_hybrid, "genetic": search_genetic, "em": _search_e
 def _read_components(components: Any) -> list[int]:
     several = isinstance(components, Iterable) and not isinstance(components, str)
     given = itertools.islice(components, MAX_COMPONENTS + 1) if several else [components]
-    counts = sorted({read_count("components", count, 1, MAX_COMPONENTS) for count in given})
+    counts = sorted({whole_setting("components", count, 1, MAX_COMPONENTS) for count in given})
     if not counts:
         raise InputError("components is empty. Give a count, or a range such as range(1, 9).")
     return counts

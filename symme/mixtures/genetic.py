@@ -10,8 +10,8 @@ from numpy.random import Generator
 from symme.arithmetic import Floats, Integers
 from symme.compiling import compiled
 from symme.mixtures.cloud import Cloud
-from symme.mixtures.kernel import constrain, decompose
 from symme.mixtures.local import Climb, Progress, widened
+from symme.mixtures.members import constrain, decompose
 from symme.mixtures.objectives import Objective
 from symme.mixtures.settings import Settings
 

@@ -10,7 +10,7 @@ import numpy as np
 from symme.arithmetic import Floats
 from symme.compiling import compiled
 from symme.mixtures.cloud import Cloud
-from symme.mixtures.kernel import constrain, maximise
+from symme.mixtures.members import constrain, maximise
 from symme.mixtures.objectives import Objective
 
 Progress: TypeAlias = Callable[[int, float], None]

@@ -14,9 +14,10 @@ from symme.densities.continuous import Continuous
 from symme.densities.distribution import read_floats
 from symme.errors import InputError
 from symme.mixtures.cloud import KINDS
-from symme.mixtures.kernel import LEAST_WEIGHT, decompose, pointwise
-from symme.mixtures.settings import read_choice
+from symme.mixtures.kernel import pointwise
+from symme.mixtures.members import LEAST_WEIGHT, decompose
 from symme.numerics.mesh import Anchors, Mesh, Nodes
+from symme.problem.options import read_choice, read_random
 from symme.results import Result
 from symme.threads import map_in_threads
 
@@ -247,16 +248,3 @@ class UnivariateMixture(Mixture, Continuous):
         cut[[0, -1]] = -1, 1
         anchors = Anchors(tuple(map(mpq, centres)), (None,) * len(centres))
         return Mesh(anchors, anchor, start, stop, cut)
-
-
-def read_random(random_state: Any) -> np.random.Generator:
-    """As in SciPy, the default follows NumPy's global state."""
-    source: Any = np.random if random_state is None else random_state
-    try:
-        if hasattr(source, "randint"):
-            source = source.randint(2**31, size=4)
-        return np.random.default_rng(source)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"random_state is a seed from 0 up or a generator, not {random_state!r:.60}."
-        ) from None

@@ -9,7 +9,8 @@ from numpy.random import Generator
 from symme.arithmetic import Floats, Integers
 from symme.compiling import vectorised
 from symme.mixtures.cloud import Cloud
-from symme.mixtures.kernel import maximise, pointwise, sweep
+from symme.mixtures.kernel import pointwise, sweep
+from symme.mixtures.members import maximise
 
 _NEIGHBOURS = 4
 _SPLIT_STEPS = 10

@@ -9,7 +9,6 @@ import numpy as np
 
 from symme.arithmetic import EPSILON, Floats, Integers, Mask, to_pair
 from symme.errors import ConvergenceError, SymmeError
-from symme.numerics.bases import PolynomialBasis
 from symme.numerics.fitted import (
     Fitted,
     best_between,
@@ -21,6 +20,7 @@ from symme.numerics.fitted import (
 )
 from symme.numerics.layout import FIRST_WINDOW, lay_out
 from symme.numerics.mesh import Mesh
+from symme.numerics.polynomials import PolynomialBasis
 from symme.numerics.review import NEGLIGIBLE, Grid
 from symme.numerics.separation import impossible, on_boundary
 from symme.numerics.sharpening import sharpened

@@ -7,8 +7,9 @@ import numpy as np
 
 from symme.arithmetic import EPSILON, Floats, Objects, exact_array
 from symme.compiling import compiled, pair_add, pair_multiply, two_sum
-from symme.numerics.bases import Basis, PolynomialBasis
+from symme.numerics.bases import Basis
 from symme.numerics.mesh import Anchors, Nodes
+from symme.numerics.polynomials import PolynomialBasis
 
 _MOST_CANCELLATION = 1e4
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from symme.arithmetic import Floats, Integers, identity, to_float, to_floats
-from symme.numerics.bases import Basis, FormulaBasis, PolynomialBasis
+from symme.numerics.bases import Basis, FormulaBasis
 from symme.numerics.exponent import Exponent
 from symme.numerics.mesh import Nodes
 from symme.numerics.newton import minimise_lambdified, minimise_table
+from symme.numerics.polynomials import PolynomialBasis
 from symme.problem.statement import Problem
 from symme.problem.uncertainty import most_misfit
 

@@ -7,10 +7,10 @@ from gmpy2 import mpq
 
 from symme.arithmetic import Floats, to_pair
 from symme.compiling import compiled
-from symme.numerics.bases import from_chebyshev, products
 from symme.numerics.chebyshev import EXTRAS
 from symme.numerics.cumulative import Cumulative, Table, tabulate
 from symme.numerics.mesh import even_panels, place_nodes, split_panels
+from symme.numerics.polynomials import from_chebyshev, products
 from symme.numerics.refinement import COUNT, SAMPLES, assess
 from symme.numerics.solution import Series
 

@@ -4,16 +4,17 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from gmpy2 import mpq
 
 from symme.arithmetic import Exact, Floats, Objects, to_pair
-from symme.numerics.bases import PolynomialBasis, formula_table, from_chebyshev
+from symme.numerics.bases import formula_table
 from symme.numerics.chebyshev import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
 from symme.numerics.exponent import Exponent
 from symme.numerics.mesh import Anchors, Mesh, Nodes
+from symme.numerics.polynomials import PolynomialBasis, from_chebyshev
 from symme.problem.priors import Prior
 from symme.problem.statement import Problem
 
@@ -87,10 +88,17 @@ class Series:
             Exponent(PolynomialBasis(factors), coefficients),
             anchors,
             Mesh.even(anchors, width, 1 + int(math.sqrt(bend) / 8)),
-            iterations=int(self.result[ITERATIONS]),
-            error=float(self.result[ERROR]),
-            sensitivity=float(self.result[SENSITIVITY]),
+            **figures_of(self.result),
         )
+
+
+def figures_of(result: Floats) -> dict[str, Any]:
+    """The fields of a `Solution` that follow the series in a result of the tuned path."""
+    return {
+        "iterations": int(result[ITERATIONS]),
+        "error": float(result[ERROR]),
+        "sensitivity": float(result[SENSITIVITY]),
+    }
 
 
 def log_prior(prior: Prior | None, nodes: Nodes) -> Floats:

@@ -1,28 +1,25 @@
 """The `Problem`: what the user stated, validated once and never changed."""
 
 import functools
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symme.arithmetic import ONE, ZERO, Exact, Objects, identity, is_infinite, show
+from symme.arithmetic import ONE, Exact, Objects, identity, show
 from symme.errors import InfeasibleError, InputError
 from symme.problem.box import Box
-from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER
-from symme.problem.moments import Moments, Number, normalised
-from symme.problem.numbers import as_entries, is_sequence, read_count, read_number
+from symme.problem.mappings import key_name, power_names, read_mapping
+from symme.problem.moments import Moments, normalised
+from symme.problem.numbers import as_entries, is_sequence, read_number
 from symme.problem.priors import Prior, read_prior
 from symme.problem.span import Span, find_span, span_of_powers
 from symme.problem.supports import Interval, Support, read_support
 from symme.problem.uncertainty import (
     Bounds,
-    centre,
     is_interval,
     most_misfit,
-    read_bounds,
     read_noise,
 )
 
@@ -143,14 +140,14 @@ def state_on(
     mass_index: int | None = 0
     if isinstance(constraints, Mapping):
         variables = domain.names if isinstance(domain, Box) else ("x",)
-        names, given, mass_index, values, bounds = _read_mapping(constraints, variables)
+        names, given, mass_index, values, bounds = read_mapping(constraints, variables)
         table, mass, sampled = normalised(values), values[0][0], False
     else:
         moments = as_moments(constraints)
         names, given = power_names(moments.order), None
         table, mass, sampled = moments.table, moments.exact_mass, moments.sampled
     if isinstance(errors, Mapping):
-        errors = {_name(key): error for key, error in errors.items()}
+        errors = {key_name(key): error for key, error in errors.items()}
     if (noise := read_noise(errors, covariance, names, mass_index)) is not None:
         noise, noisy = noise / mass**2, np.diag(noise) != 0
         if any(noisy[r] and each for r, each in enumerate(bounds, 1)):
@@ -232,11 +229,6 @@ def as_moments(constraints: Any) -> Moments:
 
 
 @functools.cache
-def power_names(order: int) -> tuple[str, ...]:
-    return tuple("x" if r == 1 else f"x**{r}" for r in range(1, order + 1))
-
-
-@functools.cache
 def powers(order: int) -> "Formulas":
     from symme.problem.formulas import X
 
@@ -247,58 +239,6 @@ def rational(value: Exact) -> Any:
     import sympy
 
     return sympy.Rational(int(value.numerator), int(value.denominator))
-
-
-def _read_mapping(
-    constraints: Mapping[Any, Any], variables: tuple[str, ...]
-) -> tuple[tuple[str, ...], "Formulas | None", int | None, list[Number], tuple[Bounds | None, ...]]:
-    """The names, the formulas, where the mass stood, the values (mass first) and any intervals."""
-    if len(constraints) > MAX_CONSTRAINTS:
-        raise InputError(
-            f"There are {len(constraints)} constraints; the limit is {MAX_CONSTRAINTS}."
-        )
-    names, formulas, mass_index = _read_keys(variables, *constraints)
-    stated = list(constraints.values())
-    mass = (
-        (ONE, ZERO) if mass_index is None else read_number(stated.pop(mass_index), 'The mass "1"')
-    )
-    if mass[0] <= 0:
-        raise InputError(f'The mass "1" must be positive, not {show(mass[0])}.')
-    values, bounds = [mass], []
-    for name, value in zip(names, stated, strict=True):
-        label = f"The value of {name:.60}"
-        ends = read_bounds(value, label) if is_interval(value) else None
-        if ends and ends[0] == ends[1]:
-            value, ends = value[0], None
-        values.append((centre(ends), ZERO) if ends else read_number(value, label))
-        bounds.append(ends and tuple(e if is_infinite(e) else e / mass[0] for e in ends))
-    return names, formulas, mass_index, values, tuple(bounds) if any(bounds) else ()
-
-
-# Typed, because the key 1 (the first power) equals SymPy's 1 (the mass).
-@functools.lru_cache(maxsize=512, typed=True)
-def _read_keys(
-    variables: tuple[str, ...], *keys: Any
-) -> tuple[tuple[str, ...], "Formulas | None", int | None]:
-    names = [_name(key) for key in keys]
-    mass_index = names.index("1") if "1" in names else None
-    kept = [index for index in range(len(keys)) if index != mass_index]
-    stated = tuple(names[index] for index in kept)
-    if len(variables) == 1 and len(stated) <= MAX_ORDER and stated == power_names(len(stated)):
-        return stated, None, mass_index
-    from symme.problem.formulas import as_formula
-
-    formulas = (keys[i] if hasattr(keys[i], "free_symbols") else names[i] for i in kept)
-    return stated, tuple(as_formula(formula, variables) for formula in formulas), mass_index
-
-
-def _name(key: Any) -> str:
-    """A key as text. A whole number r stands for x**r."""
-    if isinstance(key, numbers.Integral) and not hasattr(key, "free_symbols"):
-        return ("1", *power_names(MAX_ORDER))[read_count(key, "A power", 0, MAX_ORDER)]
-    if isinstance(key, str) or hasattr(key, "free_symbols"):
-        return str(key).strip()
-    raise InputError(f"A constraint's key is a formula or a whole power, not {key!r:.60}.")
 
 
 def _reconciled(problem: Problem) -> Problem:

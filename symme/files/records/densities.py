@@ -27,10 +27,11 @@ from symme.files.records.fields import (
 )
 from symme.files.records.fits import CHOICE, SAMPLING, WARP, sampling_of
 from symme.files.records.problems import FORMULAS, PLACE, PROBLEM, SINGULARITY
-from symme.numerics.bases import Basis, FormulaBasis, PolynomialBasis
+from symme.numerics.bases import Basis, FormulaBasis
 from symme.numerics.chebyshev import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
 from symme.numerics.exponent import Exponent
 from symme.numerics.mesh import Anchors, Mesh
+from symme.numerics.polynomials import PolynomialBasis
 from symme.numerics.solution import Series, Solution, Solved, Source
 from symme.numerics.windows import Windowed
 from symme.problem.limits import MAX_BREAKS, MAX_ORDER
