@@ -2,10 +2,25 @@
 
 import importlib
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+class Frozen:
+    """Immutable, for a result that is no dataclass. It fills its `__dict__` directly."""
+
+    __slots__ = ()
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(self._refusal())
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(self._refusal())
+
+    def _refusal(self) -> str:
+        return f"A {type(self).__name__} cannot be changed."
 
 
 class Savable:

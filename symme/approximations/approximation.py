@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,13 +21,13 @@ from symme.exact.solving import solve, solve_problem
 from symme.numerics.piecewise import Piecewise
 from symme.problem.numbers import read_count
 from symme.problem.statement import Problem
-from symme.results import Result
+from symme.results import Frozen, Result
 
 if TYPE_CHECKING:
     import sympy
 
 
-class Approximation(Result):
+class Approximation(Frozen, Result):
     """The function Σ β_j·f_j of eq. 8. It is a density only if `negative_mass` is 0.
 
     Attributes
@@ -216,8 +216,8 @@ class Approximation(Result):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.parts
 
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
-        raise AttributeError("An Approximation cannot be changed.")
+    def _refusal(self) -> str:
+        return "An Approximation cannot be changed."
 
     def __repr__(self) -> str:
         return (

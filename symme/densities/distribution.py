@@ -4,7 +4,7 @@ import abc
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 from symme.arithmetic import Floats
 from symme.errors import InputError
 from symme.problem.numbers import as_array
-from symme.results import Result
+from symme.problem.options import read_choice
+from symme.results import Frozen, Result
 
 BELOW, ABOVE = 0, 1
 """The side of x on which a probability lies."""
 
 
-class Distribution(Result, abc.ABC):
+class Distribution(Frozen, Result, abc.ABC):
     """An immutable distribution with the methods of a frozen one of `scipy.stats`."""
 
     @abc.abstractmethod
@@ -152,8 +153,7 @@ class Distribution(Result, abc.ABC):
             "central": self._central,
             "standardized": self._standardized,
         }
-        if not isinstance(kind, str) or kind not in kinds:
-            raise InputError(f"kind is one of {', '.join(map(repr, kinds))}; not {kind!r:.60}.")
+        read_choice("kind", kind, kinds)
         return np.float64(kinds[kind](int(number)) if number else 1)
 
     def expect(
@@ -226,12 +226,6 @@ class Distribution(Result, abc.ABC):
     def _variance(self) -> float:
         median, shift = self._centre
         return self._moment(2, median, shift, 1.0) if math.isfinite(shift) else abs(shift)
-
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
-        raise AttributeError(f"A {type(self).__name__} cannot be changed.")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"A {type(self).__name__} cannot be changed.")
 
 
 def read_floats(values: Any) -> Floats:

@@ -15,9 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import symme
 from symme.arithmetic import Floats, Integers
 from symme.errors import InputError
-from symme.mixtures.mixture import Mixture, read_random
-from symme.mixtures.settings import read_choice, read_number
+from symme.mixtures.mixture import Mixture
+from symme.mixtures.settings import real_setting
 from symme.problem.numbers import read_count
+from symme.problem.options import read_choice, read_random
 from symme.problem.samples import read_array
 
 _KINDS = {"full": "full", "diag": "diagonal", "spherical": "spherical"}
@@ -146,7 +147,7 @@ class GaussianMixture(_Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         kind = _KINDS[read_choice("covariance_type", self.covariance_type, _KINDS)]
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
-        variance = 0 if self.reg_covar is None else read_number("reg_covar", self.reg_covar, 0)
+        variance = 0 if self.reg_covar is None else real_setting("reg_covar", self.reg_covar, 0)
         random, start = read_random(self.random_state), self._start(rows, kind)
         fits = [
             symme.fit_mixture(

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,19 +22,13 @@ class Settings:
     mutation: float
 
 
-def read_choice(name: str, value: Any, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} is one of {', '.join(map(repr, choices))}; not {value!r:.60}.")
-    return value
-
-
-def read_count(name: str, value: Any, least: int, most: float = math.inf) -> int:
+def whole_setting(name: str, value: Any, least: int, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise InputError(f"{name} must be a whole number, not {value!r:.60}.")
-    return int(read_number(name, value, least, most))
+    return int(real_setting(name, value, least, most))
 
 
-def read_number(name: str, value: Any, least: float, most: float = math.inf) -> float:
+def real_setting(name: str, value: Any, least: float, most: float = math.inf) -> float:
     if not (isinstance(value, numbers.Real) and least <= float(value) <= min(most, 1e300)):
         span = f"from {least:,} " + ("up" if most == math.inf else f"to {most:,}")
         raise InputError(f"{name} must be a number {span}, not {value!r:.60}.")

@@ -13,6 +13,7 @@ from symme.joint.density import JointDensity
 from symme.mixtures.mixture import Mixture, UnivariateMixture
 from symme.plotting import clusters, comparisons, contours, convergence, curves
 from symme.plotting.canvas import Canvas
+from symme.problem.options import read_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,8 +67,7 @@ def plot(
     **style
         Properties of the main line, such as `color`.
     """
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise InputError(f"kind is one of {', '.join(map(repr, KINDS))}; not {kind!r:.60}.")
+    read_choice("kind", kind, KINDS)
     # A reference is drawn as its density in floats.
     result = getattr(result, "density", result)
     classes = type(result).__mro__
