@@ -10,7 +10,8 @@ from numpy.polynomial import Chebyshev, chebyshev, polynomial
 
 from symme.approximations.kernel import DIRECTIONS, EXPONENTS, VECTORS, WEIGHTS
 from symme.approximations.schemes import Subsets, subset_table
-from symme.arithmetic import EPSILON, Exact, Floats
+from symme.arithmetic import EPSILON, ONE, ZERO, Exact, Floats, Objects, exact_array
+from symme.problem.moments import chebyshev_matrix
 
 if TYPE_CHECKING:
     import sympy
@@ -146,15 +147,9 @@ class Combination:
             parts.append(product(weight / float(width), *factors))
         return sympy.Add(*parts, evaluate=False)
 
-    def _powers(self) -> list[Exact]:
+    def _powers(self) -> Objects:
         """Algorithm 1's sum in powers of u, exactly."""
-        powers = [mpq(0)] * (self.order + 1)
-        for n, weight in enumerate(self.weights.tolist()):
-            term = (-1) ** n * mpq(weight)
-            for r in range(n + 1):
-                powers[r] += term
-                term *= mpq(-2 * (n * n - r * r), (r + 1) * (2 * r + 1))
-        return powers
+        return exact_array(self.weights) @ chebyshev_matrix(self.order, ZERO, ONE)
 
     def _link(self, j: int) -> tuple[int | None, float]:
         """The parent and ε of a function that was made regular; otherwise None and 1."""

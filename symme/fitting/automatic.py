@@ -79,7 +79,6 @@ def fit_automatically(samples: Samples, support: Interval, criterion: str) -> De
         padded = replace(best, padding=_PADDING)
         tried.append((_try(padded, outline, criterion), padded))
     shares = spread.shares.sum(axis=0, keepdims=True)
-    mass = len(samples.values) if samples.weights is None else samples.weights.sum(dtype=float)
     while True:
         tried.sort(key=lambda pair: pair[0].score)
         trial, best = tried[0]
@@ -96,7 +95,7 @@ def fit_automatically(samples: Samples, support: Interval, criterion: str) -> De
         tried[0] = replace(trial, scores=scores, order=int(np.argmin(scores))), best
     choice = Choice(criterion, tuple(trial for trial, _ in tried), size, spread.tied)
     sampling = functools.partial(SumSampling, best.prior, sums[: free + 1], squares)
-    return Density(_source(result, best.prior, targets, float(mass), support), sampling, choice)
+    return Density(_source(result, best.prior, targets, samples.mass, support), sampling, choice)
 
 
 def _source(

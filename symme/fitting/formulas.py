@@ -32,7 +32,7 @@ def fit_formulas(samples: Samples, constraints: Any, support: Interval) -> Densi
         raise InputError(f"Give from 1 to {MAX_CONSTRAINTS} formulas, not {len(constraints)}.")
     stated = {key: g for key in constraints if (g := as_formula(key)) != 1}
     formulas = tuple(stated.values())
-    mass = len(samples.values) if samples.weights is None else samples.weights.sum(dtype=float)
+    mass = samples.mass
     means = np.zeros(len(formulas))
     for table, shares in _chunks(samples, formulas, mass):
         means += (table * shares).sum(axis=1)
@@ -43,7 +43,7 @@ def fit_formulas(samples: Samples, constraints: Any, support: Interval) -> Densi
             scatter += centred @ centred.T
         squares += float(shares @ shares)
     problem = state(dict(zip(stated, means.tolist(), strict=True)), support)
-    source = solve_problem(replace(problem, mass=mpq(float(mass)), sampled=True))
+    source = solve_problem(replace(problem, mass=mpq(mass), sampled=True))
     independent = to_floats(source.problem.span.matrix[1:, 1:])
     covariance = independent @ scatter @ independent.T / squares
     return Density(source, functools.partial(FormulaSampling, covariance, 1 / squares))

@@ -25,11 +25,11 @@ from symme.arithmetic import (
 )
 from symme.densities.sampling import Line, chebyshev_table
 from symme.fitting.kernel import chebyshev_sum, scaled_erf
-from symme.numerics.chebyshev import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
+from symme.numerics.chebyshev import EXTRAS
 from symme.numerics.exponent import Exponent
 from symme.numerics.mesh import Anchors, Mesh, Nodes
 from symme.numerics.rules import gauss
-from symme.numerics.solution import Solution
+from symme.numerics.solution import Solution, figures_of
 from symme.problem.priors import Prior
 from symme.problem.span import Span
 from symme.problem.statement import Problem, rational
@@ -246,9 +246,7 @@ class Warped:
             mesh.anchors,
             mesh,
             Prior(distribution=self.warp),
-            iterations=int(self.result[ITERATIONS]),
-            error=float(self.result[ERROR]),
-            sensitivity=float(self.result[SENSITIVITY]),
+            **figures_of(self.result),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -6,14 +6,14 @@ from typing import Any
 
 from gmpy2 import mpq
 
-from symme.arithmetic import Exact, show
+from symme.arithmetic import show
 from symme.errors import InputError, RefutedError
 from symme.extras import require
 from symme.precise.candidates import read_candidate
 from symme.precise.reference import exclusive, reference_of
 from symme.problem.box import Box
 from symme.problem.limits import MAX_DIGITS
-from symme.problem.numbers import read_count
+from symme.problem.numbers import as_fraction, read_count
 from symme.problem.statement import Problem
 from symme.problem.supports import Interval
 from symme.results import Savable
@@ -114,9 +114,9 @@ def certify(
         )
     return Certificate(
         ("1", *answer.problem.names),
-        tuple((_fraction(lower), _fraction(upper)) for lower, upper in proof.ends),
+        tuple((as_fraction(lower), as_fraction(upper)) for lower, upper in proof.ends),
         tuple(proof.texts),
-        _fraction(proof.distance),
+        as_fraction(proof.distance),
         digits,
     )
 
@@ -136,7 +136,3 @@ def _require_scope(problem: Problem) -> None:
     for each in problem.breaks:
         if each.origin is not None:
             raise out_of_scope(f"a formula is singular at x = {show(each.point)}")
-
-
-def _fraction(value: Exact) -> Fraction:
-    return Fraction(int(value.numerator), int(value.denominator))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import sympy
+from gmpy2 import mpq
 
 from symme.arithmetic import EPSILON, Context, Exact, Floats, context, is_infinite
 from symme.errors import InputError
@@ -181,8 +182,6 @@ def _too_many() -> InputError:
 
 def interior_points(support: Interval, breaks: tuple[Break, ...], count: int) -> list[Any]:
     """`count` rationals with no pattern to them, in each piece between the breaks."""
-    from gmpy2 import mpq
-
     edges = sorted({support.lower, support.upper, *(each.point for each in breaks)})
     if all(map(is_infinite, edges)):
         edges.insert(1, mpq(0))

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from gmpy2 import mpq
 
 from symme.arithmetic import ONE, ZERO, Exact, Objects, is_infinite, show, to_float
-from symme.errors import InfeasibleError
+from symme.errors import BoundaryRoundingError, InfeasibleError
 from symme.problem.moments import shifted
 from symme.problem.statement import ROUNDINGS, Problem
 from symme.problem.supports import Interval
@@ -93,8 +94,6 @@ def _gaps(table: Objects, ends: tuple[Exact, ...], upper: Exact) -> Iterator[Gap
 
 def point_masses(gap: Gap, moments: Objects) -> tuple[list[float], list[float]]:
     """The distribution on the zeros of w·p², the only one with a gap of zero."""
-    from gmpy2 import mpq
-
     points = list(gap.ends)
     if gap.recurrence:
         centre = gap.recurrence[0][0]
@@ -113,12 +112,7 @@ def point_masses(gap: Gap, moments: Objects) -> tuple[list[float], list[float]]:
     return [to_float(point) for point in points], masses
 
 
-def infeasible(
-    problem: Problem,
-    gap: Gap,
-    allowed: tuple[Exact, Exact],
-    kind: type[InfeasibleError] = InfeasibleError,
-) -> InfeasibleError:
+def infeasible(problem: Problem, gap: Gap, allowed: tuple[Exact, Exact]) -> InfeasibleError:
     """The refusal that names the failing moment, its range and, on the boundary, the masses."""
     name = "E[x]" if gap.order == 1 else f"E[x**{gap.order}]"
     moment = problem.targets[gap.order, 0]
@@ -148,6 +142,7 @@ def infeasible(
             message += _kurtosis_bound(problem)
         message += " Check the values and the support, and that the moments are raw, not central."
     bounds = to_float(allowed[0]), to_float(allowed[1])
+    kind = InfeasibleError if gap.certain else BoundaryRoundingError
     return kind(message, order=gap.order, allowed=bounds, points=points, masses=masses)
 
 

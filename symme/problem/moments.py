@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any, Self
 
 import gmpy2
@@ -29,7 +28,7 @@ from symme.arithmetic import (
 )
 from symme.errors import InputError
 from symme.problem.limits import MAX_ORDER
-from symme.problem.numbers import as_entries, is_sequence, read_count, read_number
+from symme.problem.numbers import as_entries, as_fraction, is_sequence, read_count, read_number
 
 Number = tuple[Exact, Exact]
 
@@ -316,5 +315,5 @@ def _read_all(values: Any, what: str, first: int) -> list[Number]:
 
 def _result(values: Any, exact: bool) -> Any:
     if exact:
-        return [Fraction(int(value.numerator), int(value.denominator)) for value in values]
+        return list(map(as_fraction, values))
     return to_floats(np.array(values, dtype=object))

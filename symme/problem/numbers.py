@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Mapping
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,11 @@ def read_bound(value: Any, what: str) -> Exact:
     if hasattr(value, "_mpf_"):
         return _read_mp(value, what)
     raise InputError(f"{what} must be a real number, not {type(value).__name__} {value!r:.60}.")
+
+
+def as_fraction(value: Exact) -> Fraction:
+    """A rational in the type that users hold."""
+    return Fraction(int(value.numerator), int(value.denominator))
 
 
 def as_array(values: Any) -> Any:

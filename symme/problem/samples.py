@@ -12,9 +12,7 @@ from symme.problem.numbers import as_array
 from symme.problem.supports import LARGEST_END, Interval
 
 CHUNK = 1 << 16
-_BLOCK = 512
 _LEAST_WEIGHT = 1e-280
-_NO_WEIGHTS = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +24,11 @@ class Samples:
     lowest: float
     highest: float
     """The range of the values that have weight."""
+
+    @property
+    def mass(self) -> float:
+        """The sum of the weights, or the count if there are none."""
+        return float(len(self.values) if self.weights is None else self.weights.sum(dtype=float))
 
     def require_within(self, support: Interval) -> None:
         require_within(self.lowest, self.highest, support)

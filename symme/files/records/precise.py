@@ -1,6 +1,5 @@
 """The records of references, verifications and certificates."""
 
-from fractions import Fraction
 from typing import Any
 
 from symme.arithmetic import Objects
@@ -26,6 +25,7 @@ from symme.precise.polished import Polished
 from symme.precise.reference import Reference
 from symme.precise.verify import Verification
 from symme.problem.limits import MAX_DIGITS
+from symme.problem.numbers import as_fraction
 from symme.problem.statement import Problem
 
 
@@ -35,11 +35,6 @@ def _reference(
     need_shape("weights", weights, problem.size + 1)
     need(working >= digits, "there are fewer working digits than digits")
     return Reference(Polished(problem, guide(problem).solution, weights, digits, working, residual))
-
-
-def _read_fraction(data: Any) -> Fraction:
-    value = EXACT.read(data)
-    return Fraction(int(value.numerator), int(value.denominator))
 
 
 REFERENCE = record(
@@ -61,7 +56,7 @@ VERIFICATION = record(
     entropy_gap=FLOAT,
     settled=FLAG,
 )
-_FRACTION = Field(EXACT.write, _read_fraction)
+_FRACTION = Field(EXACT.write, lambda data: as_fraction(EXACT.read(data)))
 CERTIFICATE = checked(
     record(
         Certificate,
