@@ -18,7 +18,7 @@ from symme.approximations.schemes import (
     subset_table,
 )
 from symme.arithmetic import EPSILON, Floats, to_floats
-from symme.errors import BoundaryRoundingError, ConvergenceError, InputError, PrecisionError
+from symme.errors import ConvergenceError, InputError, PrecisionError
 from symme.exact.solving import MOST_SENSITIVE, solve
 from symme.exact.tuned import plain_floats
 from symme.problem.feasibility import PASS_EXACT, first_failure, infeasible
@@ -123,9 +123,7 @@ def _read_problem(problem: Problem) -> Floats:
             " use solve."
         )
     if failure := first_failure(problem):
-        raise infeasible(
-            problem, *failure, *([] if failure[0].certain else [BoundaryRoundingError])
-        )
+        raise infeasible(problem, *failure)
     fit = kernel.empty_fit(size)
     means = to_floats(chebyshev_means(problem.targets, support.lower, support.upper))
     width = mpq(support.upper - support.lower)

@@ -88,9 +88,7 @@ def _solve(problem: Problem) -> Source:
         and problem.noise is None
         and (failure := first_failure(problem))
     ):
-        if failure[0].certain:
-            raise infeasible(problem, *failure)
-        raise infeasible(problem, *failure, BoundaryRoundingError)
+        raise infeasible(problem, *failure)
     return _solve_numerically(problem)
 
 
