@@ -4,8 +4,8 @@ from math import inf, pi
 
 import symme
 from symme.deriving.document import Document
-from symme.deriving.notation import Label, Mean
-from symme.deriving.steps import closed_steps, equal
+from symme.deriving.notation import Label, Mean, equal
+from symme.deriving.steps import closed_steps
 
 PROBLEMS = [
     ({}, {"support": ("a", "b")}),

@@ -13,6 +13,7 @@ from sympy import exp, gamma, log, oo, pi, sqrt
 
 from symme.deriving.algebra import expanded, exponential, raised, tidy
 from symme.deriving.document import Sentence
+from symme.deriving.notation import equal
 
 Terms = dict[Any, Any]
 """The coefficient of each function of the variable in an exponent."""
@@ -89,7 +90,7 @@ def _gaussian(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
         for end in (lower, upper)
     )
     value = sqrt(pi) / sqrt(curvature) * exp(slope * centre / 2) * (above - below) * sympy.S.Half
-    method = _said("Completing the square about {} leaves a Gaussian integral.", _is(x, centre))
+    method = _said("Completing the square about {} leaves a Gaussian integral.", equal(x, centre))
     if not (lower.is_infinite or upper.is_infinite):
         # erf(√c·z)/√c is an entire function of c, so the formula holds for either sign.
         return Evaluated(value, "truncated normal", method, removable=(curvature,))
@@ -110,7 +111,7 @@ def _gamma(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
     rate, shape = -terms[function], terms.get(log(x), 0) + sympy.S.One
     method = _said(
         "Substituting {} gives Euler's integral for the gamma function.",
-        _is(sympy.Symbol("t"), rate * function),
+        equal(sympy.Symbol("t"), rate * function),
     )
     family = {1: "gamma", -1: "inverse gamma", 2: "chi"}.get(power, "generalised gamma")
     order = shape / power
@@ -156,7 +157,7 @@ def _beta(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
     value = scale * raised(width, degree) * (1 / (first * second) if 1 in (first, second) else beta)
     method = _said(
         "With {} on the unit interval, this is Euler's beta integral.",
-        _is(sympy.Symbol("t"), change),
+        equal(sympy.Symbol("t"), change),
     )
     if change == x:
         method = _said("This is Euler's beta integral.")
@@ -208,7 +209,7 @@ def _substitutions(
         jacobian = sympy.expand_log(log(abs(old.diff(u))))
         changed = exponent.xreplace({x: old}).replace(log, lambda of: _logarithm(of, u))
         found = integrate(changed + jacobian, u, *ends, depth + 1)
-        put = _said("Put {}, for {} from {} to {}.", _is(x, old), u, *ends)
+        put = _said("Put {}, for {} from {} to {}.", equal(x, old), u, *ends)
         return found and Evaluated(
             found.value,
             found.family if names is None else names.get(found.family),
@@ -230,7 +231,7 @@ def _substitutions(
                 change(positive, centre + side * positive, (sympy.S.Zero, reach), _FOLDED)
                 for side, reach in zip((1, -1), reaches, strict=True)
             )
-            yield right and left and _joined(right, left, _is(x, centre))
+            yield right and left and _joined(right, left, equal(x, centre))
     logarithms = {part for part in exponent.atoms(log) if part.has(x)}
     if logarithms and not exponent.xreplace({log(x): real}).has(x):
         if not lower.is_extended_negative:
@@ -308,10 +309,6 @@ def _line(expression: Any, x: Any) -> tuple[Any, Any] | None:
     """The slope and the root, if the expression is linear in x."""
     constant, terms = _collect(expression, x)
     return (terms[x], tidy(-constant / terms[x])) if set(terms) == {x} else None
-
-
-def _is(left: Any, right: Any) -> Any:
-    return sympy.Eq(left, right, evaluate=False)
 
 
 def _said(template: str, *parts: Any) -> tuple[Sentence, ...]:

@@ -52,6 +52,11 @@ class Label(sympy.Symbol):
     """A symbol whose name is LaTeX, for the author of a document. Users' text never becomes one."""
 
 
+def equal(left: Any, right: Any) -> Any:
+    """An equation to display, which SymPy must not decide."""
+    return sympy.Eq(left, right, evaluate=False)
+
+
 def latex(expression: Any) -> str:
     """LaTeX that pdflatex, MathJax and GitHub all accept."""
     text = _Printer({"mat_delim": "[", "mat_str": "matrix"}).doprint(expression)

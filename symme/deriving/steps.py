@@ -8,7 +8,7 @@ import sympy
 
 from symme.deriving.closed import ClosedForm
 from symme.deriving.document import Document, Sentence
-from symme.deriving.notation import Label, Mean
+from symme.deriving.notation import Label, Mean, equal
 from symme.deriving.statement import Axis, Statement
 from symme.symbolic.jaynes import Jaynes, generic
 
@@ -30,10 +30,6 @@ class Step:
         document.text(self.explanation.template, *self.explanation.parts)
         for equation in self.equations:
             document.computed(equation)
-
-
-def equal(left: Any, right: Any) -> Any:
-    return sympy.Eq(left, right, evaluate=False)
 
 
 def in_means(jaynes: Jaynes, expression: Any) -> Any:

@@ -1,1 +1,1 @@
-"""Reading tables from files."""
+"""Files: reading tables of samples, and saving and loading results."""

@@ -95,6 +95,12 @@ class Canvas:
         label = label if self.label is None else plain(self.label)
         return {**usual, **style, "label": label + note}
 
+    def finish_plane(self, names: list[str]) -> None:
+        """`finish` for the first two of these variables, with a title if others are left out."""
+        if len(names) > 2 and not self.ax.get_title():
+            self.ax.set_title(f"The first two of {len(names)} variables", fontsize="medium")
+        self.finish(*names[:2])
+
     def finish(self, xlabel: str, ylabel: str) -> None:
         """Name the axes that have no name yet, and add a legend if there is anything to tell."""
         ax = self.ax

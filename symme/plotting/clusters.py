@@ -56,6 +56,4 @@ def draw_clusters(mixture: Mixture, canvas: Canvas) -> None:
     ax.plot(*plane.means.T, **pen)
     if box is not None:
         ax.set(xlim=box[0], ylim=box[1])
-    if mixture.dimension > 2 and not ax.get_title():
-        ax.set_title(f"The first two of {mixture.dimension} variables", fontsize="medium")
-    canvas.finish(*names[:2])
+    canvas.finish_plane(names)

@@ -42,6 +42,4 @@ def draw_contours(density: JointDensity, canvas: Canvas) -> None:
             }
             ax.contour(x, y, heights, [level], linestyles=[line.get_linestyle()], **style)
     ax.set(xlim=box[0], ylim=box[1])
-    if density.dimension > 2 and not ax.get_title():
-        ax.set_title(f"The first two of {density.dimension} variables", fontsize="medium")
-    canvas.finish(*names[:2])
+    canvas.finish_plane(names)
