@@ -108,6 +108,8 @@ def test_pickles_and_is_frozen(given, algorithm):
     assert pickle.loads(pickle.dumps(found.project())).median() == found.project().median()
     with pytest.raises(AttributeError):
         found.algorithm = 2
+    with pytest.raises(AttributeError):
+        del found.parts
 
 
 @pytest.mark.parametrize("algorithm", [1, 2, 3, 5])
