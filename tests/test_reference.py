@@ -1,3 +1,4 @@
+import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from math import inf
@@ -39,6 +40,22 @@ def test_every_method_of_a_normal():
     assert_close(normal.entropy(), mpmath.log(8 * mpmath.pi * mpmath.e) / 2, 40)
     assert_close(normal.expect(lambda x: x.context.cos(x)), mpmath.cos(1) * mpmath.exp(-2), 40)
     assert (normal.cdf(-inf), normal.pdf(inf), normal.ppf(1)) == (0, 0, inf)
+
+
+@pytest.mark.parametrize("digits", [25, 60])
+def test_expect_has_every_digit_whatever_the_global_precision(digits):
+    uniform = symme.reference([1], (0, 1), digits=digits)
+    with mpmath.workdps(15):
+        found = uniform.expect(lambda x: mpmath.pi * mpmath.sin(x))
+        assert mpmath.mp.dps == 15
+    assert_close(found, mpmath.pi * (1 - mpmath.cos(1)), digits)
+
+
+def test_expect_refuses_rounded_floats():
+    uniform = symme.reference([1], (0, 1), digits=25)
+    with pytest.raises(symme.InputError, match="cannot hold 25 digits"):
+        uniform.expect(math.sin)
+    assert_close(uniform.expect(lambda x: 0.5), mpf(1) / 2, 25)
 
 
 def test_singular_ends():

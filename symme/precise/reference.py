@@ -9,7 +9,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from symme.arithmetic import Exact, Objects, from_mp, is_infinite, show, to_float, to_mp
+from symme.arithmetic import Context, Exact, Objects, from_mp, is_infinite, show, to_float, to_mp
 from symme.densities.density import Density, DiscreteDensity, density_of
 from symme.errors import ConvergenceError, InputError
 from symme.exact.solving import solve_problem
@@ -23,7 +23,7 @@ from symme.problem.numbers import as_entries, read_bound, read_count
 from symme.problem.statement import Problem, state, with_prior
 from symme.problem.supports import Interval, Points
 from symme.results import Result
-from symme.threads import one_at_a_time
+from symme.threads import one_at_a_time, uses_sympy
 
 exclusive = one_at_a_time()
 """mpmath's caches are shared even between contexts, and FLINT's precision is global."""
@@ -148,11 +148,14 @@ class Reference(Result):
     def expect(self, function: Callable[[Any], Any]) -> Any:
         """E[function(x)], for a function of one mpmath number that is smooth between breaks.
 
-        It should compute in the argument's own context, as in `lambda x: x.context.sin(x)`.
+        While it runs, mpmath's own functions and constants have the precision that it needs.
         """
         model = self.polished.model
-        apply = np.frompyfunc(lambda x: model.mp.convert(function(x)), 1, 1)
-        return _public(self._mean(lambda anchor, offsets, _: apply(model.x(anchor, offsets)), 8))
+
+        def row(anchor: int, offsets: Objects, _: Objects) -> Objects:
+            return _apply(function, model.x(anchor, offsets), model.mp, self.digits)
+
+        return _public(self._mean(row, 8))
 
     @exclusive
     def moment(self, order: int) -> Any:
@@ -249,6 +252,24 @@ class Reference(Result):
             lambda *at: row(*at)[None],
             lambda nodes: growth * np.log(spread + abs(nodes.high)),
         )[0][0]
+
+
+@uses_sympy
+def _apply(function: Callable[[Any], Any], points: Objects, mp: Context, digits: int) -> Objects:
+    """A user's function at each point. `mpmath.sin` follows the global precision, as SymPy does."""
+
+    def at(x: Any) -> Any:
+        value = function(x)
+        # A short binary fraction, such as the 0.5 of a step, has not been rounded.
+        if digits > 15 and isinstance(value, float | np.floating) and float(value) % 2**-10 > 0:
+            raise InputError(
+                f"The function gave the float {value}, which cannot hold {digits} digits. Use"
+                " mpmath's functions and numbers, such as mpmath.sin, in place of math's."
+            )
+        return mp.convert(value)
+
+    with mpmath.workprec(max(mp.prec, mpmath.mp.prec)):
+        return np.frompyfunc(at, 1, 1)(points)
 
 
 def _public(value: Any) -> Any:
