@@ -201,7 +201,6 @@ def methods(random):
 
 def exact(random):
     moments = beta_moments(random, 4)
-    density = symme.solve(moments, UNIT)
 
     def derive(order):
         given = beta_moments(random, order)
@@ -233,7 +232,6 @@ def exact(random):
     yield Job(f"Reference {listed('pdf cdf ppf var entropy')}", 200, "digits", precise)
     yield Job("`verify`", 20, "moments", by_order(symme.verify))
     yield Job("`certify`", 10, "moments", by_order(symme.certify, digits=10))
-    yield Job("`verify`", 200, "digits", lambda n: lambda: symme.verify(density, digits=n))
     yield Job(
         "`check_solver`", 30, "examples", lambda n: lambda: check_solver(symme.solve, examples=n)
     )

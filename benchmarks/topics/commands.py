@@ -21,12 +21,11 @@ def run(random):
         rows = []
         for case, (size, unit, words) in _commands(random, Path(folder)).items():
             small, large = (["-m", "symme", *map(str, words(n))] for n in (size // 10, size))
-            cost(*small)
-            costs = zip(cost(*small), cost(*large), strict=True)
+            costs = zip(*(min(cost(*given), cost(*given)) for given in (small, large)), strict=True)
             rows.append(Growth(f"`{case}`", f"{size:,} {unit}", *costs, peer=peer))
     yield Table(
         "Every command",
-        "One run of a new process, on every core and with warm caches. Memory is the peak resident"
+        "The faster of two new processes, each free to use every core. Memory is the peak resident"
         " size, and each growth is from an input a tenth of the size. The peer only starts Python"
         " and imports SciPy.",
         rows,
