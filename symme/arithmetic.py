@@ -136,6 +136,15 @@ def inverse(matrix: Objects) -> Objects:
     return both[:, size:]
 
 
+def bisect(left: Floats, right: Floats, is_before: Callable[[Floats], Any]) -> Floats:
+    """Narrow every bracket in step, and return the last points found before each change."""
+    for _ in range(50 if len(left) else 0):
+        middle = (left + right) / 2
+        before = is_before(middle)
+        left, right = np.where(before, middle, left), np.where(before, right, middle)
+    return left
+
+
 def show(value: Exact, digits: int = 10) -> str:
     """A number of any size, for a message."""
     text = format(mpfr(value, 4 * digits + 64), f".{digits}g")

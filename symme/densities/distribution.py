@@ -183,9 +183,7 @@ class Distribution(Frozen, Result, abc.ABC):
         upper = math.inf if ub is None else float(read_floats(ub))
         if not lower <= upper:
             raise InputError(f"The bounds must be numbers with lb ≤ ub, not {lb} and {ub}.")
-        if not (func is None or callable(func)):
-            raise InputError(f"func must be a function such as lambda x: x**2, not {func!r:.60}.")
-        function = np.asarray if func is None else functools.partial(apply_to_each, func)
+        function = np.asarray if func is None else read_function(func)
         return np.float64(self._expect(function, lower, upper, conditional))
 
     def _draw(self, uniform: Floats) -> Floats:
@@ -250,6 +248,13 @@ def _elementwise(function: Callable[..., Floats], values: Any, *arguments: Any) 
     # A read-only array would make numba compile everything a second time.
     flat = array.ravel() if array.flags.writeable else array.flatten()
     return function(flat, *arguments).reshape(array.shape)[()]
+
+
+def read_function(func: Any) -> Callable[[Floats], Floats]:
+    """The argument of `expect`, as a function of a flat array."""
+    if not callable(func):
+        raise InputError(f"func must be a function such as lambda x: x**2, not {func!r:.60}.")
+    return functools.partial(apply_to_each, func)
 
 
 def apply_to_each(function: Callable[[Any], Any], x: Floats) -> Floats:

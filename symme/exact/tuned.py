@@ -14,11 +14,10 @@ from symme.numerics.solution import Series
 from symme.numerics.windows import Windowed, first_window, next_window
 from symme.problem.limits import MAX_ORDER
 from symme.problem.moments import chebyshev_means
+from symme.problem.numbers import is_plain
 from symme.problem.statement import Problem, state
 from symme.problem.sums import widen
 from symme.problem.supports import Interval
-
-_PLAIN = (float, np.float64)
 
 
 def plain_floats(
@@ -28,12 +27,12 @@ def plain_floats(
     if type(support) not in (tuple, list) or len(support) != 2:
         return None
     lower, upper = support
-    if not (_is_plain(lower) and _is_plain(upper)):
+    if not (is_plain(lower) and is_plain(upper)):
         return None
     if type(moments) is np.ndarray:
         if moments.dtype != np.float64 or moments.ndim != 1:
             return None
-    elif type(moments) not in (list, tuple) or not all(map(_is_plain, moments)):
+    elif type(moments) not in (list, tuple) or not all(map(is_plain, moments)):
         return None
     if not 1 < len(moments) <= MAX_ORDER + 1:
         return None
@@ -110,7 +109,3 @@ def _on_window(problem: Problem, window: Interval) -> tuple[Series, float] | Non
         return None
     series = Series(result, window.lower, window.upper, problem.itself)
     return series, chebyshev.gain(hessian)
-
-
-def _is_plain(number: Any) -> bool:
-    return type(number) in _PLAIN or (type(number) is int and abs(number) < 2**53)

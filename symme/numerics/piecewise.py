@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from symme.arithmetic import Floats
+from symme.arithmetic import Floats, bisect
 from symme.compiling import fma, strictly_in_place
 from symme.numerics.rules import gauss
 
@@ -56,10 +56,7 @@ class Piecewise:
         inside = (self(u) > level) == above
         changes = np.flatnonzero(inside[1:] != inside[:-1])
         left, right = u[changes], u[changes + 1]
-        for _ in range(50 if len(changes) else 0):
-            middle = (left + right) / 2
-            before = ((self(middle) > level) == above) == inside[changes]
-            left, right = np.where(before, middle, left), np.where(before, right, middle)
+        left = bisect(left, right, lambda x: ((self(x) > level) == above) == inside[changes])
         ends = np.concatenate([u[:1][inside[:1]], left, u[-1:][inside[-1:]]])
         return ends[::2], ends[1::2]
 

@@ -13,7 +13,13 @@ from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 
 from symme.arithmetic import Floats, Integers, Mask
-from symme.densities.distribution import ABOVE, BELOW, apply_to_each, read_confidence, read_floats
+from symme.densities.distribution import (
+    ABOVE,
+    BELOW,
+    read_confidence,
+    read_floats,
+    read_function,
+)
 from symme.errors import InputError, SymmeError
 from symme.numerics.rules import gauss
 from symme.online.rows import sum_series
@@ -123,12 +129,11 @@ class Batch(Savable, abc.ABC):
 
     def expect(self, func: Callable[[Any], Any]) -> Floats:
         """E[func(x)] for each row. `func` acts on each entry of an array."""
-        if not callable(func):
-            raise InputError(f"func must be a function such as lambda x: x**2, not {func!r:.60}.")
+        function = read_function(func)
 
         def integrand(nodes: Floats, _: Floats, rows: Integers) -> Floats:
             x = self._placed(nodes, rows)
-            return apply_to_each(func, x.ravel()).reshape(x.shape)
+            return function(x.ravel()).reshape(x.shape)
 
         # A user's function may have a feature that the coarse rules would both step over.
         return self._or_singly(self._means(integrand, _RULES[-3:]), lambda one: one.expect(func))

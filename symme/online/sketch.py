@@ -14,7 +14,7 @@ from symme.exact.fitting import fit_tally
 from symme.online.power_sums import Doubt, read_power_sums
 from symme.online.records import read_record, write_record
 from symme.problem.moments import Moments, read_order
-from symme.problem.numbers import read_count
+from symme.problem.numbers import is_plain, read_count
 from symme.problem.samples import require_within
 from symme.problem.sums import (
     COUNT,
@@ -158,7 +158,7 @@ class MomentSketch(Savable):
             plain = plain and weights is None and len(samples) <= _LONGEST_CALL
             return plain and absorb_all(self._tally, samples, *self._bounds)
         weight = 1.0 if weights is None else weights
-        if not (_is_plain(samples) and _is_plain(weight)):
+        if not (is_plain(samples) and is_plain(weight)):
             return False
         return absorb_one(self._tally, float(samples), float(weight), *self._bounds)
 
@@ -169,7 +169,3 @@ class MomentSketch(Savable):
     def _require_within(self, tally: Floats) -> None:
         if self._interval is not None:
             require_within(*range_of(tally), self._interval)
-
-
-def _is_plain(number: Any) -> bool:
-    return isinstance(number, float) or (type(number) is int and abs(number) < 2**53)

@@ -8,6 +8,7 @@ import sympy
 
 from symme.errors import InputError
 from symme.problem.formulas import X
+from symme.problem.priors import shape_names
 
 _KERNELS: dict[Any, Callable[..., sympy.Expr]] = {
     "uniform": lambda z: sympy.Integer(1),
@@ -50,7 +51,7 @@ def prior_formula(distribution: Any) -> sympy.Expr:
             f" use one of scipy.stats's {', '.join(_KERNELS)}."
         )
     assert family is not None
-    names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    names = [*shape_names(family), "loc", "scale"]
     given = {"loc": 0, "scale": 1, **dict(zip(names, distribution.args, strict=False))}
     given |= distribution.kwds
     *shapes, location, scale = (sympy.Rational(str(np.float64(given[key]))) for key in names)

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 from gmpy2 import mpq
 
-from symme.arithmetic import EPSILON, Context, Exact, Floats, context, is_infinite
+from symme.arithmetic import EPSILON, Context, Exact, Floats, bisect, context, is_infinite
 from symme.errors import InputError
 from symme.problem.evaluation import Formulas, float_table, mp_function
 from symme.problem.formulas import X, growth
@@ -116,10 +116,7 @@ def _scan(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
     if dips.sum() + crossings.sum() > MAX_BREAKS:
         raise _too_many()
     left, right, side = grid[:-1][crossings], grid[1:][crossings], np.sign(values[:-1][crossings])
-    for _ in range(50 if len(left) else 0):
-        middle = (left + right) / 2
-        before = np.sign(float_table((inner,), middle)[0]) == side
-        left, right = np.where(before, middle, left), np.where(before, right, middle)
+    left = bisect(left, right, lambda x: np.sign(float_table((inner,), x)[0]) == side)
     starts = [*left.tolist(), *grid[dips].tolist(), *([0.0] if 0 in grid[values == 0] else [])]
     return [zero for start in starts if (zero := _polish(inner, start)) is not None]
 

@@ -92,6 +92,11 @@ def as_entries(values: Any) -> Any:
     return array[:, 0]
 
 
+def is_plain(number: Any) -> bool:
+    """Whether a float holds the number exactly, as its type alone or its size shows at once."""
+    return isinstance(number, float) or (type(number) is int and abs(number) < 2**53)
+
+
 def is_sequence(value: Any) -> bool:
     """Whether the value holds entries in an order, as text, sets and mappings do not."""
     if isinstance(value, list | tuple):

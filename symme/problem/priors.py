@@ -107,6 +107,11 @@ def logarithm(formula: "sympy.Expr") -> "sympy.Expr":
     return sympy.Add(*logs) + sympy.log(sympy.Mul(*signed))
 
 
+def shape_names(family: Any) -> list[str]:
+    """The parameters of one of SciPy's families, before its location and scale."""
+    return (family.shapes or "").replace(",", " ").split()
+
+
 def _is_discrete(distribution: Any) -> bool:
     family = getattr(distribution, "dist", distribution)
     return not hasattr(family, "pdf") or "Discrete" in str(type(family).__mro__)

@@ -79,6 +79,11 @@ def find_span(formulas: "Formulas", support: Support) -> Span:
     return Span(kept, matrix, relations, polynomial, plain=not relations)
 
 
+def require_degree(degree: int) -> None:
+    if degree > MAX_ORDER:
+        raise InputError(f"A constraint has degree {degree}; the limit is {MAX_ORDER}.")
+
+
 def _is_rational(polynomial: Any) -> bool:
     if polynomial.is_Atom:
         return polynomial.is_Rational or polynomial.is_Symbol
@@ -99,8 +104,7 @@ def _coefficients(formulas: "Formulas") -> Objects | None:
         if (polynomial := _expand(formula)) is None:
             return None
         polynomials.append(polynomial[: np.flatnonzero(polynomial).max(initial=0) + 1])
-    if (degree := max(map(len, polynomials)) - 1) > MAX_ORDER:
-        raise InputError(f"A constraint has degree {degree}; the limit is {MAX_ORDER}.")
+    require_degree(max(map(len, polynomials)) - 1)
     return _stacked(polynomials)
 
 

@@ -16,9 +16,9 @@ from symme.errors import InputError
 from symme.problem.box import Box
 from symme.problem.evaluation import Formulas
 from symme.problem.formulas import X, indicator, symbol
-from symme.problem.limits import MAX_ORDER, MAX_TERMS
+from symme.problem.limits import MAX_TERMS
 from symme.problem.numbers import read_bound
-from symme.problem.span import Span, find_span
+from symme.problem.span import Span, find_span, require_degree
 from symme.problem.statement import powers
 
 Term = tuple[int, ...]
@@ -99,8 +99,7 @@ def require_few(count: int) -> None:
 def _axis(used: list[Any], side: Any) -> tuple[int, Formulas, dict[Any, list[tuple[int, Exact]]]]:
     """An axis's degree, its independent factors, and each used one as a combination of them."""
     degree = max(each for each in used if isinstance(each, int))
-    if degree > MAX_ORDER:
-        raise InputError(f"A constraint has degree {degree}; the limit is {MAX_ORDER}.")
+    require_degree(degree)
     others = tuple(dict.fromkeys(each for each in used if not isinstance(each, int)))
     keys = [*range(degree + 1), *others]
     relations = find_span((*powers(degree), *others), side).relations if others else ()

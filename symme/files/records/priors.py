@@ -18,7 +18,7 @@ from symme.files.records.fields import (
     variants,
 )
 from symme.files.records.kinds import RESULT, from_module, kind_of
-from symme.problem.priors import Prior
+from symme.problem.priors import Prior, shape_names
 
 FORMULA = from_module("formulas", "FORMULA")
 _CLASSES = {
@@ -39,7 +39,7 @@ def _families() -> dict[str, tuple[Any, tuple[str, ...]]]:
         if name in _CLASSES:
             found[name] = family, _CLASSES[name]
         elif isinstance(family, stats.rv_continuous | stats.rv_discrete):
-            shapes = (family.shapes or "").replace(",", " ").split()
+            shapes = shape_names(family)
             placing = ("loc", "scale") if isinstance(family, stats.rv_continuous) else ("loc",)
             found[name] = family, (*shapes, *placing)
     return found
