@@ -91,6 +91,14 @@ def test_the_help_of_derive_has_bare_formulas(capsys):
     assert "bare formulas" in " ".join(capsys.readouterr().out.split())
 
 
+def test_clusters_do_not_depend_on_the_units_of_a_column(call, tmp_path):
+    random = np.random.default_rng(0)
+    narrow = np.r_[random.normal(0, 0.1, 100), random.normal(1, 0.1, 100)]
+    np.savetxt(tmp_path / "rows.csv", np.c_[narrow, random.normal(0, 50, 200)], delimiter=",")
+    means = json.loads(call(f"cluster {tmp_path}/rows.csv --components 2 --json")[1])["means"]
+    assert sorted(mean[0] for mean in means) == pytest.approx([0, 1], abs=0.05)
+
+
 def test_a_residual_stands_beside_its_mean(call):
     assert re.search(r"x\*\*2 +\S+ +2e\+12 ", call("solve 1 1e6 2e12")[1])
 

@@ -93,7 +93,7 @@ def read_uncertain(options: argparse.Namespace) -> dict[str, Any]:
     named = isinstance(stated, dict)
     values: dict[Any, Any] = {}
     errors = {}
-    for name, text in stated.items() if named else enumerate(stated):
+    for name, text in stated.items() if isinstance(stated, dict) else enumerate(stated):
         values[name], *error = _ERROR.split(text)
         ends = text.split("..")
         if len(error) + len(ends) > 2 or "..." in text or not all(map(str.strip, ends + error)):

@@ -43,7 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the columns to use; by default all that hold numbers",
     )
     add("--weights", metavar="NAME", help="a column of weights for the rows")
-    add("--covariance", choices=("spherical", "diagonal", "full"), default="spherical")
+    add(
+        "--covariance",
+        choices=("spherical", "diagonal", "full"),
+        default="full",
+        help="by default full, which allows for columns in different units",
+    )
     add("--objective", choices=("likelihood", "entropy", "regularised"), default="likelihood")
     add("--search", choices=("hybrid", "genetic", "em"), default="hybrid")
     add("--seed", type=int, default=0, help="for the search's random choices; by default 0")

@@ -111,7 +111,7 @@ def _shape_advice(problem: Problem) -> str:
     if not (plain and is_infinite(problem.support.lower) and is_infinite(problem.support.upper)):
         return ""
     if problem.size == 3:
-        return " A skewness other than 0 needs a kurtosis too."
+        return " A skewness other than 0 needs a kurtosis too, which is order 4."
     if problem.size != 4:
         return ""
     mean, square = problem.targets[1:3, 0]
