@@ -143,3 +143,8 @@ def test_an_ambiguous_kurtosis_names_both_conventions(given):
 def test_bad_input_names_its_cause(build, cause):
     with pytest.raises(InputError, match=cause):
         build()
+
+
+def test_a_bare_list_does_not_say_which_moments_it_holds():
+    with pytest.raises(InputError, match="from_raw"):
+        Moments([1, 0.4, 0.2])
