@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from symme.mixtures.members import maximise
 
 import symme
 from benchmarks.clusters import unequal_clusters
 from symme.mixtures.cloud import KINDS, read_cloud
 from symme.mixtures.fitting import _read_start
+from symme.mixtures.members import maximise
 from symme.mixtures.objectives import OBJECTIVES, Objective, make_objective
 
 problems = given(
