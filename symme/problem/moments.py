@@ -47,10 +47,6 @@ class Moments:
     sampled: bool = False
 
     def __post_init__(self) -> None:
-        if getattr(self.table, "ndim", 1) != 2:
-            raise InputError("Say which moments these are, as in Moments.from_raw([1, 0.4, 0.2]).")
-
-    def __post_init__(self) -> None:
         if getattr(self.table, "ndim", 0) != 2:
             raise InputError(
                 "Say which form the moments have: Moments.from_raw, from_central,"
