@@ -14,6 +14,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -76,6 +77,12 @@ class _Cache(caching.FunctionCache):
         digests = sorted(sources(Path(function.__code__.co_filename)).values())
         stamp = numba.__version__, np.__version__, b"".join(digests)
         self._cache_file = _CacheFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba's own would first load all that compiling needs, SciPy's linear algebra included.
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs only the next start its speed

@@ -127,9 +127,7 @@ def _run_joint(options: argparse.Namespace) -> Output:
 
 
 def _load_solver() -> None:
-    # numba imports scipy.linalg at its first call.
-    for module in ("symme.fitting.fitting", "scipy.linalg"):
-        importlib.import_module(module)
+    importlib.import_module("symme.fitting.fitting")
 
 
 def _run_example(options: argparse.Namespace) -> Output:

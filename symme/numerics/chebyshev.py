@@ -90,14 +90,19 @@ def solve_chebyshev(
 
 @in_place
 def _guess(means: Floats, multipliers: Floats) -> bool:
-    """Start from a normal, less the precision that the bounds alone give. False if too narrow."""
+    """Start from the exponential with this mean, bent to the variance. False if too narrow."""
     for r in range(len(means)):
         multipliers[r] = 0.0
-    if len(means) == 1:
-        return abs(means[0]) < 1
-    variance = (means[1] + 1) / 2 - means[0] ** 2
-    precision = max(0.0, 1 / variance - 3)
-    multipliers[0], multipliers[1] = -means[0] * precision, precision / 4
+    mean, room = means[0], 1 - means[0] ** 2
+    # Cohen's approximation to the inverse of Langevin's function, and the variance that it gives.
+    multipliers[0], natural = -mean * (2 + room) / room, room**2 / (2 + room)
+    if len(means) == 1 or not room > 0:
+        return room > 0
+    variance = (means[1] + 1) / 2 - mean**2
+    # The bounds damp the effect of a small bend by about half.
+    precision = max(-6.0, (1 / variance - 1 / natural) * (1 + min(variance / natural, 1.0)))
+    multipliers[0] -= mean * precision
+    multipliers[1] = precision / 4
     return variance > 1e-4
 
 
