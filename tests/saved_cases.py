@@ -81,6 +81,7 @@ CASES = {
     "reference": lambda: reference(EXACT, (0, 1), digits=30),
     "reference-prior": lambda: reference({"x": 3}, (0, inf), prior=stats.gamma(2.3), digits=18),
     "reference-points": lambda: reference({"x": "9/2"}, points=range(1, 7), digits=60),
+    "joint_reference": lambda: reference({"x*y": "0.3"}, SQUARE, digits=20),
     "verification": lambda: symme.verify(solve([1, 0.4], (0, 1))),
     "certificate": certificate,
     "approximation-1": lambda: approximate(MOMENTS, (0, 1), 1),
@@ -118,6 +119,8 @@ def observe(result):
         asked["pdf"] = lambda: result.pdf([1, "1/3"])
         asked["cdf"] = lambda: result.cdf(1 if result.problem.prior else "1/3")
         asked["density"] = lambda: result.density.pdf(PLACES)
+    elif kind == "JointReference":
+        asked |= {"pdf": lambda: result.pdf([1, "1/3"]), "cov": result.cov}
     elif kind == "MomentSketch":
         asked["next"] = lambda: result.copy().update([0.5, 0.6]).solve().multipliers
         asked["state"] = result.to_dict

@@ -66,7 +66,7 @@ def accuracy(density: Any, problem: Any, facts: dict[str, Any]) -> list[str]:
     sections = [
         _multipliers(facts, [1, *density.means()]),
         f"Newton took {facts['iterations']} steps. The estimated error is {facts['error']:.1g}"
-        " of the peak.",
+        f" {report.measure}.",
     ]
     if facts["sensitivity"]:
         sections[-1] += f"\nRounding of the input could move f by {facts['sensitivity']:.1g} of it."

@@ -21,12 +21,15 @@ class Report:
     residuals
         E[g] - a for each constraint, per unit of mass, measured afresh by quadrature.
     error
-        The estimated error of the density, relative to its peak.
+        The estimated error of the density.
     sensitivity
-        How far rounding of the input could move the density, relative to its peak.
+        How far rounding of the input could move the density.
     moved
         For each uncertain value, the density's mean less the stated one (for an interval, less its
         middle). Residuals are from where the values moved to. Other values never move.
+    measure
+        What `error` and `sensitivity` are shares of: the peak or, in several variables, the density
+        at each point, as a root mean square.
     """
 
     iterations: int
@@ -34,12 +37,13 @@ class Report:
     error: float
     sensitivity: float
     moved: dict[str, float] = field(default_factory=dict)
+    measure: str = "of the peak"
 
     def __str__(self) -> str:
         rows = {
             "Newton steps": str(self.iterations),
-            "Estimated error": f"{self.error:.1e} of the peak",
-            "Sensitivity to rounding": f"{self.sensitivity:.1e} of the peak",
+            "Estimated error": f"{self.error:.1e} {self.measure}",
+            "Sensitivity to rounding": f"{self.sensitivity:.1e} {self.measure}",
             **{f"Residual of E[{name}]": f"{gap:.1e}" for name, gap in self.residuals.items()},
             **{f"E[{name}] moved by": f"{shift:+.3g}" for name, shift in self.moved.items()},
         }

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,8 +20,11 @@ from symme.joint.duals import dual_on, measure
 from symme.joint.frames import product
 from symme.joint.grids import Grid
 from symme.joint.integrals import expectation, flat, moments, sums
+from symme.joint.kinks import Kinks, find_kinks
+from symme.joint.reach import grid_for
 from symme.joint.sampling import Sampler
 from symme.joint.search import JointSolution, aims, box_of
+from symme.problem.breaks import switches
 from symme.problem.evaluation import Formulas, float_rows
 from symme.problem.formulas import as_formula, symbol
 from symme.problem.statement import Problem, rational
@@ -105,8 +108,8 @@ class JointDensity(Result):
             return self._mean_of(lambda x: _applied(func, x), range(self.dimension))[0]
         formulas, symbols = (as_formula(func, self.names),), tuple(map(symbol, self.names))
         used = [i for i, s in enumerate(symbols) if formulas[0].has(s)]
-        solution = self.solution.cut_for(self._inward(formulas))
-        return self._mean_of(lambda x: float_rows(formulas, symbols, list(x)), used, solution)[0]
+        kinks = self._kinks(formulas) if any(switches(formulas[0])) else None
+        return self._mean_of(lambda x: float_rows(formulas, symbols, list(x)), used, kinks)[0]
 
     def mean(self) -> Floats:
         return self._moments[0].copy()
@@ -162,7 +165,8 @@ class JointDensity(Result):
     @functools.cached_property
     def report(self) -> Report:
         """The iterations, residuals, estimated error and sensitivity to rounding of the input."""
-        return account(self.problem, self.solution, self.means(), self.solution.sensitivity)
+        report = account(self.problem, self.solution, self.means(), self.solution.sensitivity)
+        return replace(report, measure="of the density (r.m.s.)")
 
     def means(self) -> Floats:
         """The mean of each constraint as written, measured by quadrature."""
@@ -185,7 +189,10 @@ class JointDensity(Result):
             return float_rows(others, symbols, list(flat([at.x for at in points])))
 
         if others:
-            grid = self.solution.cut_for(others).grid
+            with np.errstate(all="ignore"):
+                grid = grid_for(
+                    exponent, grid, table, find_kinks(basis.expansion, others, basis.box)
+                )
             means[~spanned] = expectation(exponent, grid, table, len(others))
         return means[1:]
 
@@ -214,9 +221,9 @@ class JointDensity(Result):
         """The user's variables, from those of the problem."""
         return x
 
-    def _inward(self, formulas: Formulas) -> Formulas:
-        """Formulas in the problem's variables that have the kinks of these."""
-        return formulas
+    def _kinks(self, formulas: Formulas) -> Kinks:
+        """Those of the density and of formulas in the user's variables, in the problem's."""
+        return find_kinks(self.solution.exponent.basis.expansion, formulas, self._box)
 
     def _for_means(self, grid: Grid, used: Sequence[int]) -> Grid:
         """The grid for the mean of a function of these variables."""
@@ -226,13 +233,15 @@ class JointDensity(Result):
         self,
         function: Callable[[Floats], Floats],
         used: Sequence[int],
-        solution: JointSolution | None = None,
+        kinks: Kinks | None = None,
     ) -> Floats:
         def table(points: list[Coordinate]) -> Floats:
             return function(flat(self._outward([at.x for at in points])))
 
-        solution = solution or self.solution
-        return expectation(solution.exponent, self._for_means(solution.grid, used), table, 8)
+        exponent = self.solution.exponent
+        with np.errstate(all="ignore"):
+            grid = grid_for(exponent, self.solution.grid, table, kinks)
+        return expectation(exponent, self._for_means(grid, used), table, 8)
 
     @functools.cached_property
     def _sampler(self) -> Sampler:

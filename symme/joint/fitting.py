@@ -29,6 +29,8 @@ from symme.problem.terms import expand, ordered
 
 _HIGHEST = (0, 0, 10, 6, 4)
 """By dimension, the highest order that an automatic fit tries."""
+_EFFORT = (0, 0, 5e7, 2e8, 4e8)
+"""By dimension, the most that an automatic fit spends on one order past the second."""
 _NORMAL_REACH = 6.0
 """A normal is a candidate only if no sample is more standard deviations out than this."""
 
@@ -81,7 +83,7 @@ def fit_joint(
     order = read_count(order, f"The order, for {len(box)} variables,", 1, most)
     if box.bounded or len(box) == 2 or order == 2:
         return solve_joint(_matching(cloud, box, order))
-    return _warped(cloud, box, order, 0.0)
+    return _warped(cloud, box, order, 0.0, math.inf)
 
 
 def _read(samples: Any, support: Any, weights: Any) -> tuple[_Cloud, Box]:
@@ -155,7 +157,7 @@ def _uniform_moment(side: Interval, power: int) -> Any:
     )
 
 
-def _warped(cloud: _Cloud, box: Box, order: int, padding: float) -> WarpedDensity:
+def _warped(cloud: _Cloud, box: Box, order: int, padding: float, effort: float) -> WarpedDensity:
     spread = cloud.spread
     scales = 1.5 * np.hypot.reduce(spread.unshear * spread.deviations, axis=1)
     warps = tuple(
@@ -164,7 +166,7 @@ def _warped(cloud: _Cloud, box: Box, order: int, padding: float) -> WarpedDensit
     )
     sides = tuple(Interval(mpq(w.inward(w.lower)), mpq(w.inward(w.upper))) for w in warps)
     inner = replace(cloud, rows=np.column_stack(list(map(Warp.inward, warps, cloud.rows.T))))
-    found = solve_joint(_matching(inner, Box(box.names, sides), order, padding))
+    found = solve_joint(_matching(inner, Box(box.names, sides), order, padding), effort)
     return WarpedDensity(found.problem, found.solution, warps)
 
 
@@ -181,12 +183,13 @@ def _choose(cloud: _Cloud, box: Box) -> JointDensity:
     for order in range(1, _HIGHEST[len(box)] + 1):
         if order > 2 and math.comb(order + len(box), order) > cloud.count / 2:
             break
+        effort = _EFFORT[len(box)] if order > 2 else math.inf
         try:
             if box.bounded:
-                value = score(solve_joint(_matching(cloud, box, order)))
+                value = score(solve_joint(_matching(cloud, box, order), effort))
             else:
                 # One uniform sample more keeps the density from vanishing where no sample fell.
-                value = score(_warped(cloud, box, order, 1 / (cloud.count + 1)))
+                value = score(_warped(cloud, box, order, 1 / (cloud.count + 1), effort))
         except SymmeError:
             if not scored:
                 raise

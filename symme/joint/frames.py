@@ -14,8 +14,6 @@ from symme.problem.terms import Term, ordered, require_few
 
 SPREAD = 3.5
 """The standard deviations from the centre at which a Chebyshev polynomial's argument is ±1."""
-_CORRELATED = 0.5
-"""A frame is sheared once the earlier variables leave under this share of one's deviation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +59,13 @@ class Frame:
         return matrix
 
 
-def frame_for(box: Box, mean: Floats, unshear: Floats, deviations: Floats, shear: bool) -> Frame:
-    """The frame for a mass with x = mean + unshear·v, where the v have these deviations."""
+def frame_for(box: Box, mean: Floats, unshear: Floats, deviations: Floats, thin: float) -> Frame:
+    """The frame for a mass with x = mean + unshear·v, where the v have these deviations.
+
+    It is sheared if the earlier variables leave under the share `thin` of one's deviation.
+    """
     plain = np.hypot.reduce(unshear * deviations, axis=1)
-    if shear and (deviations < _CORRELATED * plain).any():
+    if (deviations < thin * plain).any():
         return Frame(mean, _short(SPREAD * deviations), _inverse(unshear))
     lower, upper = np.array([side.floats() for side in box.sides]).T
     below, above = (

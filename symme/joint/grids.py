@@ -116,6 +116,10 @@ class Grid:
     def size(self) -> int:
         return math.prod(axis.size for axis in self.axes)
 
+    @property
+    def knots(self) -> list[list[Exact]]:
+        return [list(axis.mesh.anchors.points) for axis in self.axes]
+
     def checking(self) -> "Grid":
         return Grid(self.frame, tuple(axis.checking() for axis in self.axes))
 

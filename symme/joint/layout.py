@@ -6,23 +6,28 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import sympy
 from gmpy2 import mpq
 
-from symme.arithmetic import ZERO, Exact, Floats, identity, is_infinite, to_float, to_floats
+from symme.arithmetic import ZERO, Exact, Floats, Mask, identity, is_infinite, to_float, to_floats
 from symme.errors import InputError
+from symme.joint.cells import shells
 from symme.joint.feasibility import known_means
 from symme.joint.frames import Frame, closure, frame_for, moved
 from symme.joint.grids import Axis, Grid, mesh_between
+from symme.joint.kinks import Kinks, find_kinks
 from symme.problem.box import Box
-from symme.problem.breaks import Break, find_breaks, switches
-from symme.problem.evaluation import Formulas, float_rows
-from symme.problem.formulas import X, symbol
+from symme.problem.evaluation import float_rows
+from symme.problem.formulas import symbol
 from symme.problem.statement import Problem, rational
 from symme.problem.terms import Expansion
 
 WINDOW = 10.0
 """The standard deviations about the mean that the first grid covers."""
+_THIN = 0.5
+_THIN_AT_WALLS = (0, 0, 0.03, 0.03, 0.08)
+"""By dimension. A sheared grid that meets a wall is no product, so each node costs far more."""
+MOST_COUNTS = (0, 0, 128, 64, 32)
+"""By dimension, the most nodes that an axis starts with."""
 Knots = list[list[Exact]]
 """For each axis, points that end panels, in centre + v. The first and last bound the window."""
 
@@ -78,11 +83,18 @@ def stated_spread(problem: Problem, expansion: Expansion, box: Box) -> tuple[Spr
 class Layout:
     box: Box
     expansion: Expansion
-    also: Formulas = ()
-    """Formulas other than the constraints whose kinks are to end panels."""
+    kinks: Kinks | None = None
+    """Where panels are to end; by default, at the kinks of the constraints."""
 
-    def frame(self, spread: Spread) -> Frame:
-        return frame_for(self.box, spread.mean, spread.unshear, spread.deviations, self._shears)
+    def frame(self, spread: Spread, known: bool = True) -> Frame:
+        """A spread that is not `known` was measured on a grid, and may be thinner than it looks."""
+        thin = _THIN * self._shears
+        if thin and known and self.box.bounded:
+            lower, upper = np.array([side.floats() for side in self.box.sides]).T
+            room = np.minimum(spread.mean - lower, upper - spread.mean)
+            if (room < WINDOW * abs(spread.unshear) @ spread.deviations)[1:].any():
+                thin = _THIN_AT_WALLS[len(self.box)]
+        return frame_for(self.box, spread.mean, spread.unshear, spread.deviations, thin)
 
     def window(self, frame: Frame, spread: Spread) -> Knots:
         middle, deviations = spread.along(frame)
@@ -102,6 +114,26 @@ class Layout:
             ends[1] if upper + near > last else centre + mpq(upper),
         ]
 
+    def open_sides(self, frame: Frame, knots: Knots) -> Mask:
+        """Whether the box goes on past each lower and each upper end of the window, as two rows."""
+        window = window_of(frame, knots)
+        return ~(abs(window - self.limits(frame)) <= 1e-14 * abs(window))
+
+    def beyond(self, frame: Frame, knots: Knots, reach: float) -> tuple[Floats, Floats]:
+        """Cells that fill the box outside the window, or `reach` scales where it has no end."""
+        window, limits = window_of(frame, knots), self.limits(frame)
+        far = np.where(np.isinf(limits), np.outer([-reach, reach], frame.scale) + window, limits)
+        return shells(window, np.where(self.open_sides(frame, knots), far, window))
+
+    def widened(self, frame: Frame, knots: Knots, sides: Mask) -> Knots:
+        """With a panel of half the window's width added on each of these sides."""
+        window = window_of(frame, knots)
+        wider = window + np.outer([-0.5, 0.5], window[1] - window[0])
+        return [
+            sorted({*own, *itertools.compress(self.clipped(frame, i, *wider[:, i]), sides[:, i])})
+            for i, own in enumerate(knots)
+        ]
+
     def limits(self, frame: Frame) -> Floats:
         """The least and the greatest v on the box, as two rows."""
         walls = self.walls(frame)
@@ -117,7 +149,7 @@ class Layout:
 
     def grid(self, frame: Frame, knots: Knots, count: int) -> Grid:
         """`count` is the number of nodes on an axis that has one panel."""
-        breaks, cuts = _breaks(self.expansion, self.also, self.box)
+        breaks, cuts = self.kinks or find_kinks(self.expansion, (), self.box)
         walls, knots = self.walls(frame), [list(each) for each in knots]
         slides = [bool(each) for each in cuts]
         if frame.sheared:
@@ -173,45 +205,3 @@ def window_of(frame: Frame, knots: Knots) -> Floats:
     """The ends of the window in v, as two rows."""
     pairs = zip(knots, map(mpq, frame.centre.tolist()), strict=True)
     return np.array([[float(each[0] - c), float(each[-1] - c)] for each, c in pairs]).T
-
-
-@functools.lru_cache(maxsize=256)
-def _breaks(
-    expansion: Expansion, also: Formulas, box: Box
-) -> tuple[list[tuple[Break, ...]], list[Formulas]]:
-    """For each axis its fixed breaks, and those that depend on the earlier variables."""
-    symbols = [symbol(name) for name in box.names]
-    fixed = [list(factors) for factors in expansion.factors]
-    cuts: list[dict[sympy.Expr, None]] = [{} for _ in symbols]
-    waiting = [pair for formula in (*expansion.extras, *also) for pair in switches(formula)]
-    while waiting:
-        inner, singular = waiting.pop()
-        used = [i for i, s in enumerate(symbols) if inner.has(s)]
-        if inner.is_Mul or inner.is_Pow or isinstance(inner, sympy.Abs):
-            waiting += [(part, singular) for part in inner.args[: None if inner.is_Mul else 1]]
-        elif len(used) == 1:
-            own = inner.xreplace({symbols[used[0]]: X})
-            fixed[used[0]].append((sympy.log if singular else sympy.sign)(own, evaluate=False))
-        elif used and not inner.is_positive:
-            last, side = symbols[used[-1]], box.sides[used[-1]]
-            polynomial = inner.as_poly(last)
-            if polynomial is None or polynomial.degree() > 2:
-                if singular:
-                    continue
-                raise InputError(
-                    f"A formula has a kink or a jump where {inner} = 0. That must be at most"
-                    f" quadratic in {last}, the last of its variables in the support."
-                )
-            a, b, c = (polynomial.nth(power) for power in (2, 1, 0))
-            roots = [-c / b] if a == 0 else []
-            if a != 0:
-                waiting.append((discriminant := sympy.expand(b**2 - 4 * a * c), True))
-                root = sympy.sqrt(sympy.Max(discriminant, 0))
-                roots = [(-b - root) / (2 * a), (-b + root) / (2 * a)]
-            # The integral over this axis has a kink where a cut meets a wall or another cut.
-            ends = [rational(end) for end in (side.lower, side.upper) if not is_infinite(end)]
-            others = [cut for cut in cuts[used[-1]] if cut.is_polynomial(*symbols)]
-            waiting += [(sympy.expand(inner.xreplace({last: e})), singular) for e in ends + others]
-            cuts[used[-1]] |= dict.fromkeys(roots)
-    pairs = zip(fixed, box.sides, strict=True)
-    return [find_breaks(tuple(each), side)[1] for each, side in pairs], list(map(tuple, cuts))

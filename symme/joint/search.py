@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,16 @@ from symme.arithmetic import EPSILON, Floats, Objects, to_floats
 from symme.errors import ConvergenceError, InputError
 from symme.joint import duals
 from symme.joint.basis import Basis, Exponent, basis_in
-from symme.joint.cells import shells, undercuts
+from symme.joint.cells import undercuts
 from symme.joint.confinement import radius
 from symme.joint.feasibility import require_possible
 from symme.joint.frames import SPREAD, Frame, product
 from symme.joint.grids import Grid
 from symme.joint.integrals import MOST_NODES, lost_at_ends, moments, refined, unseen, where
-from symme.joint.layout import WINDOW, Layout, Spread, stated_spread, window_of
+from symme.joint.layout import MOST_COUNTS, WINDOW, Layout, Spread, stated_spread, window_of
 from symme.joint.separation import refuse_if_separating
 from symme.numerics.fitted import SETTLED
 from symme.problem.box import Box
-from symme.problem.breaks import switches
-from symme.problem.evaluation import Formulas
 from symme.problem.statement import Problem
 from symme.problem.terms import expand
 from symme.problem.uncertainty import most_misfit
@@ -33,9 +31,7 @@ _WORST_ROUNDING = 1e-7
 _FAINT = 34.0
 """Mass this many e-folds light, counted with its leverage on the moments, is left out."""
 _ROUNDS, _FAILURES, _STEPS, _WIDENINGS = 120, 24, 80, 6
-_DENSE_COST = 8
-_MOST_COUNTS = (0, 0, 128, 64, 32)
-"""By dimension, the most nodes that an axis starts with."""
+_DENSE_COST, _LEAST_STEPS = 8, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +47,6 @@ class JointSolution:
     def multipliers(self, problem: Problem) -> Objects:
         """The exact values of λ0 … λk for the constraints as stated, for a mass of 1."""
         return product(self.exponent.exact()[None], problem.span.matrix)[0]
-
-    def cut_for(self, formulas: Formulas) -> "JointSolution":
-        """The same density on a grid that is also cut at the kinks of these formulas."""
-        basis, grid = self.exponent.basis, self.grid
-        if not any(any(switches(formula)) for formula in formulas):
-            return self
-        layout = Layout(basis.box, basis.expansion, formulas)
-        knots = [list(axis.mesh.anchors.points) for axis in grid.axes]
-        count = min(max(axis.size for axis in grid.axes), _MOST_COUNTS[len(knots)])
-        return replace(self, grid=layout.grid(grid.frame, knots, count))
 
 
 def box_of(problem: Problem) -> Box:
@@ -88,8 +74,9 @@ def faint(basis: Basis, depth: float) -> Callable[[Floats, Floats], Floats]:
 
 
 class Search:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.box = problem, box_of(problem)
+    def __init__(self, problem: Problem, effort: float = math.inf) -> None:
+        """`effort` limits the values of the exponent's terms that Newton's steps may tabulate."""
+        self.problem, self.box, self.effort = problem, box_of(problem), effort
         self.expansion = expand(problem.formulas, self.box)
         self.layout = Layout(self.box, self.expansion)
         self.steps = self.failures = self.widenings = self.moves = 0
@@ -105,6 +92,8 @@ class Search:
         for _ in range(_ROUNDS):
             cost = self.grid.size * (_DENSE_COST if self.dense else 1)
             if cost > MOST_NODES[len(self.box)] * (1 + self.dense) or self.failures > _FAILURES:
+                break
+            if self.effort < _LEAST_STEPS * self._step_effort:
                 break
             exponent, settled = self._newton()
             if not settled:
@@ -140,7 +129,7 @@ class Search:
 
     def _enter(self, spread: Spread) -> None:
         """Take the frame, basis and grid for this spread, with a start that suits them."""
-        self.frame: Frame = self.layout.frame(spread)
+        self.frame: Frame = self.layout.frame(spread, self.placed)
         self.knots = self.layout.window(self.frame, spread)
         self._use(basis_in(self.frame, self.expansion, self.box))
         self.whitened = False
@@ -154,13 +143,15 @@ class Search:
     def _lay(self) -> None:
         order = self.basis.order
         count = (24 + 10 * order, 16 + 6 * order, 8 + 4 * order)[len(self.box) - 2]
-        self.grid = self.layout.grid(
-            self.frame, self.knots, min(count, _MOST_COUNTS[len(self.box)])
-        )
+        self.grid = self.layout.grid(self.frame, self.knots, min(count, MOST_COUNTS[len(self.box)]))
 
     @property
     def dense(self) -> bool:
         return bool(self.whitened or self.expansion.extras or self.grid.slides)
+
+    @property
+    def _step_effort(self) -> int:
+        return self.grid.size * (len(self.basis.terms) if self.dense else 1)
 
     def _normal(self, spread: Spread) -> Floats:
         """The coefficients of a normal with this spread along each axis that has u and u²."""
@@ -194,7 +185,9 @@ class Search:
         # At high orders a faint ridge creeps through the tails a node at a time. That takes
         # hundreds of steps, which on a small grid cost less than the tests that follow a failure.
         limit = _STEPS * (6 if self.grid.size < 50_000 and not self.dense else 1)
+        limit = int(min(limit, self.effort / self._step_effort))
         steps, size, value = duals.newton(dual, start, scales, floor, limit)
+        self.effort -= (steps + _LEAST_STEPS) * self._step_effort
         self.steps += steps
         if not (np.isfinite(start).all() and math.isfinite(value)):
             start, size, value = self.safe.copy(), math.inf, duals.measure(dual, self.safe)[0]
@@ -240,7 +233,7 @@ class Search:
         root = frame.unshear * frame.scale @ np.linalg.cholesky(covariance)
         centre, deviations = frame.centre + frame.unshear @ (mean * frame.scale), np.diag(root)
         spread = Spread(centre, root / deviations, deviations)
-        ratios = self.layout.frame(spread).scale / frame.scale
+        ratios = self.layout.frame(spread, self.placed).scale / frame.scale
         if ratios.min() > 1 / 2.5 and (max(ratios.max(), abs(mean).max()) < 2 or self.widenings):
             return False
         self.moves += 1
@@ -251,24 +244,19 @@ class Search:
     def _widened(self, exponent: Exponent, reach: float | None, settled: bool) -> bool:
         """Double the window towards any mass outside it."""
         frame, level = self.frame, faint(self.basis, _FAINT)
-        window, limits = window_of(frame, self.knots), self.layout.limits(frame)
-        if (covered := abs(window - limits) <= 1e-14 * abs(window)).all():
+        window, sides = window_of(frame, self.knots), self.layout.open_sides(frame, self.knots)
+        if not sides.any():
             return False
-        sides = ~covered
         if reach is not None:
-            far = np.outer([-reach, reach], frame.scale) + window
-            limits = np.where(covered, window, np.where(np.isinf(limits), far, limits))
-            if not len(points := undercuts(exponent, *shells(window, limits), level, 30.0)):
+            cells = self.layout.beyond(frame, self.knots, reach)
+            if not len(points := undercuts(exponent, *cells, level, 30.0)):
                 return False
             sides = np.array([(points < window[0]).any(axis=0), (points > window[1]).any(axis=0)])
         if self.placed or self.moves > 30 or (reach is None and settled):
             self.widenings += bool((sides & np.isinf(self.layout.limits(frame))).any())
         if self.widenings > _WIDENINGS or abs(window / frame.scale).max() > 1e5:
             raise self.undecided()
-        wider = window + np.outer([-0.5, 0.5], window[1] - window[0])
-        for i, knots in enumerate(self.knots):
-            ends = zip(self.layout.clipped(frame, i, *wider[:, i]), sides[:, i], strict=True)
-            self.knots[i] = sorted({*knots, *(end for end, wanted in ends if wanted)})
+        self.knots = self.layout.widened(frame, self.knots, sides)
         self._lay()
         return True
 

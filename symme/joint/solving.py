@@ -1,5 +1,7 @@
 """From a statement in several variables to the density, or to the reason that there is none."""
 
+import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,7 +41,8 @@ def state_joint(
     return state_on(box, constraints, None, errors, covariance)
 
 
-def solve_joint(problem: Problem) -> JointDensity:
+def solve_joint(problem: Problem, effort: float = math.inf) -> JointDensity:
+    """`effort` limits the search on a bounded box, for a caller that can do without the answer."""
     box = box_of(problem)
     if len(box) > 2 and not box.bounded:
         expansion = expand(problem.formulas, box)
@@ -48,8 +51,9 @@ def solve_joint(problem: Problem) -> JointDensity:
                 "Three or four variables need a bounded interval each, unless the constraints are"
                 " means and covariances alone."
             )
+    solve = functools.partial(_solve, effort=effort)
     with np.errstate(all="ignore"):
-        found: Any = solve_within(problem, _solve, _means) if problem.bounds else _solve(problem)
+        found: Any = solve_within(problem, solve, _means) if problem.bounds else solve(problem)
     return JointDensity(found.problem, found.solution)
 
 
@@ -57,10 +61,10 @@ def _means(found: Any) -> Any:
     return JointDensity(found.problem, found.solution).means()
 
 
-def _solve(problem: Problem) -> Solved:
+def _solve(problem: Problem, effort: float) -> Solved:
     solution: Any
     if box_of(problem).bounded:
-        inner, solution = problem, Search(problem).run()
+        inner, solution = problem, Search(problem, effort).run()
     else:
         inner, solution = solve_unbounded(problem)
     if solution.sensitivity > MOST_SENSITIVE:

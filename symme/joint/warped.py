@@ -18,8 +18,12 @@ from symme.arithmetic import Floats
 from symme.densities.continuous import Continuous
 from symme.joint.density import JointDensity
 from symme.joint.grids import Grid, mesh_between
+from symme.joint.kinks import Kinks, find_kinks
+from symme.joint.marginal import Marginal, marginal_of
 from symme.numerics.mesh import Mesh, Nodes
 from symme.numerics.rules import Rule
+from symme.problem.box import read_box
+from symme.problem.breaks import Break
 from symme.problem.evaluation import Formulas
 from symme.problem.formulas import symbol
 from symme.problem.statement import rational
@@ -64,7 +68,8 @@ class WarpedDensity(JointDensity):
         return super().entropy() + sum(map(stretch, range(self.dimension)))
 
     def marginal(self, name: str | int) -> Continuous:
-        return WarpedMarginal(super().marginal(name), self.warps[self._axis(name)])
+        axis = self._axis(name)
+        return WarpedMarginal(marginal_of(self.problem, self.solution, axis), self.warps[axis])
 
     def surface(self) -> tuple[Floats, Floats, Floats, Floats]:
         *inner, heights, mass = super().surface()
@@ -95,12 +100,25 @@ class WarpedDensity(JointDensity):
     def _outward(self, x: list[Floats]) -> list[Floats]:
         return list(map(Warp.outward, self.warps, x))
 
-    def _inward(self, formulas: Formulas) -> Formulas:
+    def _kinks(self, formulas: Formulas) -> Kinks:
+        expansion, warps = self.solution.exponent.basis.expansion, self.warps
+        found = find_kinks(expansion, formulas, read_box(self.support()))
+        symbols = map(symbol, self.names)
         outward = {
-            symbol(n): rational(mpq(w.centre)) + rational(mpq(w.scale)) * sympy.atanh(symbol(n))
-            for n, w in zip(self.names, self.warps, strict=True)
+            u: w.centre + w.scale * sympy.atanh(u) for u, w in zip(symbols, warps, strict=True)
         }
-        return tuple(formula.xreplace(outward) for formula in formulas)
+
+        def inward(each: Break, warp: Warp) -> Break:
+            point = mpq(warp.inward(float(each.point)))
+            return Break(point, None if each.origin is None else rational(point))
+
+        return Kinks(
+            [tuple(inward(b, w) for b in own) for own, w in zip(found.breaks, warps, strict=True)],
+            [
+                tuple(sympy.tanh((cut.xreplace(outward) - w.centre) / w.scale) for cut in own)
+                for own, w in zip(found.cuts, warps, strict=True)
+            ],
+        )
 
     def _for_means(self, grid: Grid, used: Sequence[int]) -> Grid:
         for i in used:
@@ -126,10 +144,10 @@ class WarpedDensity(JointDensity):
 class WarpedMarginal(Continuous):
     """One variable of a `WarpedDensity`, with the methods of a frozen SciPy distribution."""
 
-    inner: Continuous
+    inner: Marginal
     warp: Warp
 
-    def __init__(self, inner: Continuous, warp: Warp) -> None:
+    def __init__(self, inner: Marginal, warp: Warp) -> None:
         self.__dict__.update(inner=inner, warp=warp)
 
     def support(self) -> tuple[float, float]:
@@ -138,6 +156,10 @@ class WarpedMarginal(Continuous):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.inner, self.warp)
+
+    def __repr__(self) -> str:
+        name = self.inner.exponent.basis.box.names[self.inner.axis]
+        return f"<WarpedMarginal of {name}, from {self.warp.lower:.6g} to {self.warp.upper:.6g}>"
 
     def _log_inside(self, x: Floats) -> Floats:
         return self.inner._log_inside(self.warp.inward(x)) + self.warp.log_rate(x)

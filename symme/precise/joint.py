@@ -13,7 +13,7 @@ from gmpy2 import mpfr, mpq
 
 from symme.arithmetic import Exact, Floats, Objects, context, exact_array, is_infinite, to_mp
 from symme.errors import ConvergenceError, InputError
-from symme.joint.cells import shells, undercuts
+from symme.joint.cells import undercuts
 from symme.joint.confinement import radius
 from symme.joint.density import JointDensity
 from symme.joint.duals import dual_on, measure
@@ -31,7 +31,7 @@ from symme.problem.terms import expand
 from symme.results import Result
 from symme.symbolic.lambdified import NoisyDual
 
-_MOST_NODES = 1_500_000
+MOST_NODES = 1_500_000
 _GUARD = 12
 
 
@@ -165,7 +165,7 @@ def joint_reference(problem: Problem, digits: int) -> JointReference:
     for attempt in range(8):
         growth, depth = max(1.0, aim / 12) ** 0.6 * 1.4**attempt, 1.5 * aim * 1.5**attempt
         counts = tuple(8 * math.ceil(growth * count / 8) for count in usual)
-        if math.prod([*counts, *pieces]) * (1 + 3 * singular) > _MOST_NODES:
+        if math.prod([*counts, *pieces]) * (1 + 3 * singular) > MOST_NODES:
             break
         bits = int(3.33 * (aim + lost + _GUARD + 1.2 * depth * singular))
         with gmpy2.context(precision=bits):
@@ -236,14 +236,12 @@ def _covering(solution: JointSolution, digits: int) -> Grid:
     """A grid outside whose window the mass is shown not to count at this many digits."""
     exponent, frame = solution.exponent, solution.grid.frame
     layout = Layout(exponent.basis.box, exponent.basis.expansion)
-    old = [list(axis.mesh.anchors.points) for axis in solution.grid.axes]
-    knots, depth, limits = old, 2.31 * (digits + 3), layout.limits(frame)
+    knots = old = solution.grid.knots
+    depth = 2.31 * (digits + 3)
     reach = radius(exponent, depth) or 0.0
     for _ in range(30):
-        window = window_of(frame, knots)
-        far = np.where(np.isinf(limits), np.outer([-reach, reach], frame.scale) + window, limits)
-        far = np.where(abs(window - limits) <= 1e-14 * abs(window), window, far)
-        if not len(undercuts(exponent, *shells(window, far), faint(exponent.basis, depth), 30.0)):
+        window, cells = window_of(frame, knots), layout.beyond(frame, knots, reach)
+        if not len(undercuts(exponent, *cells, faint(exponent.basis, depth), 30.0)):
             return layout.grid(frame, knots, 64)
         wider: Floats = window + np.outer([-0.1, 0.1], window[1] - window[0])
         knots = [
@@ -256,7 +254,7 @@ def _covering(solution: JointSolution, digits: int) -> Grid:
 def _cancellation(solution: JointSolution, grid: Grid) -> int:
     """The digits that are lost between plain powers and the basis."""
     basis, frame = solution.exponent.basis, grid.frame
-    window = window_of(frame, [list(axis.mesh.anchors.points) for axis in grid.axes])
+    window = window_of(frame, grid.knots)
     far = exact_array(abs(frame.centre) + abs(frame.unshear) @ abs(window).max(axis=0))
     expansion = basis.expansion
     sizes = [

@@ -141,7 +141,7 @@ _AXIS = record(
         lambda axis: axis.cuts.args[0] if axis.cuts else (),
     ),
 )
-_GRID = record(_grid, frame=_FRAME, axes=listed(_AXIS))
+GRID = record(_grid, frame=_FRAME, axes=listed(_AXIS))
 _EXPONENT = record(
     _exponent,
     box=(BOX, "basis.box"),
@@ -161,14 +161,14 @@ JOINT = record(
     _joint,
     problem=JOINT_PROBLEM,
     exponent=(_EXPONENT, "solution.exponent"),
-    grid=(_GRID, "solution.grid"),
+    grid=(GRID, "solution.grid"),
     **{name: (field, f"solution.{name}") for name, field in FIGURES.items()},
     warps=(optional(listed(_WARP)), lambda density: getattr(density, "warps", None)),
 )
 MARGINAL = record(
     _marginal,
     exponent=(_EXPONENT, _inner("exponent")),
-    grid=(_GRID, _inner("grid")),
+    grid=(GRID, _inner("grid")),
     axis=(whole(0), _inner("axis")),
     warp=(optional(_WARP), lambda marginal: getattr(marginal, "warp", None)),
 )

@@ -13,6 +13,7 @@ KINDS = {
     "joint": ("joint", "JointDensity", "WarpedDensity"),
     "marginal": ("joint", "Marginal", "WarpedMarginal"),
     "reference": ("precise", "Reference"),
+    "joint_reference": ("joint_references", "JointReference"),
     "verification": ("precise", "Verification"),
     "certificate": ("precise", "Certificate"),
     "approximation": ("approximations", "Approximation"),
