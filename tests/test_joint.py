@@ -82,6 +82,8 @@ def test_a_ridge_loses_mass_at_the_corners():
         ({"x": (0.1, 0.2), "x*y": (0.3, 0.4)}, SQUARE, symme.InfeasibleError),
         ({"x < y": 0.9, "x < y/2": 0.95}, SQUARE, symme.InfeasibleError),
         (moments(4, fourth=(4, 2)), PLANE, symme.NoMaximumError),
+        (moments(2) | {"x**4": 4}, PLANE, symme.NoMaximumError),
+        (moments(2, scale=1000) | {"x**4": 4e12, "y**4": 5e12}, PLANE, symme.NoMaximumError),
         ({"x**2": 1, "x*y": 0}, PLANE, symme.NoMaximumError),
         ({"(x - y)**2": 1}, PLANE, symme.NoMaximumError),
         (

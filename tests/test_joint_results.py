@@ -98,3 +98,26 @@ def test_drawn_multipliers_come_back_and_all_views_agree(seed, tmp_path):
         assert found == pytest.approx(mean, rel=0, abs=1e-9 * unit[1])
     assert d.expect(f"y < {float(marginal.ppf(0.2))!r}") == pytest.approx(0.2, abs=1e-8)
     assert stats.kstest(d.rvs(2000, seed)[:, 1], marginal.cdf).pvalue > 1e-3
+
+
+def test_moments_count_heavy_tails():
+    d = symme.solve({"log(1 + x**2 + y**2)": "1/2"}, PLANE)  # f = 2 / (π·(1 + x² + y²)³)
+    assert d.cov() == pytest.approx(np.eye(2) / 2, abs=1e-9)
+    assert d.marginal("x").var() == pytest.approx(0.5, abs=1e-9)
+    with pytest.raises(symme.ConvergenceError, match="infinite"):
+        d.marginal("x").moment(4)
+
+
+def test_a_marginal_follows_the_other_variable_into_the_tails():
+    marginal = symme.solve({**NORMAL, "x*y": "0.8"}, PLANE).marginal("x")
+    assert marginal.expect(lambda x: np.exp(12 * x)) == pytest.approx(math.exp(72), rel=1e-8)
+    beyond = marginal.expect(lambda x: x, lb=12, conditional=True)
+    assert beyond == pytest.approx(stats.norm.pdf(12) / stats.norm.sf(12), rel=1e-8)
+
+
+def test_a_needle_in_three_variables_is_found():
+    covariance = 0.0049 * (1 + 0.0009 * np.eye(3))
+    pairs = zip(*np.triu_indices(3), strict=True)
+    products = {f"{'xyz'[i]}*{'xyz'[j]}": covariance[i, j] + 0.25 for i, j in pairs}
+    d = symme.solve(dict.fromkeys("xyz", 0.5) | products, dict.fromkeys("xyz", (0, 1)))
+    assert d.entropy() == pytest.approx(stats.multivariate_normal(cov=covariance).entropy())

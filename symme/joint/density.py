@@ -21,9 +21,9 @@ from symme.joint.frames import product
 from symme.joint.grids import Grid
 from symme.joint.integrals import expectation, flat, moments, sums
 from symme.joint.kinks import Kinks, find_kinks
-from symme.joint.reach import grid_for
+from symme.joint.reach import grid_for, whole_mean
 from symme.joint.sampling import Sampler
-from symme.joint.search import JointSolution, aims, box_of
+from symme.joint.solution import JointSolution, aims, box_of
 from symme.problem.breaks import switches
 from symme.problem.evaluation import Formulas, float_rows
 from symme.problem.formulas import as_formula, symbol
@@ -189,11 +189,8 @@ class JointDensity(Result):
             return float_rows(others, symbols, list(flat([at.x for at in points])))
 
         if others:
-            with np.errstate(all="ignore"):
-                grid = grid_for(
-                    exponent, grid, table, find_kinks(basis.expansion, others, basis.box)
-                )
-            means[~spanned] = expectation(exponent, grid, table, len(others))
+            kinks = find_kinks(basis.expansion, others, basis.box)
+            means[~spanned] = whole_mean(exponent, grid, table, len(others), kinks)
         return means[1:]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -239,8 +236,7 @@ class JointDensity(Result):
             return function(flat(self._outward([at.x for at in points])))
 
         exponent = self.solution.exponent
-        with np.errstate(all="ignore"):
-            grid = grid_for(exponent, self.solution.grid, table, kinks)
+        grid = grid_for(exponent, self.solution.grid, table, kinks)
         return expectation(exponent, self._for_means(grid, used), table, 8)
 
     @functools.cached_property
@@ -249,9 +245,14 @@ class JointDensity(Result):
 
     @functools.cached_property
     def _moments(self) -> tuple[Floats, Floats]:
-        frame = self.solution.grid.frame
+        exponent, grid = self.solution.exponent, self.solution.grid
+        frame = grid.frame
         with np.errstate(all="ignore"):
-            mean, covariance = moments(self.solution.exponent, self.solution.grid.checking())
+            if exponent.basis.expansion.polynomial:
+                mean, covariance = moments(exponent, grid.checking())
+            else:
+                # A formula can make tails so heavy that the solver's window misses a variance.
+                mean, covariance = moments(exponent, grid, whole_mean)
         root = frame.unshear * frame.scale
         return frame.centre + root @ mean, root @ covariance @ root.T
 

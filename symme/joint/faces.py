@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from symme.arithmetic import ZERO, Floats, eliminate
+from symme.arithmetic import ZERO, Floats, eliminate, exact_array, inverse, to_floats
 from symme.errors import ConvergenceError, NoMaximumError
 from symme.joint.basis import Basis, Coordinate, basis_in
-from symme.joint.frames import closure, moved
+from symme.joint.frames import closure, moved, product
 from symme.joint.integrals import expectation
-from symme.joint.search import JointSolution, Search, aims
+from symme.joint.search import Search
+from symme.joint.solution import JointSolution, aims
 from symme.problem.formulas import symbol
 from symme.problem.statement import ROUNDINGS, Problem, only
 from symme.problem.terms import Expansion
@@ -31,13 +32,13 @@ def solve_unbounded(problem: Problem) -> Found:
     _require_growth(search)
     whole = all(np.isinf(side.floats()).all() for side in search.box.sides)
     if not (whole and search.expansion.polynomial and len(search.box) == 2):
-        return problem, _solved(search)
+        return problem, search.solved()
     terms = np.array(search.expansion.terms)
     # The corners of a confining polynomial's Newton polygon are even in both powers.
     even = terms[~(terms % 2).any(axis=1)]
     tops = even[np.count_nonzero(even, axis=1) < 2].max(axis=0)
     if not tops.all() or _weights(even, tops).max() > 1:
-        return problem, _solved(search)
+        return problem, search.solved()
     forced = _weights(terms, tops).max() > 1
     if not forced and (solution := search.run(pause=True)):
         return problem, solution
@@ -54,13 +55,7 @@ def solve_unbounded(problem: Problem) -> Found:
             continue
         if solution and (solution := _on_face(search, face, solution, tops)):
             return face, solution
-    return problem, _solved(search)
-
-
-def _solved(search: Search) -> JointSolution:
-    solution = search.run()
-    assert solution is not None
-    return solution
+    return problem, search.solved()
 
 
 def _weights(terms: Any, tops: Any) -> Any:
@@ -125,7 +120,7 @@ def _on_face(
     gaps[abs(gaps) <= slack + ROUNDINGS * (rounding + solution.sensitivity)] = 0.0
     if not gaps.any():
         return replace(solution, sensitivity=sensitivity)
-    if basis.rows is None and _escapes(basis, gaps, tops):
+    if _escapes(basis, gaps, tops):
         left = [
             n
             for n, used in zip(
@@ -149,12 +144,21 @@ def _escapes(basis: Basis, gaps: Floats, tops: Floats) -> bool:
     Multipliers past the leading terms are zero. The leading terms make a form that is never
     negative, and so a sum of squares, on which the gaps act through their Hankel matrix.
     """
-    terms = basis.indices[1:]
+    terms, stated = basis.indices[1:], basis.expansion.coefficients
+    if basis.rows is None:
+        gaps = gaps / 2.0 ** np.maximum(terms - 1, 0).sum(axis=1)
+    elif len(stated) == len(basis.expansion.terms):
+        # Some powers are not stated, so the φ are no products. The gaps go back to plain powers.
+        terms, own = np.array(basis.expansion.terms)[1:], exact_array(np.append(0.0, gaps))
+        plain = product(inverse(product(basis.matrix, stated)), own[:, None])
+        gaps = to_floats(plain)[1:, 0] / (basis.frame.scale**terms).prod(axis=1)
+    else:
+        return False
     weights, count = _weights(terms, tops), math.gcd(*tops)
     if gaps[weights < 1].any():
         return False
     leading = np.zeros(count + 1)
     for term, gap in zip(terms[weights == 1], gaps[weights == 1], strict=True):
-        leading[term[0] * count // tops[0]] = gap / 2.0 ** np.maximum(term - 1, 0).sum()
+        leading[term[0] * count // tops[0]] = gap
     half = np.arange(count // 2 + 1)
     return np.linalg.eigvalsh(leading[half[:, None] + half])[0] >= -1e-9 * abs(leading).max()

@@ -78,15 +78,16 @@ def _ends(axis: Axis) -> Mask:
     return ends.ravel()
 
 
-def moments(exponent: Exponent, grid: Grid) -> tuple[Floats, Floats]:
-    """The mean and covariance of u on this grid."""
+def moments(exponent: Exponent, grid: Grid, mean_of: Any = None) -> tuple[Floats, Floats]:
+    """The mean and covariance of u: as sums on this grid, or by a function like `expectation`."""
     size = len(grid.axes) + 1
 
     def powers(points: list[Coordinate]) -> Floats:
         u = flat([np.ones(1), *(at.v / s for at, s in zip(points, grid.frame.scale, strict=True))])
         return (u[:, None] * u).reshape(size * size, -1)
 
-    means = sums(exponent, grid, powers, size * size)[0].reshape(size, size)
+    arguments = exponent, grid, powers, size * size
+    means = (mean_of(*arguments) if mean_of else sums(*arguments)[0]).reshape(size, size)
     means /= means[0, 0]
     return means[0, 1:], means[1:, 1:] - np.outer(means[0, 1:], means[0, 1:])
 

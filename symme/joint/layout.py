@@ -23,7 +23,7 @@ from symme.problem.terms import Expansion
 
 WINDOW = 10.0
 """The standard deviations about the mean that the first grid covers."""
-_THIN = 0.5
+_THIN, _AGAINST = 0.5, 5.0
 _THIN_AT_WALLS = (0, 0, 0.03, 0.03, 0.08)
 """By dimension. A sheared grid that meets a wall is no product, so each node costs far more."""
 MOST_COUNTS = (0, 0, 128, 64, 32)
@@ -86,13 +86,14 @@ class Layout:
     kinks: Kinks | None = None
     """Where panels are to end; by default, at the kinks of the constraints."""
 
-    def frame(self, spread: Spread, known: bool = True) -> Frame:
-        """A spread that is not `known` was measured on a grid, and may be thinner than it looks."""
+    def frame(self, spread: Spread, upright: bool = False) -> Frame:
+        """If `upright`, a mass that lies against a wall is sheared only when extremely thin."""
         thin = _THIN * self._shears
-        if thin and known and self.box.bounded:
+        if thin and upright:
             lower, upper = np.array([side.floats() for side in self.box.sides]).T
             room = np.minimum(spread.mean - lower, upper - spread.mean)
-            if (room < WINDOW * abs(spread.unshear) @ spread.deviations)[1:].any():
+            plain = np.hypot.reduce(spread.unshear * spread.deviations, axis=1)
+            if (room < _AGAINST * plain).any():
                 thin = _THIN_AT_WALLS[len(self.box)]
         return frame_for(self.box, spread.mean, spread.unshear, spread.deviations, thin)
 
@@ -139,7 +140,7 @@ class Layout:
         walls = self.walls(frame)
         if not frame.sheared:
             return walls
-        ends = np.where(frame.shear != 0, frame.shear * walls[:, None], 0.0)
+        ends = frame.shear * np.where(frame.shear != 0, walls[:, None], 0.0)
         return np.array([ends.min(axis=0).sum(axis=1), ends.max(axis=0).sum(axis=1)])
 
     def walls(self, frame: Frame) -> Floats:

@@ -1,23 +1,31 @@
 """The distribution of one variable of a joint density."""
 
 import functools
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import sympy
+from gmpy2 import mpq
 
 from symme.arithmetic import Floats
 from symme.densities.continuous import Continuous
 from symme.errors import ConvergenceError
-from symme.joint.basis import CHUNK, Exponent
+from symme.joint.basis import CHUNK, Coordinate, Exponent
 from symme.joint.grids import Grid, Line, mesh_between
-from symme.joint.integrals import MOST_NODES
-from symme.joint.search import JointSolution, Search, box_of
+from symme.joint.integrals import MOST_NODES, flat
+from symme.joint.kinks import find_kinks
+from symme.joint.reach import grid_for, whole_mean
+from symme.joint.search import Search
+from symme.joint.solution import JointSolution, box_of
 from symme.numerics.mesh import Mesh, Nodes
 from symme.numerics.rules import Rule
 from symme.problem.box import Box
 from symme.problem.breaks import Break
-from symme.problem.statement import Problem
+from symme.problem.formulas import symbol
+from symme.problem.statement import Problem, rational
 
 _SURFACE = (0, 0, 400, 200, 100)
 """By dimension, the points along each side of a drawing."""
@@ -62,6 +70,43 @@ class Marginal(Continuous):
                 result[start : start + step] = np.log(total) + peak.ravel()
         return result
 
+    def _moment(self, order: int, centre: float, shift: float, scale: float) -> float:
+        far = self._far_mean(lambda x: ((x - centre - shift) / scale) ** order)
+        return super()._moment(order, centre, shift, scale) if far is None else far
+
+    def _expect(
+        self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
+    ) -> float:
+        if (far := self._far_mean(function, lower, upper)) is None:
+            return super()._expect(function, lower, upper, conditional)
+        if not conditional:
+            return far
+        mass = self._expect(np.ones_like, lower, upper, False)
+        return far / mass if mass else math.nan
+
+    def _far_mean(
+        self,
+        function: Callable[[Floats], Floats],
+        lower: float = -math.inf,
+        upper: float = math.inf,
+    ) -> float | None:
+        """The integral over this range if it reaches past the grid's window; otherwise None."""
+
+        def table(points: list[Coordinate]) -> Floats:
+            x = points[self.axis].x
+            inside, values = (lower <= x) & (x <= upper), np.zeros(x.shape)
+            if inside.any():
+                values[inside] = function(x[inside])
+            return flat([values, *(at.x for at in points)])[:1]
+
+        basis = self.exponent.basis
+        if grid_for(self.exponent, self.grid, table, None) is self.grid:
+            return None
+        own = symbol(basis.box.names[self.axis])
+        ends = (rational(mpq(end)) for end in (lower, upper) if math.isfinite(end))
+        kinks = find_kinks(basis.expansion, tuple(sympy.sign(own - end) for end in ends), basis.box)
+        return whole_mean(self.exponent, self.grid, table, 1, kinks)[0]
+
     @functools.cached_property
     def _mesh(self) -> Mesh:
         anchors = self.grid.axes[self.axis].mesh.anchors
@@ -104,9 +149,7 @@ def marginal_of(problem: Problem, solution: JointSolution, axis: int) -> Margina
         order = sorted(range(len(box)), key=lambda i: i != axis)
         turned: Any = Box(tuple(box.names[i] for i in order), tuple(box.sides[i] for i in order))
         with np.errstate(all="ignore"):
-            found = Search(replace(problem, support=turned)).run()
-        assert found is not None
-        solution, axis = found, 0
+            solution, axis = Search(replace(problem, support=turned)).solved(), 0
     # Errors that cancel in a mean over all the variables need not at one value of one.
     grid, nodes = solution.grid, solution.grid.lines[axis].nodes
     while grid.size <= MOST_NODES[len(grid.axes)]:

@@ -8,7 +8,7 @@ from symme.arithmetic import Floats, Mask
 from symme.errors import ConvergenceError
 from symme.joint.basis import Coordinate, Exponent
 from symme.joint.grids import Grid, weighed
-from symme.joint.integrals import Function, flat
+from symme.joint.integrals import Function, expectation, flat
 from symme.joint.kinks import Kinks
 from symme.joint.layout import MOST_COUNTS, Layout, window_of
 
@@ -17,7 +17,14 @@ _DEEP = math.exp(-650)
 """A mean that rests on nodes of less mass than this is about to lose some to underflow."""
 _PROBES = (0, 0, 20, 12, 8)
 """By dimension, the nodes on each panel of the grid that looks past the window."""
-_DOUBLINGS = 60
+_DOUBLINGS = 20
+
+
+def whole_mean(
+    exponent: Exponent, grid: Grid, function: Function, width: int = 1, kinks: Kinks | None = None
+) -> Floats:
+    """`expectation` over the whole support."""
+    return expectation(exponent, grid_for(exponent, grid, function, kinks), function, width)
 
 
 def grid_for(exponent: Exponent, grid: Grid, function: Function, kinks: Kinks | None) -> Grid:
@@ -27,7 +34,8 @@ def grid_for(exponent: Exponent, grid: Grid, function: Function, kinks: Kinks | 
     for _ in range(_DOUBLINGS):
         if (sides := layout.open_sides(frame, knots)).any():
             probe = layout.grid(frame, layout.widened(frame, knots, sides), _PROBES[dimension])
-            sides &= _weighty(exponent, probe, function, window_of(frame, knots))
+            with np.errstate(all="ignore"):
+                sides &= _weighty(exponent, probe, function, window_of(frame, knots))
         if not sides.any():
             if kinks is None and knots == grid.knots:
                 return grid

@@ -1,26 +1,25 @@
 """Newton's method on grids that follow the mass, until a rule that took no part agrees."""
 
+import contextlib
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from symme.arithmetic import EPSILON, Floats, Objects, to_floats
+from symme.arithmetic import EPSILON, Floats
 from symme.errors import ConvergenceError, InputError
 from symme.joint import duals
 from symme.joint.basis import Basis, Exponent, basis_in
 from symme.joint.cells import undercuts
 from symme.joint.confinement import radius
 from symme.joint.feasibility import require_possible
-from symme.joint.frames import SPREAD, Frame, product
+from symme.joint.frames import SPREAD, Frame
 from symme.joint.grids import Grid
 from symme.joint.integrals import MOST_NODES, lost_at_ends, moments, refined, unseen, where
 from symme.joint.layout import MOST_COUNTS, WINDOW, Layout, Spread, stated_spread, window_of
 from symme.joint.separation import refuse_if_separating
+from symme.joint.solution import JointSolution, aims, box_of, faint
 from symme.numerics.fitted import SETTLED
-from symme.problem.box import Box
 from symme.problem.statement import Problem
 from symme.problem.terms import expand
 from symme.problem.uncertainty import most_misfit
@@ -31,50 +30,23 @@ _WORST_ROUNDING = 1e-7
 _FAINT = 34.0
 """Mass this many e-folds light, counted with its leverage on the moments, is left out."""
 _ROUNDS, _FAILURES, _STEPS, _WIDENINGS = 120, 24, 80, 6
+_UPRIGHT_EFFORT = 1e9
 _DENSE_COST, _LEAST_STEPS = 8, 5
 
 
-@dataclass(frozen=True, eq=False)
-class JointSolution:
-    """The density exp(-exponent), and a grid that resolves it."""
-
-    exponent: Exponent
-    grid: Grid
-    iterations: int = 0
-    error: float = 0.0
-    sensitivity: float = 0.0
-
-    def multipliers(self, problem: Problem) -> Objects:
-        """The exact values of λ0 … λk for the constraints as stated, for a mass of 1."""
-        return product(self.exponent.exact()[None], problem.span.matrix)[0]
-
-
-def box_of(problem: Problem) -> Box:
-    box: Any = problem.support
-    return box
-
-
-def aims(problem: Problem, basis: Basis) -> tuple[Floats, Floats | None]:
-    """The means of φ_1 … φ_k with a column for each rounding, and their covariance."""
-    table = to_floats(product(basis.matrix[1:], problem.targets))
-    if problem.noise is None:
-        return table, None
-    half = product(basis.matrix[1:], problem.target_noise)
-    return table, to_floats(product(half, basis.matrix[1:].T))
-
-
-def faint(basis: Basis, depth: float) -> Callable[[Floats, Floats], Floats]:
-    """The exponent over which a cell's mass, with its leverage, is this many e-folds light."""
-
-    def level(lower: Floats, upper: Floats) -> Floats:
-        far = np.maximum(np.maximum(-lower, upper) / basis.frame.scale, 1).max(axis=1)
-        return depth + np.log(upper - lower).sum(axis=1) + basis.order * np.log(far)
-
-    return level
+def solve_bounded(problem: Problem, effort: float = math.inf) -> JointSolution:
+    """On an upright grid if that promises to be quicker, and otherwise or after that, sheared."""
+    search = Search(problem, effort, upright=True)
+    if search.upright:
+        search.effort = min(effort, _UPRIGHT_EFFORT)
+        with contextlib.suppress(ConvergenceError):
+            return search.solved()
+        search = Search(problem, effort / 4)
+    return search.solved()
 
 
 class Search:
-    def __init__(self, problem: Problem, effort: float = math.inf) -> None:
+    def __init__(self, problem: Problem, effort: float = math.inf, upright: bool = False) -> None:
         """`effort` limits the values of the exponent's terms that Newton's steps may tabulate."""
         self.problem, self.box, self.effort = problem, box_of(problem), effort
         self.expansion = expand(problem.formulas, self.box)
@@ -82,6 +54,8 @@ class Search:
         self.steps = self.failures = self.widenings = self.moves = 0
         self.tested = False
         spread, self.placed = stated_spread(problem, self.expansion, self.box)
+        upright = upright and self.placed and self.layout.frame(spread).sheared
+        self.upright = upright and not self.layout.frame(spread, True).sheared
         self._enter(spread)
         self.change = self.safe.copy()
         if not self.expansion.polynomial:
@@ -112,6 +86,11 @@ class Search:
                 return solution
         raise self.undecided()
 
+    def solved(self) -> JointSolution:
+        solution = self.run()
+        assert solution is not None
+        return solution
+
     def undecided(self) -> ConvergenceError:
         self.test_moments()
         advice = "a narrower support" if self.box.bounded else "a bounded support"
@@ -129,7 +108,7 @@ class Search:
 
     def _enter(self, spread: Spread) -> None:
         """Take the frame, basis and grid for this spread, with a start that suits them."""
-        self.frame: Frame = self.layout.frame(spread, self.placed)
+        self.frame: Frame = self.layout.frame(spread, self.upright)
         self.knots = self.layout.window(self.frame, spread)
         self._use(basis_in(self.frame, self.expansion, self.box))
         self.whitened = False
@@ -233,7 +212,7 @@ class Search:
         root = frame.unshear * frame.scale @ np.linalg.cholesky(covariance)
         centre, deviations = frame.centre + frame.unshear @ (mean * frame.scale), np.diag(root)
         spread = Spread(centre, root / deviations, deviations)
-        ratios = self.layout.frame(spread, self.placed).scale / frame.scale
+        ratios = self.layout.frame(spread, self.upright).scale / frame.scale
         if ratios.min() > 1 / 2.5 and (max(ratios.max(), abs(mean).max()) < 2 or self.widenings):
             return False
         self.moves += 1

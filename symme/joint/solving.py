@@ -11,7 +11,8 @@ from symme.errors import InputError
 from symme.joint.density import JointDensity
 from symme.joint.faces import solve_unbounded
 from symme.joint.feasibility import undetermined
-from symme.joint.search import Search, box_of
+from symme.joint.search import solve_bounded
+from symme.joint.solution import box_of
 from symme.numerics.intervals import solve_within
 from symme.numerics.solution import Solved
 from symme.problem.box import read_box
@@ -64,7 +65,7 @@ def _means(found: Any) -> Any:
 def _solve(problem: Problem, effort: float) -> Solved:
     solution: Any
     if box_of(problem).bounded:
-        inner, solution = problem, Search(problem, effort).run()
+        inner, solution = problem, solve_bounded(problem, effort)
     else:
         inner, solution = solve_unbounded(problem)
     if solution.sensitivity > MOST_SENSITIVE:

@@ -20,7 +20,7 @@ from symme.joint.duals import dual_on, measure
 from symme.joint.frames import product
 from symme.joint.grids import Grid
 from symme.joint.layout import Layout, window_of
-from symme.joint.search import JointSolution, box_of, faint
+from symme.joint.solution import JointSolution, box_of, faint
 from symme.joint.solving import solve_joint
 from symme.numerics.newton import minimise
 from symme.precise.joint_rules import Integrals, NestedRule, fejer, functions_at, legendre, real

@@ -30,7 +30,7 @@ from symme.joint.density import JointDensity
 from symme.joint.frames import Frame
 from symme.joint.grids import Axis, Grid
 from symme.joint.marginal import Marginal
-from symme.joint.search import JointSolution
+from symme.joint.solution import JointSolution
 from symme.joint.warped import Warp, WarpedDensity, WarpedMarginal
 from symme.problem.box import Box
 from symme.problem.evaluation import float_rows

@@ -15,7 +15,7 @@ from symme.files.records.fields import (
 )
 from symme.files.records.joint import GRID, JOINT
 from symme.joint.density import JointDensity
-from symme.joint.search import box_of
+from symme.joint.solution import box_of
 from symme.precise.joint import MOST_NODES, JointReference
 from symme.precise.joint_rules import NestedRule, legendre
 from symme.problem.limits import MAX_DIGITS
