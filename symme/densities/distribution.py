@@ -95,16 +95,8 @@ class Distribution(Frozen, Result, abc.ABC):
             A seed, a `numpy.random.Generator` or a `RandomState`. As in SciPy, the default is
             NumPy's global state, which `numpy.random.seed` sets.
         """
-        try:
-            if random_state is None:
-                random_state = np.random
-            elif not hasattr(random_state, "random"):
-                random_state = np.random.default_rng(random_state)
-            uniform = np.asarray(random_state.random(size))
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"size must be a count or a shape, and random_state a seed or a generator: {error}."
-            ) from None
+        shape, generator = read_draws(size, random_state)
+        uniform = np.asarray(generator.random(shape))
         # A generator can return 0, whose quantile may be infinite.
         return _elementwise(self._draw, np.maximum(uniform, 2.0**-54, out=uniform))
 
@@ -224,6 +216,20 @@ class Distribution(Frozen, Result, abc.ABC):
     def _variance(self) -> float:
         median, shift = self._centre
         return self._moment(2, median, shift, 1.0) if math.isfinite(shift) else abs(shift)
+
+
+def read_draws(size: Any, random_state: Any) -> tuple[tuple[int, ...], Any]:
+    """The shape of the draws, and a generator for them."""
+    try:
+        shape = np.broadcast_shapes(() if size is None else size)
+        if random_state is None:
+            return shape, np.random
+        usable = hasattr(random_state, "random")
+        return shape, random_state if usable else np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"size must be a count or a shape, and random_state a seed or a generator: {error}."
+        ) from None
 
 
 def read_floats(values: Any) -> Floats:

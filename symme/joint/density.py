@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from symme.arithmetic import Floats, exact_array, inverse, to_float, to_floats
 from symme.densities.continuous import Continuous
-from symme.densities.distribution import read_floats
+from symme.densities.distribution import read_draws, read_floats
 from symme.densities.report import Report, account, statements
 from symme.errors import InputError
 from symme.joint.basis import Coordinate
@@ -84,18 +84,9 @@ class JointDensity(Result):
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Floats:
         """Independent draws, of shape (*size, dimension). `random_state` is as in SciPy."""
-        try:
-            shape = np.empty(() if size is None else size, dtype=bool).shape
-            if random_state is None:
-                random_state = np.random
-            elif not hasattr(random_state, "random"):
-                random_state = np.random.default_rng(random_state)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"size must be a count or a shape, and random_state a seed or a generator: {error}."
-            ) from None
+        shape, generator = read_draws(size, random_state)
         with np.errstate(all="ignore"):
-            draws = self._outward(list(self._sampler.draw(math.prod(shape), random_state)))
+            draws = self._outward(list(self._sampler.draw(math.prod(shape), generator)))
         lower, upper = np.array(list(self.support().values())).T
         return np.stack(draws, axis=-1).clip(lower, upper).reshape(*shape, self.dimension)
 
