@@ -121,3 +121,12 @@ def test_a_needle_in_three_variables_is_found():
     products = {f"{'xyz'[i]}*{'xyz'[j]}": covariance[i, j] + 0.25 for i, j in pairs}
     d = symme.solve(dict.fromkeys("xyz", 0.5) | products, dict.fromkeys("xyz", (0, 1)))
     assert d.entropy() == pytest.approx(stats.multivariate_normal(cov=covariance).entropy())
+
+
+def test_a_warped_mean_is_right_or_refused():
+    d = symme.fit(np.random.default_rng(0).lognormal(size=(400, 2)))
+    decay = 2 / d.warps[0].scale
+    mild = d.marginal("x").expect(lambda x: np.exp(0.3 * decay * x))
+    assert d.expect(f"exp({0.3 * decay}*x)") == pytest.approx(mild, rel=1e-9)
+    with pytest.raises(symme.ConvergenceError):
+        d.expect(f"exp({0.6 * decay}*x)")  # 3e-7 of it lies where tanh has rounded to 1

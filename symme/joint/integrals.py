@@ -41,6 +41,7 @@ def expectation(exponent: Exponent, grid: Grid, function: Function, width: int =
     def weight(points: list[Coordinate]) -> Floats:
         return (function(points) / np.where(sizes > 0, sizes, 1)[:, None]).sum(axis=0)
 
+    first = grid
     with np.errstate(all="ignore"):
         for _ in range(40):
             rough = sums(exponent, grid, function, width)[0]
@@ -48,7 +49,8 @@ def expectation(exponent: Exponent, grid: Grid, function: Function, width: int =
             if not np.isfinite(sizes).all():
                 break
             if (abs(fine - rough) <= 1e-9 * sizes).all():
-                if _carried_at_ends(exponent, grid, weight, width) > 1e-9:
+                # Refinement thins the last node's share, but not that of what lies past it.
+                if any(_carried_at_ends(exponent, g, weight, width) > 1e-9 for g in {first, grid}):
                     break
                 return fine
             grid = refined(exponent, grid, weight, width)

@@ -123,7 +123,11 @@ class WarpedDensity(JointDensity):
     def _for_means(self, grid: Grid, used: Sequence[int]) -> Grid:
         for i in used:
             axis = grid.axes[i]
-            grid = grid.with_axis(i, replace(axis, rule=_tanh_sinh, count=max(2 * axis.count, 40)))
+            # The nodes stop 1e-15 short of u = ±1, so a mean that still counts there is refused.
+            cut = axis.mesh.cut.copy()
+            cut[0], cut[-1] = -1, 1
+            mesh, count = replace(axis.mesh, cut=cut), max(2 * axis.count, 40)
+            grid = grid.with_axis(i, replace(axis, mesh=mesh, rule=_tanh_sinh, count=count))
         return grid
 
     @functools.cached_property
