@@ -130,3 +130,14 @@ def test_a_warped_mean_is_right_or_refused():
     assert d.expect(f"exp({0.3 * decay}*x)") == pytest.approx(mild, rel=1e-9)
     with pytest.raises(symme.ConvergenceError):
         d.expect(f"exp({0.6 * decay}*x)")  # 3e-7 of it lies where tanh has rounded to 1
+
+
+def test_one_huge_outlier_does_not_spoil_an_automatic_fit(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(1000, 2))
+    rows[0, 0] = 1e6
+    symme.fit(rows).save(tmp_path / "fit.json")
+    density = symme.load(tmp_path / "fit.json")
+    assert density.marginal(0).ppf([0.25, 0.75]) == pytest.approx([-0.674, 0.674], abs=0.1)
+    assert density.pdf(rows).min() > 0
+    assert density.mean() == pytest.approx([0, 0], abs=0.2)
+    assert np.diag(density.cov()) == pytest.approx([np.inf, 1], abs=0.2)

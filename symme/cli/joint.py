@@ -38,7 +38,8 @@ def describe_joint(result: Any, options: argparse.Namespace, levels: list[float]
     }
     rows = [("", *names)]
     rows += [(key, *(f"{value:.10g}" for value in facts[key])) for key in ("mean", "std")]
-    correlations = covariance / np.outer(facts["std"], facts["std"])
+    with np.errstate(invalid="ignore"):  # a variance may be infinite
+        correlations = covariance / np.outer(facts["std"], facts["std"])
     for name, row in zip(names, correlations, strict=True):
         rows.append((f"correlation with {name}", *(f"{value:.6g}" for value in row)))
     for level in levels:

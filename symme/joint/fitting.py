@@ -157,13 +157,22 @@ def _uniform_moment(side: Interval, power: int) -> Any:
     )
 
 
+def _warp(shares: Floats, values: Floats, side: Interval) -> Warp:
+    """Scaled to the column or, if outliers make up most of its variance, to its bulk."""
+
+    def spread(column: Floats) -> tuple[float, float]:
+        mean = column[0] + shares @ (column - column[0])
+        return float(mean), 1.5 * float(np.linalg.norm(np.sqrt(shares) * (column - mean)))
+
+    low, high = np.quantile(values, [0.1, 0.9], weights=shares, method="inverted_cdf")
+    whole, bulk = spread(values), spread(values.clip(3 * low - 2 * high, 3 * high - 2 * low))
+    if 0 < 3 * bulk[1] < whole[1]:
+        return Warp(*bulk, *side.floats(), heavy=True)
+    return Warp(*whole, *side.floats())
+
+
 def _warped(cloud: _Cloud, box: Box, order: int, padding: float, effort: float) -> WarpedDensity:
-    spread = cloud.spread
-    scales = 1.5 * np.hypot.reduce(spread.unshear * spread.deviations, axis=1)
-    warps = tuple(
-        Warp(float(centre), float(scale), *side.floats())
-        for centre, scale, side in zip(spread.mean, scales, box.sides, strict=True)
-    )
+    warps = tuple(map(functools.partial(_warp, cloud.shares), cloud.rows.T, box.sides))
     sides = tuple(Interval(mpq(w.inward(w.lower)), mpq(w.inward(w.upper))) for w in warps)
     inner = replace(cloud, rows=np.column_stack(list(map(Warp.inward, warps, cloud.rows.T))))
     found = solve_joint(_matching(inner, Box(box.names, sides), order, padding), effort)

@@ -1,6 +1,7 @@
 """A density on an unbounded support, as one on a box in u = tanh((x - centre) / scale).
 
-Whatever its exponent on the box, it is positive everywhere and has exponential tails.
+Whatever its exponent on the box, it is positive everywhere and has exponential tails, or
+heavier ones for a column with far outliers.
 """
 
 import functools
@@ -37,17 +38,43 @@ class Warp:
     scale: float
     lower: float
     upper: float
+    heavy: bool | None = None
+    """Whether asinh is taken first, which gives tails like |x|**-3."""
 
     def inward(self, x: Any) -> Any:
-        return np.tanh((x - self.centre) / self.scale)
+        return np.tanh(self._argument(x))
 
     def outward(self, u: Floats) -> Floats:
-        return self.centre + self.scale * np.arctanh(np.clip(u, -_LAST, _LAST))
+        return self.at(np.arctanh(np.clip(u, -_LAST, _LAST)))
+
+    def at(self, argument: Floats) -> Floats:
+        """The x at which tanh has this argument."""
+        return self.centre + self.scale * (np.sinh(argument) if self.heavy else argument)
 
     def log_rate(self, x: Floats) -> Floats:
         """log du/dx"""
-        twice = 2 * abs(x - self.centre) / self.scale
-        return math.log(4 / self.scale) - twice - 2 * np.log1p(np.exp(-twice))
+        twice = 2 * abs(self._argument(x))
+        logs = math.log(4 / self.scale) - twice - 2 * np.log1p(np.exp(-twice))
+        return logs - np.log(np.hypot(1, (x - self.centre) / self.scale)) if self.heavy else logs
+
+    def formula(self, x: sympy.Expr) -> sympy.Expr:
+        z = (x - self.centre) / self.scale
+        return z / sympy.sqrt(1 + z**2) if self.heavy else sympy.tanh(z)
+
+    def rate_formula(self, x: sympy.Expr) -> sympy.Expr:
+        z = (x - self.centre) / self.scale
+        return (
+            (1 + z**2) ** sympy.Rational(-3, 2) if self.heavy else sympy.cosh(z) ** -2
+        ) / self.scale
+
+    def inverse_formula(self, u: sympy.Expr) -> sympy.Expr:
+        return self.centre + self.scale * (
+            u / sympy.sqrt(1 - u**2) if self.heavy else sympy.atanh(u)
+        )
+
+    def _argument(self, x: Any) -> Any:
+        z = (x - self.centre) / self.scale
+        return np.arcsinh(z) if self.heavy else z
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,14 +106,19 @@ class WarpedDensity(JointDensity):
     @functools.cached_property
     def expr(self) -> sympy.Expr:
         plain = [sympy.Symbol(name) for name in self.names]
-        z = [(x - w.centre) / w.scale for x, w in zip(plain, self.warps, strict=True)]
-        rates = (1 / (w.scale * sympy.cosh(a) ** 2) for a, w in zip(z, self.warps, strict=True))
-        exponent = super().expr.args[0].xreplace(dict(zip(plain, map(sympy.tanh, z), strict=True)))
+        rates = map(Warp.rate_formula, self.warps, plain)
+        inner = map(Warp.formula, self.warps, plain)
+        exponent = super().expr.args[0].xreplace(dict(zip(plain, inner, strict=True)))
         return sympy.Mul(*rates, sympy.exp(exponent, evaluate=False), evaluate=False)
 
     def __repr__(self) -> str:
         pairs = zip(self.names, self.warps, strict=True)
-        inner = ", ".join(f"tanh(({n} {-w.centre:+.4g})/{w.scale:.4g})" for n, w in pairs)
+        inner = ", ".join(
+            ("tanh(asinh({}))" if w.heavy else "tanh({})").format(
+                f"({n} {-w.centre:+.4g})/{w.scale:.4g}"
+            )
+            for n, w in pairs
+        )
         return f"<WarpedDensity with moments to order {self.order} of {inner}>"
 
     @property
@@ -104,9 +136,7 @@ class WarpedDensity(JointDensity):
         expansion, warps = self.solution.exponent.basis.expansion, self.warps
         found = find_kinks(expansion, formulas, read_box(self.support()))
         symbols = map(symbol, self.names)
-        outward = {
-            u: w.centre + w.scale * sympy.atanh(u) for u, w in zip(symbols, warps, strict=True)
-        }
+        outward = {u: w.inverse_formula(u) for u, w in zip(symbols, warps, strict=True)}
 
         def inward(each: Break, warp: Warp) -> Break:
             point = mpq(warp.inward(float(each.point)))
@@ -115,7 +145,7 @@ class WarpedDensity(JointDensity):
         return Kinks(
             [tuple(inward(b, w) for b in own) for own, w in zip(found.breaks, warps, strict=True)],
             [
-                tuple(sympy.tanh((cut.xreplace(outward) - w.centre) / w.scale) for cut in own)
+                tuple(w.formula(cut.xreplace(outward)) for cut in own)
                 for own, w in zip(found.cuts, warps, strict=True)
             ],
         )
@@ -138,10 +168,16 @@ class WarpedDensity(JointDensity):
             z = x[pair] - centre[pair, None]
             return np.vstack([z, z * z, z[0] * z[1]])
 
-        mean, products = np.empty(size), np.empty((size, size))
-        for pair in map(list, itertools.combinations(range(size), 2)):
+        mean, products = np.zeros(size), np.full((size, size), np.nan)
+        heavy = [i for i, w in enumerate(self.warps) if w.heavy and math.isinf(w.upper - w.lower)]
+        light = [i for i in range(size) if i not in heavy]
+        for pair in map(list, itertools.combinations(light, 2)):
             means = self._mean_of(functools.partial(powers, pair), pair)
             mean[pair], products[pair, pair], products[pair, pair[::-1]] = np.split(means, [2, 4])
+        for i in heavy + light * (len(light) == 1):
+            marginal = self.marginal(i)
+            mean[i] = marginal.mean() - centre[i]
+            products[i, i] = math.inf if i in heavy else marginal.var() + mean[i] ** 2
         return centre + mean, products - np.outer(mean, mean)
 
 
@@ -174,7 +210,9 @@ class WarpedMarginal(Continuous):
     @functools.cached_property
     def _mesh(self) -> Mesh:
         warp, steps = self.warp, np.array([0, 0.5, 1, 2, 4, 8, 20, 60, 380])
-        knots = np.clip(warp.centre + warp.scale * np.append(-steps, steps), *self.support())
+        if warp.heavy:
+            steps = np.append(0.5, np.arange(0, 60, 1.5))
+        knots = np.clip(warp.at(np.append(-steps, steps)), *self.support())
         return mesh_between(sorted(map(mpq, set(knots.tolist()))), (), 0.0)
 
 

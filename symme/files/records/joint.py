@@ -11,6 +11,7 @@ from symme.arithmetic import Floats, Objects
 from symme.files.records.densities import ANCHORS, FIGURES, PANELS, mesh_of
 from symme.files.records.fields import (
     FINITE,
+    FLAG,
     FLOAT,
     POSITIVE,
     checked,
@@ -153,7 +154,7 @@ _EXPONENT = record(
     coefficients=floats(1),
 )
 _WARP = checked(
-    record(Warp, centre=FINITE, scale=POSITIVE, lower=FLOAT, upper=FLOAT),
+    record(Warp, centre=FINITE, scale=POSITIVE, lower=FLOAT, upper=FLOAT, heavy=optional(FLAG)),
     lambda warp: warp.lower < warp.upper,
     "a lower and an upper end",
 )
