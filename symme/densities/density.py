@@ -86,8 +86,8 @@ class MaximumEntropy(Distribution):
         """The iterations, residuals, estimated error and sensitivity to rounding of the input."""
         problem, solution = self.source.problem, self.source.solution
         moved = solution.sensitivity
-        if moved > 1e-10 and not isinstance(self.source, Solved):
-            # The tuned path gives only a bound.
+        if moved > 1e-10 and problem.span.formulas is None and not isinstance(self.source, Solved):
+            # The tuned path gives only a bound, which for powers is quick to sharpen.
             moved = min(moved, sensitivity(problem, linearise(problem, solution)))
         return account(problem, solution, self.means(), moved)
 
