@@ -225,3 +225,30 @@ def test_formulas_that_differ_only_where_there_is_almost_no_mass():
 def test_prior_weights_are_scaled_to_sum_to_one():
     density = symme.solve({"x": 1}, points=[0, 1, 2], prior=[10, 20, 10])
     assert density.multipliers == pytest.approx([0, 0], abs=1e-14)
+
+
+@pytest.mark.parametrize("width", [1e-3, 1e-6])
+@pytest.mark.parametrize(
+    ("shape", "area"),
+    [
+        ("exp(-{z}**2)", math.sqrt(math.pi)),
+        ("1/(1 + {z}**2)**2", math.pi / 2),
+    ],
+)
+def test_a_narrow_smooth_peak_in_a_prior_keeps_its_mass(shape, area, width):
+    peak = shape.format(z=f"((x - 0.37)/{width})")
+    density = symme.solve([1], UNIT, prior=f"1 + {peak}/{width}")
+    assert density.mean() == pytest.approx((0.5 + 0.37 * area) / (1 + area), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("constraints", "support"),
+    [
+        ({"exp(-1e10*(x - 0.37)**2)": 0.3}, UNIT),
+        ({"1/(1 + 1e8*(x - 3)**2)": 0.3, "x": 2}, HALF),
+        ({"exp(-(x - 500)**2)": 0.2, "abs(x)": 150}, LINE),
+        ({"1/(1 + 1e8*log(x/7)**2)": 0.2, "x": 3}, HALF),
+    ],
+)
+def test_a_narrow_smooth_constraint_is_seen(constraints, support):
+    assert symme.verify(symme.solve(constraints, support)).digits >= 8

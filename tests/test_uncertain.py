@@ -167,3 +167,8 @@ def test_bad_errors_are_named(stated, words):
 def test_uncertain_results_are_verified_against_the_reference():
     assert symme.verify(symme.solve({"x": (0.2, 0.3), "x**2": (0, 1)}, UNIT)).digits >= 12
     assert symme.verify(symme.solve([1, 0.3, 0.1], UNIT, errors=[0.01, 0.01])).digits >= 11
+
+
+def test_an_open_interval_allows_an_infinite_mean():
+    pareto = symme.solve({"log(x)": 2, "x": (1, inf)}, (1, inf))
+    assert (pareto.mean(), pareto.report.residuals["x"]) == (inf, 0)

@@ -62,7 +62,9 @@ def account(problem: Problem, solution: Any, means: Floats, sensitivity: float) 
             shifts[name] = float(aims[r] - to_float(centre(bounds)))
         elif aims[r] != stated[r]:
             shifts[name] = float(aims[r] - stated[r])
-    residuals = dict(zip(problem.names, (means - aims).tolist(), strict=True))
+    # An interval with an open end allows an infinite mean.
+    gaps = np.subtract(means, aims, out=np.zeros(len(means)), where=means != aims)
+    residuals = dict(zip(problem.names, gaps.tolist(), strict=True))
     return Report(solution.iterations, residuals, solution.error, sensitivity, shifts)
 
 

@@ -1,4 +1,4 @@
-"""Finding a formula's kinks, jumps and singular points from its expression."""
+"""Finding a formula's kinks, jumps, singular points and narrow features from its expression."""
 
 import functools
 import itertools
@@ -14,6 +14,7 @@ from gmpy2 import mpq
 from symme.arithmetic import EPSILON, Context, Exact, Floats, bisect, context, is_infinite
 from symme.errors import InputError
 from symme.problem.evaluation import Formulas, float_table, mp_function
+from symme.problem.features import find_features
 from symme.problem.formulas import X, growth
 from symme.problem.limits import MAX_BREAKS
 from symme.problem.numbers import IRRATIONAL_DIGITS, read_bound
@@ -49,9 +50,29 @@ def find_breaks(formulas: Formulas, support: Interval) -> tuple[Interval, tuple[
             inside = ends[0] <= point <= ends[1] and abs(point) < 1e300
             if inside and (singular or float(point) not in found):
                 found[float(point)] = Break(point, zero if singular else None)
+    for cut in _feature_cuts(formulas, Interval(*ends), found):
+        found[cut] = Break(mpq(cut))
     if len(found) > MAX_BREAKS:
         raise _too_many()
     return Interval(*ends), tuple(found[point] for point in sorted(found))
+
+
+def _feature_cuts(formulas: Formulas, support: Interval, known: dict[float, Break]) -> list[float]:
+    """Cuts about each narrow smooth feature, so that panels of its own size lie on it."""
+    lower, upper = support.floats()
+    grid = probe_grid(support, list(known)[:40], 20)
+    features = {each for formula in formulas for each in find_features(formula, grid)}
+    cuts = [lower, upper, *known]
+    for centre, width in sorted(features, key=lambda each: each[::-1]):
+        # Panels of every size already lie beside a singular point.
+        graded = any(b.origin is not None and abs(centre - x) < 8 * width for x, b in known.items())
+        if 1e-13 * abs(centre) < width < (upper - lower) / 200 and not graded:
+            # A round centre keeps an exact zero from moving to 1e-30.
+            centre = round(centre / width * 64) * width / 64
+            for cut in (centre - 8 * width, centre, centre + 8 * width):
+                if lower < cut < upper and min(abs(cut - other) for other in cuts) > 2 * width:
+                    cuts.append(cut)
+    return cuts[2 + len(known) :]
 
 
 def switches(formula: sympy.Expr) -> Iterator[tuple[sympy.Expr, bool]]:
