@@ -252,3 +252,11 @@ def test_a_narrow_smooth_peak_in_a_prior_keeps_its_mass(shape, area, width):
 )
 def test_a_narrow_smooth_constraint_is_seen(constraints, support):
     assert symme.verify(symme.solve(constraints, support)).digits >= 8
+
+
+@pytest.mark.parametrize("mean", [29.9, 60])
+def test_a_prior_is_followed_past_where_floats_underflow(mean):
+    # So far out, the nearer of the two normals is all that counts.
+    density = symme.solve({"x": mean}, prior="exp(-x**2) + exp(-(x - 3)**2)")
+    assert density.var() == pytest.approx(0.5, rel=1e-9)
+    assert density.pdf(mean + 1) == pytest.approx(math.exp(-1) / math.sqrt(math.pi), rel=1e-9)

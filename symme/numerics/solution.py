@@ -105,7 +105,7 @@ def log_prior(prior: Prior | None, nodes: Nodes) -> Floats:
     if prior is None:
         return np.zeros(len(nodes.high))
     if prior.log_formula is not None:
-        return formula_table((prior.log_formula,), nodes)[1]
+        return prior.without_underflow(formula_table((prior.log_formula,), nodes)[1], nodes.x)
     logs = prior.logs(nodes.x)
     for index, origin in enumerate(nodes.anchors.origins):
         end = nodes.anchors.pairs[index, 0]

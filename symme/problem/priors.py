@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symme.arithmetic import Floats, Objects, to_floats
+from symme.arithmetic import Floats, Objects, context, to_floats
 from symme.errors import InputError
 from symme.problem.numbers import as_entries, is_sequence, read_bound, read_number
 from symme.problem.supports import Interval, Points, Support
@@ -37,7 +37,34 @@ class Prior:
                 return (self.distribution.logpmf if discrete else self.distribution.logpdf)(x)
         from symme.problem.evaluation import float_table
 
-        return float_table((self.log_formula,), x)[0]
+        return self.without_underflow(float_table((self.log_formula,), x)[0], x)
+
+    def without_underflow(self, logs: Floats, x: Floats) -> Floats:
+        """A formula's logs, taken again in mpmath where a sum of exponentials underflowed."""
+        lost = np.flatnonzero((logs == -np.inf) | ((logs > -746) & (logs < -690)))
+        if len(lost) and _may_underflow(self.log_formula):
+            logs[lost] = _precise_logs(self.log_formula, x[lost])
+        return logs
+
+
+@functools.lru_cache(maxsize=512)
+def _may_underflow(log_formula: Any) -> bool:
+    import sympy
+
+    growing = sympy.exp, sympy.cosh, sympy.sinh
+    # A tower of exponentials could take mpmath without end.
+    if any(part.args[0].has(*growing) for part in log_formula.atoms(*growing)):
+        return False
+    return any(part.has(*growing) for part in log_formula.atoms(sympy.log))
+
+
+@uses_sympy
+def _precise_logs(log_formula: Any, x: Floats) -> list[float]:
+    from symme.problem.evaluation import mp_function
+
+    mp = context(20)
+    function = mp_function((log_formula,), mp)
+    return [float(mp.re(function(mp.mpf(at))[0])) for at in x.tolist()]
 
 
 def read_prior(prior: Any, support: Support) -> tuple[Prior | None, Support]:
