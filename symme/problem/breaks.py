@@ -11,11 +11,11 @@ import numpy as np
 import sympy
 from gmpy2 import mpq
 
-from symme.arithmetic import EPSILON, Context, Exact, Floats, bisect, context, is_infinite
+from symme.arithmetic import EPSILON, Context, Exact, Floats, context, is_infinite
 from symme.errors import InputError
-from symme.problem.evaluation import Formulas, float_table, mp_function
+from symme.problem.evaluation import Formulas, float_table, mp_function, sign_changes
 from symme.problem.features import find_features
-from symme.problem.formulas import X, growth
+from symme.problem.formulas import X, growth, is_whole_power
 from symme.problem.limits import MAX_BREAKS
 from symme.problem.numbers import IRRATIONAL_DIGITS, read_bound
 from symme.problem.supports import Interval
@@ -90,7 +90,7 @@ def switches(formula: sympy.Expr) -> Iterator[tuple[sympy.Expr, bool]]:
         elif isinstance(part, sympy.floor | sympy.ceiling):
             yield sympy.sin(sympy.pi * first), False
         elif isinstance(part, sympy.log | sympy.loggamma | sympy.gamma) or (
-            part.is_Pow and not (part.exp.is_Integer and part.exp > 0)
+            part.is_Pow and not is_whole_power(part)
         ):
             yield first, True
         elif isinstance(part, sympy.tan):
@@ -136,8 +136,7 @@ def _scan(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
     dips &= ~(np.append(crossings, False) | np.append(False, crossings))
     if dips.sum() + crossings.sum() > MAX_BREAKS:
         raise _too_many()
-    left, right, side = grid[:-1][crossings], grid[1:][crossings], np.sign(values[:-1][crossings])
-    left = bisect(left, right, lambda x: np.sign(float_table((inner,), x)[0]) == side)
+    left = sign_changes(inner, grid, np.sign(values))
     starts = [*left.tolist(), *grid[dips].tolist(), *([0.0] if 0 in grid[values == 0] else [])]
     return [zero for start in starts if (zero := _polish(inner, start)) is not None]
 

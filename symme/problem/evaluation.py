@@ -13,7 +13,7 @@ import numpy as np
 import sympy
 from sympy.printing.pycode import MpmathPrinter
 
-from symme.arithmetic import Context, Floats
+from symme.arithmetic import Context, Floats, bisect
 from symme.errors import InputError
 from symme.problem.formulas import X, power
 from symme.threads import uses_sympy
@@ -24,6 +24,15 @@ Formulas = tuple[sympy.Expr, ...]
 def float_table(formulas: Formulas, x: Floats, origin: sympy.Expr | None = None) -> Floats:
     """Each formula (a row) at origin + x. NaN marks a value that is not real."""
     return _tabulate(_float_function(formulas, origin), len(formulas), [x])
+
+
+def sign_changes(formula: sympy.Expr, x: Floats, signs: Floats) -> Floats:
+    """Where the formula changes sign between neighbours of x, at which it has these signs."""
+    changes = signs[:-1] * signs[1:] < 0
+    side = signs[:-1][changes]
+    return bisect(
+        x[:-1][changes], x[1:][changes], lambda at: np.sign(float_table((formula,), at)[0]) == side
+    )
 
 
 def float_rows(formulas: Formulas, symbols: Formulas, coordinates: list[Floats]) -> Floats:

@@ -7,10 +7,10 @@ import sympy
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
-from symme.arithmetic import Floats, bisect
+from symme.arithmetic import Floats
 from symme.errors import InputError
-from symme.problem.evaluation import float_table
-from symme.problem.formulas import X
+from symme.problem.evaluation import float_table, sign_changes
+from symme.problem.formulas import X, is_whole_power
 
 _TURNING = sympy.exp | sympy.erf | sympy.erfc | sympy.atan | sympy.asinh | HyperbolicFunction
 _OFFSETS = 2.0 ** np.arange(-200, 200)
@@ -23,7 +23,7 @@ def find_features(formula: sympy.Expr, grid: Floats) -> Iterator[tuple[float, fl
     1/u or log(u) turns where u is stationary, over the distance in which u doubles.
     """
     for part in set(_parts(formula)):
-        rough = isinstance(part, sympy.log) or (part.is_Pow and not _is_whole(part.exp))
+        rough = isinstance(part, sympy.log) or (part.is_Pow and not is_whole_power(part))
         if not (rough or isinstance(part, _TURNING)) or not part.has(X):
             continue
         inner = part.args[0]
@@ -52,10 +52,6 @@ def _parts(expression: sympy.Basic) -> Iterator[sympy.Basic]:
             yield from _parts(argument)
 
 
-def _is_whole(exponent: sympy.Expr) -> bool:
-    return bool(exponent.is_Integer and exponent > 0)
-
-
 def _crossings(function: sympy.Expr, grid: Floats) -> Floats:
     if not function.has(X):
         return np.empty(0)
@@ -63,11 +59,6 @@ def _crossings(function: sympy.Expr, grid: Floats) -> Floats:
         signs = np.sign(float_table((function,), grid)[0])
     except InputError:  # a derivative that NumPy lacks
         return np.empty(0)
-    x, signs = grid[signs != 0], signs[signs != 0]
-    changes = signs[:-1] * signs[1:] < 0
-    side = signs[:-1][changes]
-    found = bisect(
-        x[:-1][changes], x[1:][changes], lambda at: np.sign(float_table((function,), at)[0]) == side
-    )
+    found = sign_changes(function, grid[signs != 0], signs[signs != 0])
     ends = grid[[0, -1]]
     return np.append(found, ends[float_table((function,), ends)[0] == 0])

@@ -79,6 +79,11 @@ def replaced(formula: Any, parts: dict[Any, Any]) -> Any:
 
 
 @uses_sympy
+def is_whole_power(part: sympy.Basic) -> bool:
+    """Whether this is a power with a positive whole exponent, and so a plain product."""
+    return bool(part.is_Pow and part.exp.is_Integer and part.exp > 0)
+
+
 def as_formula(given: Any, variables: Sequence[str] | None = ("x",)) -> sympy.Expr:
     """A formula from text or from SymPy, in real symbols and exact numbers.
 

@@ -114,7 +114,9 @@ def _expand(formula: Any) -> Objects | None:
         return exact_array([read_bound(formula, "A constant in a formula")])
     if formula.is_Symbol:
         return exact_array([0, 1])
-    power = formula.is_Pow and formula.exp.is_Integer and formula.exp > 0
+    from symme.problem.formulas import is_whole_power
+
+    power = is_whole_power(formula)
     if not (power or formula.is_Add or formula.is_Mul):
         return None
     parts = []

@@ -15,7 +15,7 @@ from symme.arithmetic import ONE, ZERO, Exact, Objects, eliminate, identity
 from symme.errors import InputError
 from symme.problem.box import Box
 from symme.problem.evaluation import Formulas
-from symme.problem.formulas import X, indicator, symbol
+from symme.problem.formulas import X, indicator, is_whole_power, symbol
 from symme.problem.limits import MAX_TERMS
 from symme.problem.numbers import read_bound
 from symme.problem.span import Span, find_span, require_degree
@@ -134,7 +134,7 @@ def _expand(formula: Any, symbols: list[Any]) -> _Sum:
             for key, coefficient in _expand(argument, symbols).items():
                 total[key] += coefficient
         return total
-    if formula.is_Pow and formula.exp.is_Integer and formula.exp > 0:
+    if is_whole_power(formula):
         return functools.reduce(_times, [_expand(formula.base, symbols)] * int(formula.exp))
     parts = formula.args if formula.is_Mul else ()
     if formula.is_Piecewise and formula == indicator(condition := formula.args[0].cond):
