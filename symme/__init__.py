@@ -15,19 +15,19 @@ from symme.errors import (
 
 if TYPE_CHECKING:
     from symme.approximations.approximating import approximate
+    from symme.batch.solving import solve_many
     from symme.deriving.derivation import derive
-    from symme.exact.solving import solve
-    from symme.files.saving import load
-    from symme.fitting.fitting import fit
+    from symme.loading import load
     from symme.mixtures.fitting import fit_mixture
     from symme.mixtures.mixture import Mixture
-    from symme.online.many import solve_many
     from symme.online.sketch import MomentSketch
     from symme.online.tracker import Tracker
-    from symme.precise.certify import certify
-    from symme.precise.reference import reference
-    from symme.precise.verify import verify
     from symme.problem.moments import Moments
+    from symme.references.certify import certify
+    from symme.references.reference import reference
+    from symme.references.verify import verify
+    from symme.samples.fit import fit
+    from symme.solving import solve
 
 __all__ = [
     "ConvergenceError",
@@ -60,15 +60,15 @@ _HOMES = {
     "Moments": "problem.moments",
     "Tracker": "online.tracker",
     "approximate": "approximations.approximating",
-    "certify": "precise.certify",
+    "certify": "references.certify",
     "derive": "deriving.derivation",
-    "fit": "fitting.fitting",
+    "fit": "samples.fit",
     "fit_mixture": "mixtures.fitting",
-    "load": "files.saving",
-    "reference": "precise.reference",
-    "solve": "exact.solving",
-    "solve_many": "online.many",
-    "verify": "precise.verify",
+    "load": "loading",
+    "reference": "references.reference",
+    "solve": "solving",
+    "solve_many": "batch.solving",
+    "verify": "references.verify",
 }
 
 

@@ -1,10 +1,54 @@
 """Every error that symme raises on purpose."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class Option:
+    """An argument that a message tells the user to give, with any values for it.
+
+    Python shows it as `support=(0, 1)`. The command spells the same data as `--support 0 1`.
+    """
+
+    name: str
+    values: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        listed = ", ".join(self.values)
+        return f"{self.name}=({listed})" if len(self.values) > 1 else f"{self.name}={listed}"
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Advice that names Python's calls, and what the command says in its place."""
+
+    python: str
+    command: str
+
+    def __str__(self) -> str:
+        return self.python
+
+
+Part: TypeAlias = str | Option | Wording
 
 
 class SymmeError(Exception):
-    """Base class of symme's errors."""
+    """Base class of symme's errors.
+
+    Attributes
+    ----------
+    parts
+        The message in pieces: plain text, and advice as an `Option` or a `Wording`. An error that
+        is given as a piece adds its own pieces.
+    """
+
+    def __init__(self, *parts: "Part | SymmeError") -> None:
+        self.parts: tuple[Part, ...] = ()
+        for part in parts:
+            self.parts += part.parts if isinstance(part, SymmeError) else (part,)
+        super().__init__("".join(map(str, self.parts)))
 
 
 class InputError(SymmeError, ValueError):
@@ -33,15 +77,14 @@ class InfeasibleError(SymmeError):
 
     def __init__(
         self,
-        message: str,
-        *,
+        *parts: Part | SymmeError,
         order: int | None = None,
         allowed: tuple[float, float] | None = None,
         points: Sequence[float] | None = None,
         masses: Sequence[float] | None = None,
         combination: dict[str, float] | None = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(*parts)
         self.order = order
         self.allowed = allowed
         self.points = points

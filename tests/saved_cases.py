@@ -18,7 +18,7 @@ from scipy import stats
 
 import symme
 from symme import approximate, derive, fit, reference, solve, solve_many
-from symme.files.saving import VERSION
+from symme.storage.document import VERSION
 
 SAVED = Path(__file__).parent / "saved"
 x = sympy.Symbol("x")

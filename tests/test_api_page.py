@@ -28,4 +28,4 @@ def test_every_member_of_a_density_is_listed():
     densities = symme.solve([1, 0, 1]), symme.solve({"x": 0.3}, points=[0, 1])
     members = {key for density in densities for key in dir(density) if not key.startswith("_")}
     # The first is the solver's own record, and the second is read by SciPy's make_distribution.
-    assert members - LISTED == {"source", "parameters"}
+    assert members - LISTED == {"problem", "solution", "parameters"}

@@ -13,7 +13,7 @@ import symme
 from symme import InputError, Moments
 from symme.cli import main
 from symme.cli.notices import with_flags
-from symme.problem.feasibility import PASS_EXACT
+from symme.feasibility.messages import PASS_EXACT
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import symme
 from benchmarks.baseline import Baseline
 from benchmarks.harness import DisagreementError, Growth, Row, Table, peak_bytes, race
 from benchmarks.samples import KINDS, raw_moments
-from symme.threads import cores
+from symme._core.threads import cores
 
 ORDER, DISTINCT, COPIES, WINDOW = 6, 200, 50, 500
 STEPS = 100

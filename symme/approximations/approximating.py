@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from gmpy2 import mpq
 
-from symme.approximations import kernel
+from symme._core.chebyshev import chebyshev_means
+from symme._core.numbers import EPSILON, Floats, to_floats
+from symme.approximations import moment_system as kernel
 from symme.approximations.approximation import Approximation, Whole
 from symme.approximations.combination import Combination
-from symme.approximations.kernel import FIGURES, MEANS, MOST_ERROR, POWERS, ROUNDING, VECTORS
+from symme.approximations.moment_system import FIGURES, MEANS, MOST_ERROR, POWERS, ROUNDING, VECTORS
 from symme.approximations.schemes import (
     LEVELS,
     Subsets,
@@ -17,16 +19,18 @@ from symme.approximations.schemes import (
     rules,
     subset_table,
 )
-from symme.arithmetic import EPSILON, Floats, to_floats
 from symme.errors import ConvergenceError, InputError, PrecisionError
-from symme.exact.solving import MOST_SENSITIVE, solve
-from symme.exact.tuned import plain_floats
-from symme.problem.feasibility import PASS_EXACT, first_failure, infeasible
-from symme.problem.moments import Moments, chebyshev_means, shifted
-from symme.problem.numbers import read_count
+from symme.feasibility.hankel import first_failure, infeasible
+from symme.feasibility.messages import PASS_EXACT
+from symme.problem.arguments import read_count
+from symme.problem.domains import Interval, read_interval
+from symme.problem.moments import Moments, shifted
+from symme.problem.problem import Problem
 from symme.problem.samples import read_samples
-from symme.problem.statement import Problem, state
-from symme.problem.supports import Interval, read_interval
+from symme.problem.statement import state
+from symme.solvers.chebyshev import plain_floats
+from symme.solvers.route import MAX_SENSITIVITY
+from symme.solving import solve
 
 
 def approximate(
@@ -97,10 +101,10 @@ def approximate(
         error = error * growth + drift * gain * EPSILON
     if subsets and not error <= MOST_ERROR:
         raise _singular(algorithm)
-    if not error * rounding <= MOST_SENSITIVE * EPSILON:
+    if not error * rounding <= MAX_SENSITIVITY * EPSILON:
         raise PrecisionError(
             "These floats do not determine the approximation: their rounding alone could move it by"
-            " over 1%. Use a lower order." + ("" if problem.sampled else f" {PASS_EXACT}")
+            " over 1%. Use a lower order." + ("" if problem.targets.sampled else f" {PASS_EXACT}")
         )
     return Approximation(algorithm, fit, size, subsets, level, mass_row, lower, upper, statement)
 
@@ -117,7 +121,7 @@ def _read_problem(problem: Problem) -> Floats:
     support, size = problem.support, problem.size
     if not (isinstance(support, Interval) and support.bounded):
         raise InputError("The approximations need a bounded support, such as support=(0, 1).")
-    if problem.span.formulas is not None or not size:
+    if not problem.has_power_moments or not size:
         raise InputError(
             "The approximations need all the power moments up to some order. For other constraints"
             " use solve."
@@ -125,9 +129,11 @@ def _read_problem(problem: Problem) -> Floats:
     if failure := first_failure(problem):
         raise infeasible(problem, *failure)
     fit = kernel.empty_fit(size)
-    means = to_floats(chebyshev_means(problem.targets, support.lower, support.upper))
+    means = to_floats(
+        chebyshev_means(problem.independent_targets.table, support.lower, support.upper)
+    )
     width = mpq(support.upper - support.lower)
-    moved = shifted(problem.targets[:, 0], -support.lower)
+    moved = shifted(problem.independent_targets.values, -support.lower)
     fit[VECTORS, MEANS, : size + 1] = 1, *means[:, 0]
     fit[VECTORS, POWERS, : size + 1] = [float(m / width**r) for r, m in enumerate(moved)]
     fit[VECTORS, FIGURES, ROUNDING] = abs(means[:, 1:]).sum(axis=1).max()
@@ -157,7 +163,7 @@ def _coincide(function: Combination, whole: Whole) -> bool:
     x = whole.ppf(np.linspace(0.01, 0.99, 15))
     exact = whole.pdf(x) * (upper - lower)
     gap = abs(function((x - lower) / (upper - lower)) - exact).max() / exact.max()
-    return bool(gap <= MOST_ERROR + 10 * whole.exact.source.solution.sensitivity)
+    return bool(gap <= MOST_ERROR + 10 * whole.exact.solution.diagnostics.sensitivity)
 
 
 def _free_the_mass(combination: Combination) -> tuple[float, float]:

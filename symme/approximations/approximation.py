@@ -9,25 +9,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symme._core.numbers import Floats
 from symme.approximations.combination import Combination
+from symme.approximations.piecewise import Piecewise
 from symme.approximations.projection import Projection
 from symme.approximations.schemes import Subsets, panel_edges
-from symme.arithmetic import Floats
-from symme.densities.continuous import Continuous
-from symme.densities.density import Density
-from symme.densities.distribution import read_floats
+from symme.distributions.continuous import Continuous
+from symme.distributions.maxent import Density
 from symme.errors import InputError
-from symme.exact.solving import solve, solve_problem
-from symme.numerics.piecewise import Piecewise
-from symme.problem.numbers import read_count
-from symme.problem.statement import Problem
-from symme.results import Frozen, Result
+from symme.problem.arguments import read_count, read_floats
+from symme.problem.problem import Problem
+from symme.results import Drawings, Frozen, Result
+from symme.solvers.route import solve_as
+from symme.solvers.solution import IntervalSolution
+from symme.solving import solve
+from symme.storage.fields import Field
 
 if TYPE_CHECKING:
     import sympy
 
 
-class Approximation(Frozen, Result):
+class Approximation(Frozen, Result, kind="approximation"):
     """The function Σ β_j·f_j of eq. 8. It is a density only if `negative_mass` is 0.
 
     Attributes
@@ -153,7 +155,7 @@ class Approximation(Frozen, Result):
     @functools.cached_property
     def exact(self) -> Density:
         """The maximum-entropy density with the same moments."""
-        return Density(solve_problem(self.problem))
+        return Density(solve_as(IntervalSolution, self.problem))
 
     def distance(self) -> float:
         """The L1 distance ∫|pdf - exact.pdf|."""
@@ -225,8 +227,26 @@ class Approximation(Frozen, Result):
             f" order {self.problem.size}, negative mass {self.negative_mass:.2g}>"
         )
 
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.approximations.records import APPROXIMATION
 
-class Whole(Approximation):
+        return APPROXIMATION
+
+    def _drawings(self) -> Drawings:
+        from symme.plotting import comparisons, curves
+
+        return {
+            "pdf": functools.partial(curves.draw_approximation, self),
+            "cdf": functools.partial(comparisons.draw_cdf, self),
+            "qq": functools.partial(comparisons.draw_qq, self),
+        }
+
+    def _legend_name(self) -> str:
+        return f"Algorithm {self.algorithm}"
+
+
+class Whole(Approximation, kind="exact_approximation"):
     """An approximation in which one basis function has every moment, and so is `solve`'s answer."""
 
     def __init__(self, algorithm: int, order: int, index: int, exact: Density) -> None:
@@ -236,7 +256,7 @@ class Whole(Approximation):
 
     @functools.cached_property
     def problem(self) -> Problem:
-        return self.exact.source.problem
+        return self.exact.problem
 
     @property
     def coefficients(self) -> Floats:
@@ -273,3 +293,9 @@ class Whole(Approximation):
 
     def project(self) -> Continuous:
         return self.exact
+
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.approximations.records import EXACT_APPROXIMATION
+
+        return EXACT_APPROXIMATION

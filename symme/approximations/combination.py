@@ -8,10 +8,10 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.polynomial import Chebyshev, chebyshev, polynomial
 
-from symme.approximations.kernel import DIRECTIONS, EXPONENTS, VECTORS, WEIGHTS
+from symme._core.chebyshev import chebyshev_matrix
+from symme._core.numbers import EPSILON, ONE, ZERO, Exact, Floats, Objects, exact_array
+from symme.approximations.moment_system import DIRECTIONS, EXPONENTS, VECTORS, WEIGHTS
 from symme.approximations.schemes import Subsets, subset_table
-from symme.arithmetic import EPSILON, ONE, ZERO, Exact, Floats, Objects, exact_array
-from symme.problem.moments import chebyshev_matrix
 
 if TYPE_CHECKING:
     import sympy
@@ -108,7 +108,7 @@ class Combination:
         import sympy
         from sympy.codegen.cfunctions import expm1
 
-        from symme.densities.expression import stable_polynomial
+        from symme.distributions.expression import stable_polynomial
         from symme.problem.formulas import X, replaced
 
         width = mpq(upper - lower)

@@ -5,14 +5,15 @@ import functools
 import numpy as np
 from gmpy2 import mpq
 
-from symme.arithmetic import Floats
-from symme.densities.continuous import Continuous
-from symme.numerics.cumulative import Cumulative
-from symme.numerics.mesh import Anchors, Mesh, Nodes
-from symme.numerics.piecewise import Piecewise
+from symme._core.numbers import Floats
+from symme.approximations.piecewise import Piecewise
+from symme.distributions.continuous import Continuous
+from symme.quadrature.cdf import Cumulative
+from symme.quadrature.mesh import Anchors, Mesh, Nodes
+from symme.storage.fields import Field
 
 
-class Projection(Continuous):
+class Projection(Continuous, kind="projection"):
     """max(approximation - level, 0), with the methods of a frozen SciPy distribution."""
 
     parts: tuple[Piecewise, float, float]
@@ -67,3 +68,9 @@ class Projection(Continuous):
 
     def __repr__(self) -> str:
         return "<Projection of an approximation on [{:g}, {:g}]>".format(*self.support())
+
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.approximations.records import PROJECTION
+
+        return PROJECTION

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from gmpy2 import mpq
 
-from symme.arithmetic import Floats, Integers, inverse, to_floats
+from symme._core.linalg import inverse
+from symme._core.numbers import Floats, Integers, to_floats
 from symme.errors import InputError
-from symme.numerics.mesh import CHECK, MAIN
-from symme.numerics.rules import Rule, gauss
-from symme.problem.numbers import is_sequence, read_count
+from symme.problem.arguments import is_sequence, read_count
+from symme.quadrature.mesh import CHECK, MAIN
+from symme.quadrature.rules import Rule, gauss
 
 Subsets = tuple[tuple[int, ...], ...]
 LEVELS = 7

@@ -33,7 +33,7 @@ def summarise_approximation(found: Any, levels: Sequence[float]) -> Output:
     facts: dict[str, Any] = {
         "algorithm": algorithm,
         "support": list(found.support()),
-        "mass": 1.0 if found.problem.sampled else float(found.problem.mass),
+        "mass": 1.0 if found.problem.targets.sampled else float(found.problem.targets.mass),
         "mean": float(found.mean()),
         "std": float(found.std()),
         "negative_mass": found.negative_mass,
@@ -52,7 +52,7 @@ def summarise_approximation(found: Any, levels: Sequence[float]) -> Output:
         body = statistics(facts)
     rows = [(str(j), f"{beta: }") for j, beta in enumerate(facts["coefficients"])]
     sections = [
-        f"Approximation by Algorithm {algorithm} on {found.problem.support}",
+        f"Approximation by Algorithm {algorithm} on {found.problem.domain}",
         body,
         aligned([("basis function", " coefficient"), *rows]),
     ]

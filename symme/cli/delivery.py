@@ -44,7 +44,7 @@ def write_text(path: str, text: str) -> None:
 
 
 def write_bytes(path: str, data: bytes) -> None:
-    from symme.files.atomic import writing
+    from symme.storage.atomic import writing
 
     with writing(path) as file:
         file.write(data)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from symme.arithmetic import Floats
+    from symme._core.numbers import Floats
 
 DESCRIPTION = "simulated from two humps: 40% Beta(4, 10) and 60% Beta(12, 4)"
 ORDER = 6

@@ -96,7 +96,7 @@ def run(options: argparse.Namespace) -> Output:
 def _run_joint(options: argparse.Namespace) -> Output:
     import numpy as np
 
-    from symme.problem.box import is_name, require_dimension
+    from symme.problem.domains import is_name, require_dimension
 
     if options.support or len(options.columns) == 1:
         raise InputError("--columns takes two to four names, and a --range for each bounded one.")
@@ -112,7 +112,7 @@ def _run_joint(options: argparse.Namespace) -> Output:
     rows = np.column_stack(table.columns)
     result = symme.fit(rows, options.order, support, table.weights)
     if options.digits is not None:
-        from symme.precise.reference import reference_of
+        from symme.references.reference import reference_of
 
         if options.order is None:
             raise InputError("--digits needs a number of moments to match, as in --order 4.")
@@ -127,7 +127,7 @@ def _run_joint(options: argparse.Namespace) -> Output:
 
 
 def _load_solver() -> None:
-    importlib.import_module("symme.fitting.fitting")
+    importlib.import_module("symme.samples.fit")
 
 
 def _run_example(options: argparse.Namespace) -> Output:
@@ -173,16 +173,16 @@ def _fitted(options: argparse.Namespace, values: Any, weights: Any) -> Any:
         result = symme.fit(values, options.order, options.support, weights, **model)
     if options.digits is None:
         return result
-    from symme.precise.reference import reference_of
+    from symme.references.reference import reference_of
 
-    return reference_of(result.source.problem, options.digits)
+    return reference_of(result.problem, options.digits)
 
 
 def _require_within(options: argparse.Namespace, values: Any, weights: Any) -> None:
     import numpy as np
 
+    from symme.problem.domains import Interval, read_support
     from symme.problem.samples import read_samples, require_spread
-    from symme.problem.supports import Interval, read_support
 
     samples, support = read_samples(values, weights), read_support(options.support, options.points)
     if isinstance(support, Interval):

@@ -11,7 +11,7 @@ from symme.cli.products import Layer, describe, files_of
 from symme.errors import SymmeError
 
 if TYPE_CHECKING:
-    from symme.files.tables import Table
+    from symme.cli.tables.reader import Table
 
 
 def fit_groups(

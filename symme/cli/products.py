@@ -113,7 +113,7 @@ def describe(result: Any, options: argparse.Namespace, random: Any = None) -> Ou
 
 
 def _numbers(words: Sequence[str], what: str) -> list[float]:
-    from symme.problem.numbers import read_bound
+    from symme.problem.arguments import read_bound
 
     try:
         return [float(read_bound(word, what)) for word in words]
@@ -149,12 +149,12 @@ def _table(result: Any, density: Any, places: list[Any]) -> dict[str, list[Any]]
         return {"x": x, name: result.pdf(x).tolist(), "cdf": result.cdf(x).tolist()}
     from mpmath import nstr
 
-    from symme.problem.numbers import read_bound
+    from symme.problem.arguments import read_bound
 
     # Each row holds to every digit at x as it is printed, so x is read back from its text.
     texts = list(map(str, places))
     if name == "pmf" and not isinstance(places[0], str):
-        texts = list(map(str, result.problem.support.values))
+        texts = list(map(str, result.problem.domain.values))
     exact = [read_bound(text, "A value of --at") for text in texts]
     pdf, cdf = ([nstr(f(x), result.digits) for x in exact] for f in (result.pdf, result.cdf))
     return {
@@ -181,7 +181,7 @@ def files_of(
 
 
 def _picture(path: str, layers: Sequence[Layer], names: Sequence[str] | None) -> bytes:
-    from symme.extras import require
+    from symme._core.extras import require
 
     figure = require("matplotlib.figure", "--plot").Figure(layout="constrained")
     kind = os.path.splitext(path)[1][1:].lower()

@@ -6,10 +6,10 @@ from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 from symme.cli.output import Output
-from symme.files.form import Form
+from symme.cli.tables.form import Form
 
 if TYPE_CHECKING:
-    from symme.files.tables import Table
+    from symme.cli.tables.reader import Table
 
 FILE_HELP = "CSV or other delimited text, xlsx, npy or Parquet; - for standard input"
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -37,7 +37,7 @@ def add_form(parser: argparse.ArgumentParser) -> None:
 
 
 def read_file(options: argparse.Namespace, columns: Sequence[str], **more: Any) -> "Table":
-    from symme.files.tables import read_table
+    from symme.cli.tables.reader import read_table
 
     form = Form(**{each.name: getattr(options, each.name) for each in fields(Form)})
     return read_table(options.file, columns, weights=options.weights, form=form, **more)

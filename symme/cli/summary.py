@@ -21,7 +21,7 @@ def summarise_reference(found: Any, levels: Sequence[str]) -> Output:
     multipliers = [nstr(each, digits + found.polished.lost) for each in found.multipliers]
     factor = "" if found.problem.prior is None else "prior * "
     sections = [
-        f"The density on {found.problem.support}, to {digits} digits",
+        f"The density on {found.problem.domain}, to {digits} digits",
         aligned([*statistics.items(), *((f"{p} quantile", q) for p, q in quantiles.items())]),
         f"f(x) = {factor}exp(-sum of multiplier * constraint)",
         aligned([("constraint", "multiplier"), *zip(names, multipliers, strict=True)]),
@@ -31,10 +31,10 @@ def summarise_reference(found: Any, levels: Sequence[str]) -> Output:
 
 
 def summarise(density: Any, levels: Sequence[float]) -> Output:
-    problem = density.source.problem
+    problem = density.problem
     facts: dict[str, Any] = {
-        "support": [float(problem.support.lower), float(problem.support.upper)],
-        "mass": 1.0 if problem.sampled else float(density.mass),
+        "support": [float(problem.domain.lower), float(problem.domain.upper)],
+        "mass": 1.0 if problem.targets.sampled else float(density.mass),
         "entropy": float(density.entropy()),
         "mean": float(density.mean()),
         "std": float(density.std()),
@@ -44,7 +44,7 @@ def summarise(density: Any, levels: Sequence[float]) -> Output:
         ("Maximum-entropy", "") if problem.prior is None else ("Minimum cross-entropy", "prior * ")
     )
     sections = [
-        f"{kind} density on {problem.support}",
+        f"{kind} density on {problem.domain}",
         statistics(facts),
         f"f(x) = {factor}exp(-sum of multiplier * constraint)",
         *accuracy(density, problem, facts),

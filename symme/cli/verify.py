@@ -38,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Output:
-    from symme.precise.certify import certify
-    from symme.precise.verify import verify
+    from symme.references.certify import certify
+    from symme.references.verify import verify
 
     question = {**_question(options), "digits": options.digits}
     found = verify(**question)

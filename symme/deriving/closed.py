@@ -5,6 +5,7 @@ from typing import Any
 
 import sympy
 
+from symme._core.threads import uses_sympy
 from symme.deriving.algebra import (
     DIGITS,
     LONGEST_EXACT,
@@ -19,7 +20,6 @@ from symme.deriving.algebra import (
 from symme.deriving.document import Sentence
 from symme.deriving.integrals import Evaluated, integrate, summed
 from symme.deriving.statement import Axis, Statement
-from symme.threads import uses_sympy
 
 MOST_WRITTEN_OUT = 12
 """A sum of up to this many terms is its own closed form."""

@@ -11,6 +11,7 @@ from symme.deriving.document import Document
 from symme.deriving.statement import Statement, read_statement
 from symme.deriving.steps import Step, closed_steps, general_steps
 from symme.results import Savable
+from symme.storage.fields import Field
 
 TITLE = "Maximum-entropy derivation"
 
@@ -24,7 +25,7 @@ def derive(
     ----------
     constraints
         A list of formulas, whose means become the symbols a_1, a_2, …; a mapping from formulas to
-        numbers or symbols; or the moments [1, m1, m2, …]. Formulas may have free parameters.
+        numbers or symbols; or the moments [1, m1, m2, …]. Expressions may have free parameters.
     support
         The ends of an interval, as numbers or symbols, or a mapping from variables to such pairs.
         The default is the real line.
@@ -43,7 +44,7 @@ def derive(
 
 
 @dataclass(frozen=True, repr=False)
-class Derivation(Savable):
+class Derivation(Savable, kind="derivation"):
     """Each part is computed on first use. Integrals are evaluated only in `closed_form`."""
 
     statement: Statement
@@ -146,3 +147,9 @@ class Derivation(Savable):
     def __repr__(self) -> str:
         pairs = zip(self.functions, self.values, strict=True)
         return f"<Derivation: {', '.join(f'E[{g}] = {a}' for g, a in pairs) or 'no constraints'}>"
+
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.deriving.records import DERIVATION
+
+        return DERIVATION

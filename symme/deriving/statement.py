@@ -8,16 +8,16 @@ from typing import Any
 
 import sympy
 
+from symme._core.numbers import rational
 from symme.deriving.notation import NAME, Entry, Indicator, OpenSum
 from symme.errors import InputError
+from symme.problem.arguments import UNCERTAIN, is_sequence, read_bound
+from symme.problem.domains import Points, read_support
 from symme.problem.formulas import as_formula, symbol
 from symme.problem.limits import MAX_ORDER
 from symme.problem.moments import Moments
-from symme.problem.numbers import UNCERTAIN, is_sequence, read_bound
 from symme.problem.priors import read_prior
-from symme.problem.statement import rational
-from symme.problem.supports import Points, read_support
-from symme.problem.uncertainty import is_interval
+from symme.problem.targets import is_interval
 from symme.symbolic.jaynes import Jaynes, multiplier_symbols
 
 MAX_LISTED = 1000

@@ -1,7 +1,7 @@
 """Estimators for scikit-learn."""
 
 # ruff: noqa: E402
-from symme.extras import require
+from symme._core.extras import require
 
 require("sklearn", "symme.interop.sklearn")
 
@@ -13,12 +13,11 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import symme
-from symme.arithmetic import Floats, Integers
+from symme._core.numbers import Floats, Integers
 from symme.errors import InputError
 from symme.mixtures.mixture import Mixture
 from symme.mixtures.settings import real_setting
-from symme.problem.numbers import read_count
-from symme.problem.options import read_choice, read_random
+from symme.problem.arguments import read_choice, read_count, read_random
 from symme.problem.samples import read_array
 
 _KINDS = {"full": "full", "diag": "diagonal", "spherical": "spherical"}

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from symme.arithmetic import Floats, Integers
+from symme._core.numbers import Floats, Integers
 from symme.errors import InputError
 from symme.mixtures.members import constrain
+from symme.problem.domains import LARGEST_END
 from symme.problem.samples import not_finite, read_array, read_weights
-from symme.problem.supports import LARGEST_END
 
 KINDS = ("spherical", "diagonal", "full")
 _NARROWEST, _WIDEST = 1e-6, 0.1

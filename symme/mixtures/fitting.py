@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from symme.arithmetic import Floats
+from symme._core.numbers import Floats
 from symme.errors import InputError
 from symme.mixtures.cloud import KINDS, Cloud, read_cloud
 from symme.mixtures.genetic import search_genetic
@@ -28,7 +28,7 @@ from symme.mixtures.settings import (
     real_setting,
     whole_setting,
 )
-from symme.problem.options import read_choice, read_random
+from symme.problem.arguments import read_choice, read_random
 
 
 def fit_mixture(

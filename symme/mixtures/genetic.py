@@ -7,8 +7,8 @@ covariance has a deviation for each axis, and a full one adds the slopes L of Σ
 import numpy as np
 from numpy.random import Generator
 
-from symme.arithmetic import Floats, Integers
-from symme.compiling import compiled
+from symme._core.jit import compiled
+from symme._core.numbers import Floats, Integers
 from symme.mixtures.cloud import Cloud
 from symme.mixtures.local import Climb, Progress, widened
 from symme.mixtures.members import constrain, decompose

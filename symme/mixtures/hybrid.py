@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from symme.arithmetic import Floats
-from symme.mixtures.kernel import pointwise
+from symme._core.numbers import Floats
+from symme.mixtures.likelihood import pointwise
 from symme.mixtures.local import Climb, Progress, climb
 from symme.mixtures.objectives import Objective
 from symme.mixtures.operators import cross, loosen, reseed, seed, split_and_merge

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from symme.arithmetic import Floats
-from symme.compiling import compiled
+from symme._core.jit import compiled
+from symme._core.numbers import Floats
 from symme.mixtures.cloud import Cloud
 from symme.mixtures.members import constrain, maximise
 from symme.mixtures.objectives import Objective

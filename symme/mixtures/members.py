@@ -7,8 +7,8 @@ which is d variances or a flat d Ã— d covariance. *Sums* have the same layout: Î
 
 import numpy as np
 
-from symme.arithmetic import Floats
-from symme.compiling import compiled
+from symme._core.jit import compiled
+from symme._core.numbers import Floats
 
 LEAST_WEIGHT = 1e-300
 SINGULAR = 1e-13

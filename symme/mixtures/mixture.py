@@ -9,17 +9,17 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.typing import ArrayLike
 
-from symme.arithmetic import Floats
-from symme.densities.continuous import Continuous
-from symme.densities.distribution import read_floats
+from symme._core.numbers import Floats
+from symme._core.threads import map_in_threads
+from symme.distributions.continuous import Continuous
 from symme.errors import InputError
 from symme.mixtures.cloud import KINDS
-from symme.mixtures.kernel import pointwise
+from symme.mixtures.likelihood import pointwise
 from symme.mixtures.members import LEAST_WEIGHT, decompose
-from symme.numerics.mesh import Anchors, Mesh, Nodes
-from symme.problem.options import read_choice, read_random
-from symme.results import Result
-from symme.threads import map_in_threads
+from symme.problem.arguments import read_choice, read_floats, read_random
+from symme.quadrature.mesh import Anchors, Mesh, Nodes
+from symme.results import Drawings, Result
+from symme.storage.fields import Field
 
 _CHUNK = 1 << 16
 _EDGES = np.array([0, 1, 2, 3, 4, 6, 8, 10, 14, 20, 28, 40.0])
@@ -27,7 +27,7 @@ _EDGES = np.array([0, 1, 2, 3, 4, 6, 8, 10, 14, 20, 28, 40.0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mixture(Result):
+class Mixture(Result, kind="mixture"):
     """A mixture of k Gaussians in d dimensions.
 
     `Mixture(weights, means, covariances, kind, ...)` rebuilds one from plain arrays. With d = 1 the
@@ -210,6 +210,23 @@ class Mixture(Result):
         joined = np.concatenate(map_in_threads(evaluate, range(0, len(rows) or 1, _CHUNK)))
         return joined.reshape(array.shape[:-1] + joined.shape[1:])[()]
 
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.mixtures.records import MIXTURE
+
+        return MIXTURE
+
+    def _drawings(self) -> Drawings:
+        from symme.plotting import clusters, convergence
+
+        return {
+            "pdf": functools.partial(clusters.draw_clusters, self),
+            "convergence": functools.partial(convergence.draw_history, self),
+        }
+
+    def _legend_name(self) -> str:
+        return f"mixture of {self.components}"
+
 
 class UnivariateMixture(Mixture, Continuous):
     """A mixture in one dimension, with `cdf`, `ppf`, `entropy` and the rest."""
@@ -248,3 +265,12 @@ class UnivariateMixture(Mixture, Continuous):
         cut[[0, -1]] = -1, 1
         anchors = Anchors(tuple(map(mpq, centres)), (None,) * len(centres))
         return Mesh(anchors, anchor, start, stop, cut)
+
+    def _drawings(self) -> Drawings:
+        from symme.plotting import comparisons, curves
+
+        return super()._drawings() | {
+            "pdf": functools.partial(curves.draw_components, self),
+            "cdf": functools.partial(comparisons.draw_cdf, self),
+            "qq": functools.partial(comparisons.draw_qq, self),
+        }

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symme.arithmetic import Floats
+from symme._core.numbers import Floats
+from symme._core.threads import map_in_threads
 from symme.mixtures.cloud import Cloud
-from symme.mixtures.kernel import BLOCK, sweep
-from symme.threads import map_in_threads
+from symme.mixtures.likelihood import BLOCK, sweep
 
 OBJECTIVES = ("likelihood", "entropy", "regularised")
 _TASK = 1 << 23

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from symme.arithmetic import Floats, Integers
-from symme.compiling import vectorised
+from symme._core.jit import vectorised
+from symme._core.numbers import Floats, Integers
 from symme.mixtures.cloud import Cloud
-from symme.mixtures.kernel import pointwise, sweep
+from symme.mixtures.likelihood import pointwise, sweep
 from symme.mixtures.members import maximise
 
 _NEIGHBOURS = 4

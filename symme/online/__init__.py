@@ -1,1 +1,1 @@
-"""Batches, sketches and tracking."""
+"""Sketches and trackers, which follow a stream of samples."""

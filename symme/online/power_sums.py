@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from gmpy2 import mpq
 
-from symme.arithmetic import EPSILON, Floats, show, to_float, to_floats
+from symme._core.chebyshev import chebyshev_means
+from symme._core.numbers import EPSILON, Floats, show, to_float, to_floats
 from symme.errors import InputError
-from symme.problem.moments import Moments, chebyshev_means, read_order
-from symme.problem.numbers import is_sequence, read_number
-from symme.problem.statement import ROUNDINGS
-from symme.problem.sums import COUNT, RANGE, empty_tally, widen
-from symme.problem.supports import LARGEST_END
+from symme.problem.arguments import is_sequence, read_number
+from symme.problem.domains import LARGEST_END
+from symme.problem.moments import Moments, read_order
+from symme.problem.tally import COUNT, RANGE, empty_tally, widen
+from symme.problem.targets import ROUNDINGS
 
 
 @dataclass(frozen=True, eq=False)

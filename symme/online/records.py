@@ -1,84 +1,193 @@
-"""A sketch's state as plain data. docs/online.md describes the fields."""
+"""The records of batches, sketches and trackers."""
 
-from collections.abc import Mapping
+import collections
+import functools
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from symme.arithmetic import EPSILON, Exact, Floats, is_infinite
-from symme.errors import InputError
-from symme.online.power_sums import Doubt
-from symme.problem.moments import read_order
-from symme.problem.sums import COUNT, RANGE, empty_tally, range_of
-from symme.problem.supports import LARGEST_END, Interval
+from symme._core.numbers import Floats, Integers
+from symme.approximations.approximation import Approximation
+from symme.batch.base import Batch
+from symme.batch.kinds import ApproximateBatch, ExactBatch
+from symme.batch.statuses import NAMES, OK
+from symme.distributions.maxent import DiscreteDensity, MaximumEntropy
+from symme.online.sketch import MomentSketch
+from symme.online.tracker import Tracker
+from symme.problem.limits import MAX_ORDER
+from symme.problem.records import INTERVAL
+from symme.solvers.records import need_series
+from symme.solvers.series import ERROR, EXTRAS, ITERATIONS, SENSITIVITY
+from symme.storage.fields import (
+    FINITE,
+    POSITIVE,
+    Field,
+    checked,
+    floats,
+    integers,
+    listed,
+    need,
+    need_shape,
+    one_of,
+    optional,
+    record,
+    whole,
+)
+from symme.storage.stored import stored
 
-VERSION = 1
-_FIELDS = ("version", "order", "support", "count", "weighted", "range", "sums", "doubt")
-
-
-def write_record(tally: Floats, doubt: Doubt | None, support: Interval | None) -> dict[str, Any]:
-    errors = doubt and {"range": [doubt.lowest, doubt.highest], "errors": doubt.errors.tolist()}
-    return {
-        "version": VERSION,
-        "order": len(tally) - 3,
-        "support": support and [_spelled(support.lower), _spelled(support.upper)],
-        "count": float(tally[COUNT, 0]),
-        "weighted": float(tally[COUNT, 1]),
-        "range": tally[RANGE].tolist() if tally[0, 0] else None,
-        "sums": tally[:-2].tolist(),
-        "doubt": errors,
-    }
-
-
-def read_record(record: Any) -> tuple[Floats, Doubt | None, Any]:
-    """The tally, its doubt, and the support as it was written."""
-    _require(isinstance(record, Mapping), f"it is a {type(record).__name__}, not a dict")
-    _require(record.get("version") == VERSION, f"its version is not {VERSION}")
-    _require(set(record) == set(_FIELDS), f"its fields are not {', '.join(_FIELDS)}")
-    order = read_order(record["order"])
-    tally = empty_tally(order)
-    tally[:-2] = _numbers(record, "sums", (order + 1, 2))
-    tally[COUNT, 0] = count = _numbers(record, "count", ())
-    tally[COUNT, 1] = weighted = _numbers(record, "weighted", ())
-    _require(0 <= weighted <= count, "it has more weighted samples than samples")
-    weight, (highs, lows) = tally[0, 0], abs(tally[:-2]).T
-    _require(weight >= 0 and count >= 0, "its count or weight is negative")
-    _require(count > 0 or not weight, "it has weight but no samples")
-    _require((record["range"] is None) == (not weight), "it has only one of range and weight")
-    if weight:
-        tally[RANGE] = _range(record)
-    doubt, slack = None, np.zeros(order + 1)
-    if (given := record["doubt"]) is not None:
-        _require(isinstance(given, Mapping), "its doubt is not a dict")
-        doubt = Doubt(*_range(given), _numbers(given, "errors", (order + 1,)))
-        lowest, highest = range_of(tally)
-        _require(lowest <= doubt.lowest <= doubt.highest <= highest, "its doubt is out of range")
-        _require((doubt.errors >= 0).all(), "an error is negative")
-        slack = doubt.on(lowest, highest)
-    possible = (highs <= weight * (1 + 1e-9) + slack).all() and (lows <= EPSILON * highs).all()
-    _require(possible, "no samples have its sums")
-    return tally, doubt, record["support"]
+_STATUSES = ("bad input", "infeasible", "no maximum", "imprecise", "not converged")
+_FIGURES = [ITERATIONS, ERROR, SENSITIVITY]
+_ROW_NUMBERS, _PAIR = integers(0, 2**53), listed(FINITE, 2, 2)
 
 
-def _spelled(end: Exact) -> float | str:
-    """A float if that is exact and finite, and otherwise text such as "1/3" or "inf"."""
-    return float(end) if float(end) == end and not is_infinite(end) else str(end)
+def _groups(field: Field) -> Field:
+    """Values that many rows share, each with the numbers of its rows."""
+    group = record(lambda rows, value: (rows, value), rows=_ROW_NUMBERS, value=field)
+    return listed(group)
 
 
-def _numbers(record: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Floats:
-    fault = f"its {name} must be " + (f"finite numbers of shape {shape}" if shape else "a number")
-    entries = np.array(record.get(name), dtype=object)
-    _require(entries.shape == shape, fault)
-    _require(all(type(x) in (int, float) and abs(x) < 1e300 for x in entries.flat), fault)
-    return entries.astype(np.float64)
+def _failures(batch: Batch) -> list[SimpleNamespace]:
+    return [
+        SimpleNamespace(rows=np.flatnonzero(batch.codes == code), value=NAMES[code])
+        for code in np.unique(batch.codes[~batch.ok])
+    ]
 
 
-def _range(record: Mapping[str, Any]) -> tuple[float, float]:
-    lowest, highest = _numbers(record, "range", (2,)).tolist()
-    _require(-LARGEST_END <= lowest <= highest <= LARGEST_END, "a range is reversed or too large")
-    return lowest, highest
+def _others(batch: Batch) -> list[SimpleNamespace]:
+    rows = collections.defaultdict(list)
+    for row, result in batch.others.items():
+        rows[id(result)].append(row)
+    return [SimpleNamespace(rows=each, value=batch.others[each[0]]) for each in rows.values()]
 
 
-def _require(holds: Any, fault: str) -> None:
-    if not holds:
-        raise InputError(f"This is not a sketch as to_dict() writes one: {fault}.")
+def _batch(
+    make: Any,
+    *,
+    moments: Floats,
+    precision: str,
+    supports: Floats,
+    series: Floats,
+    failures: tuple[tuple[Integers, str], ...],
+    others: tuple[tuple[Integers, Any], ...],
+    **rest: Any,
+) -> Batch:
+    count, size = moments.shape
+    need(2 <= size <= MAX_ORDER + 1, "a row has too few or too many moments")
+    need(len(supports) in (1, count) and supports.shape[1] == 2, "the supports have a wrong shape")
+    need(len(series) == count and series.shape[1] >= size, "each row needs a series")
+    ends = np.broadcast_to(supports, (count, 2)).copy()
+    apart = np.concatenate([np.empty(0, np.int64), *(rows for rows, _ in failures + others)])
+    need((apart < count).all(), "a row's number is past the last row")
+    tuned, codes = np.ones(count, dtype=bool), np.full(count, OK)
+    tuned[apart] = False
+    need(count - tuned.sum() == len(apart), "a row is listed twice")
+    lower, upper = ends[tuned].T
+    need(((-np.inf < lower) & (lower < upper) & (upper < np.inf)).all(), "a support is not bounded")
+    for rows, status in failures:
+        codes[rows] = NAMES.index(status)
+    results = {row: result for rows, result in others for row in rows.tolist()}
+    with np.errstate(over="ignore"):
+        moments = moments.astype(precision, copy=False)
+    return make(moments, ends, series, tuned, results, codes, None, **rest)
+
+
+def _exact_batch(series: Floats, figures: Floats, **fields: Any) -> Batch:
+    need_series(series)
+    need_shape("series", series, *fields["moments"].shape)
+    need_shape("figures", figures, len(series), len(_FIGURES))
+    results = np.empty((len(series), series.shape[1] + EXTRAS))
+    results[:, :-EXTRAS], results[:, _FIGURES] = series, figures
+    return _batch(ExactBatch, series=results, **fields)
+
+
+def _supports(batch: Batch) -> Floats:
+    return batch.ends[:1] if (batch.ends == batch.ends[:1]).all() else batch.ends
+
+
+_DENSITY = checked(
+    stored(MaximumEntropy), lambda found: not isinstance(found, DiscreteDensity), "no points"
+)
+_ROWS: dict[str, Any] = {
+    "moments": (floats(2, finite=False), "rows"),
+    "precision": (one_of(("float16", "float32", "float64")), "rows.dtype.name"),
+    "supports": (floats(2, finite=False), _supports),
+    "failures": (_groups(one_of(_STATUSES)), _failures),
+}
+BATCH = record(
+    _exact_batch,
+    **_ROWS,
+    series=(floats(2), lambda batch: batch.series[:, :-EXTRAS]),
+    figures=(floats(2), lambda batch: batch.series[:, _FIGURES]),
+    others=(_groups(_DENSITY), _others),
+)
+APPROXIMATE_BATCH = record(
+    functools.partial(_batch, ApproximateBatch),
+    algorithm=whole(1),
+    **_ROWS,
+    series=checked(floats(2), lambda series: series.shape[1] <= 1000, "at most 1000 terms"),
+    others=(_groups(stored(Approximation)), _others),
+)
+
+
+def _sketch(sums: Floats, support: Any, **fields: Any) -> MomentSketch:
+    ends = support and [support.lower, support.upper]
+    whole = {"version": 1, "order": len(sums) - 1, "support": ends, "sums": sums.tolist()}
+    return MomentSketch.from_dict(whole | fields)
+
+
+def _entry(name: str, field: Field) -> Any:
+    return field, lambda sketch: sketch.to_dict()[name]
+
+
+_DOUBT = record(
+    dict,
+    range=(_PAIR, lambda doubt: doubt["range"]),
+    errors=(listed(FINITE), lambda doubt: doubt["errors"]),
+)
+SKETCH = record(
+    _sketch,
+    support=(optional(INTERVAL), "_interval"),
+    count=_entry("count", FINITE),
+    weighted=_entry("weighted", FINITE),
+    range=_entry("range", optional(_PAIR)),
+    sums=_entry("sums", floats(2)),
+    doubt=_entry("doubt", optional(_DOUBT)),
+)
+
+
+def _tracker(
+    *,
+    bounds: tuple[float, float],
+    window: int | None,
+    forgetting: float | None,
+    steps: int,
+    sums: Floats,
+    positions: Floats,
+    start: Floats | None,
+    density: Any,
+) -> Tracker:
+    tracker = Tracker(len(sums) - 1, bounds, window=window, forgetting=forgetting)
+    need_shape("sums", sums, len(sums), 2)
+    need(sums[0, 0] >= 0 and abs(sums).max() <= steps + 1, "no samples have these sums")
+    need_shape("positions", positions, min(steps, window or 0))
+    need(((positions >= 0) & (positions <= 1)).all(), "a position is outside the bounds")
+    tracker._tally[:-2], tracker._recent[: len(positions)] = sums, positions
+    tracker._steps, tracker._density = steps, density
+    if start is not None:
+        need_series(start)
+        tracker._start = np.append(start, np.zeros(EXTRAS))
+    return tracker
+
+
+TRACKER = record(
+    _tracker,
+    bounds=_PAIR,
+    window=(optional(whole(1)), lambda tracker: len(tracker._recent) or None),
+    forgetting=(optional(POSITIVE), lambda own: None if len(own._recent) else own._factor),
+    steps=(whole(0), "_steps"),
+    sums=(floats(2), lambda tracker: tracker._tally[:-2]),
+    positions=(floats(1), lambda tracker: tracker._recent[: tracker._steps]),
+    start=(optional(floats(1)), lambda own: None if own._start is None else own._start[:-EXTRAS]),
+    density=(optional(_DENSITY), "_density"),
+)

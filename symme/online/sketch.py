@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 from gmpy2 import mpq
 
-from symme.arithmetic import Floats
-from symme.densities.density import Density
+from symme._core.numbers import Floats
+from symme.distributions.maxent import Density
 from symme.errors import InputError
-from symme.exact.fitting import fit_tally
 from symme.online.power_sums import Doubt, read_power_sums
-from symme.online.records import read_record, write_record
+from symme.online.sketch_state import read_record, write_record
+from symme.problem.arguments import is_plain, read_count
+from symme.problem.domains import Interval, read_interval
 from symme.problem.moments import Moments, read_order
-from symme.problem.numbers import is_plain, read_count
 from symme.problem.samples import require_within
-from symme.problem.sums import (
+from symme.problem.tally import (
     COUNT,
     absorb_all,
     absorb_one,
@@ -26,14 +26,15 @@ from symme.problem.sums import (
     require_density,
     tally_of,
 )
-from symme.problem.supports import Interval, read_interval
 from symme.results import Savable
+from symme.samples.fixed import fit_tally
+from symme.storage.fields import Field
 
 _LONGEST_CALL = 1 << 27
 """Python cannot be interrupted during a compiled call."""
 
 
-class MomentSketch(Savable):
+class MomentSketch(Savable, kind="sketch"):
     """The moments of a stream, kept as sums of Chebyshev polynomials on the range seen so far.
 
     Sketches of parts of the data merge, in any order, into the sketch of the whole.
@@ -169,3 +170,9 @@ class MomentSketch(Savable):
     def _require_within(self, tally: Floats) -> None:
         if self._interval is not None:
             require_within(*range_of(tally), self._interval)
+
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.online.records import SKETCH
+
+        return SKETCH

@@ -8,29 +8,33 @@ from typing import Any
 import numpy as np
 from gmpy2 import mpq
 
-from symme.arithmetic import Floats
-from symme.compiling import compiled, pair_multiply
-from symme.densities.continuous import DEPTHS, TRUSTED
-from symme.densities.density import Density
-from symme.densities.distribution import BELOW
+from symme._core.jit import compiled, pair_multiply
+from symme._core.numbers import Floats
+from symme.batch.rows import distribute_rows
+from symme.distributions.base import BELOW
+from symme.distributions.continuous import DEPTHS, TRUSTED
+from symme.distributions.maxent import Density
 from symme.errors import ConvergenceError, InfeasibleError, InputError, PrecisionError
-from symme.exact.solving import solve_problem
-from symme.numerics import chebyshev
-from symme.numerics.refinement import SAMPLES
-from symme.numerics.solution import Series
-from symme.online.rows import distribute_rows
+from symme.problem.arguments import read_count, read_number
+from symme.problem.domains import read_interval
 from symme.problem.moments import Moments, read_order
-from symme.problem.numbers import read_count, read_number
-from symme.problem.statement import Problem, state
-from symme.problem.sums import RANGE, add_block, empty_tally, range_of, tally_of
-from symme.problem.supports import read_interval
-from symme.results import Result
+from symme.problem.problem import Problem
+from symme.problem.statement import state
+from symme.problem.tally import RANGE, add_block, empty_tally, range_of, tally_of
+from symme.quadrature.resolve import SAMPLES
+from symme.results import Drawings, Result
+from symme.solvers import chebyshev_kernel as chebyshev
+from symme.solvers.chebyshev_solution import ChebyshevSolution
+from symme.solvers.route import solve_as
+from symme.solvers.series import EXTRAS, Series
+from symme.solvers.solution import IntervalSolution
+from symme.storage.fields import Field
 
 SAMPLES_PER_MOMENT = 5
 LONGEST_WINDOW = 10**8
 
 
-class Tracker(Result):
+class Tracker(Result, kind="tracker"):
     """Follows a stream with a sliding window, or with exponential forgetting.
 
     Each sample is kept as its position within the bounds of its own step, and the density of these
@@ -75,10 +79,10 @@ class Tracker(Result):
     @property
     def order_in_use(self) -> int:
         """How many moments the present density matches. With none, it is uniform."""
-        source = self.density.source
-        if isinstance(source, Series):
-            return len(source.result) - 1 - chebyshev.EXTRAS
-        return source.problem.size
+        solution = self.density.solution
+        if isinstance(solution, ChebyshevSolution):
+            return solution.series.order
+        return solution.problem.size
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -132,14 +136,14 @@ class Tracker(Result):
     def _solve(self) -> Density:
         sums = self._tally[:-2, 0].copy()
         order = min(len(sums) - 1, int(sums[0] / SAMPLES_PER_MOMENT + 1e-9))
-        sums, size = sums[: order + 1], order + 1 + chebyshev.EXTRAS
+        sums, size = sums[: order + 1], order + 1 + EXTRAS
         start, self._start = self._start, None
         for warm in (True, False)[start is None or len(start) != size :] if order else ():
             result = start.copy() if warm and start is not None else np.empty(size)
             if chebyshev.solve_sums(sums, result, chebyshev.tables(), warm):
                 self._start = result
                 statement = functools.partial(_state, sums, (0.0, 1.0), self._bounds)
-                return Density(Series(result, *self._bounds, statement))
+                return Density(ChebyshevSolution(Series(result), *self._bounds, statement))
         spread = 0.0, 1.0
         if order and len(self._recent):
             # Samples crowded in a small part of the bounds keep more digits on their own range.
@@ -147,8 +151,19 @@ class Tracker(Result):
             sums, spread = tally[:-2, 0], range_of(tally)
         for kept in range(order + 1, 1, -1):
             with contextlib.suppress(InfeasibleError, PrecisionError, ConvergenceError):
-                return Density(solve_problem(_state(sums[:kept], spread, self._bounds)))
-        return Density(solve_problem(state([1], self._bounds)))
+                return Density(
+                    solve_as(IntervalSolution, _state(sums[:kept], spread, self._bounds))
+                )
+        return Density(solve_as(IntervalSolution, state([1], self._bounds)))
+
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.online.records import TRACKER
+
+        return TRACKER
+
+    def _drawings(self) -> Drawings:
+        return self.density._drawings()
 
 
 def _state(sums: Floats, spread: tuple[float, float], bounds: tuple[float, float]) -> Problem:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symme.arithmetic import Floats
+from symme._core.extras import require
+from symme._core.numbers import Floats
 from symme.errors import InputError
-from symme.extras import require
 from symme.problem.samples import not_finite, read_array, read_weights
 
 if TYPE_CHECKING:

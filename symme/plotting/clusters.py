@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from symme.arithmetic import Floats, Integers
+from symme._core.numbers import Floats, Integers
 from symme.mixtures.mixture import Mixture
 from symme.plotting.canvas import Canvas
 

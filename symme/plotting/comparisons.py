@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from symme.arithmetic import Floats
-from symme.densities.discrete import Discrete
+from symme._core.numbers import Floats
+from symme.distributions.discrete import Discrete
 from symme.errors import InputError
 from symme.plotting.canvas import Canvas
 from symme.plotting.curves import frame, name_of

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from symme.joint.density import JointDensity
+from symme.distributions.joint import JointDensity
 from symme.plotting.canvas import Canvas, plain
 from symme.plotting.clusters import DASHES, MASSES, dots
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from symme.densities.density import MaximumEntropy, density_of
-from symme.densities.discrete import Discrete
+from symme.distributions.discrete import Discrete
+from symme.distributions.maxent import MaximumEntropy, density_of
 from symme.errors import InputError, SymmeError
-from symme.exact.solving import solve_problem
 from symme.mixtures.mixture import Mixture
 from symme.plotting.canvas import RED, Canvas
 from symme.plotting.ranges import LEVELS
+from symme.solvers.route import solve_as
+from symme.solvers.solution import UnivariateSolution
 
 
 def draw_history(mixture: Mixture, canvas: Canvas) -> None:
@@ -26,14 +27,18 @@ def draw_history(mixture: Mixture, canvas: Canvas) -> None:
 
 def draw_changes(density: MaximumEntropy, canvas: Canvas) -> None:
     """How far each constraint moves the density that the ones before it give."""
-    problem = density.source.problem
-    if problem.bounds:
+    problem = density.problem
+    if problem.targets.bounds:
         raise InputError("A convergence plot needs plain values, not intervals.")
     counts, changes, unsolved, last = [], [], [], None
     for count in range(problem.size + 1):
         try:
             whole = count == problem.size
-            current = density if whole else density_of(solve_problem(problem.leading(count)))
+            current = (
+                density
+                if whole
+                else density_of(solve_as(UnivariateSolution, problem.leading(count)))
+            )
         except SymmeError:
             unsolved.append(count)
             continue

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from symme._core.numbers import Floats
 from symme.approximations.approximation import Approximation
-from symme.arithmetic import Floats
-from symme.densities.continuous import Continuous
-from symme.densities.density import MaximumEntropy
-from symme.densities.discrete import Discrete
+from symme.distributions.continuous import Continuous
+from symme.distributions.discrete import Discrete
 from symme.errors import SymmeError
-from symme.mixtures.mixture import Mixture, UnivariateMixture
+from symme.mixtures.mixture import UnivariateMixture
 from symme.plotting.canvas import GREY, RED, Canvas
 from symme.plotting.ranges import beyond, bin_edges, grid, view
 
@@ -18,11 +17,7 @@ MOST_STEMS = 100
 
 
 def name_of(result: Any) -> str:
-    if isinstance(result, Approximation):
-        return f"Algorithm {result.algorithm}"
-    if isinstance(result, Mixture):
-        return f"mixture of {result.components}"
-    return "maximum entropy" if isinstance(result, MaximumEntropy) else "density"
+    return result._legend_name()
 
 
 def frame(result: Any, canvas: Canvas, samples: Floats) -> tuple[float, float, Floats]:

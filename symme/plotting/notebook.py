@@ -5,10 +5,10 @@ from typing import Any
 
 import sympy
 
-from symme.densities.choice import WARPED_NAMES
-from symme.densities.density import MaximumEntropy
-from symme.densities.discrete import Discrete
 from symme.deriving.notation import latex
+from symme.distributions.choice import WARPED_NAMES
+from symme.distributions.discrete import Discrete
+from symme.distributions.maxent import MaximumEntropy
 from symme.problem.formulas import replaced
 
 _MOST_LATEX = 600
@@ -18,10 +18,10 @@ _DROPPED_DIGITS = 10
 
 
 def markdown(density: MaximumEntropy) -> str:
-    problem = density.source.problem
+    problem = density.problem
     kind = "Maximum-entropy" if problem.prior is None else "Minimum cross-entropy"
     noun, letter = ("distribution", "p") if isinstance(density, Discrete) else ("density", "f")
-    title = f"**{kind} {noun}** on {_escape(problem.support)}"
+    title = f"**{kind} {noun}** on {_escape(problem.domain)}"
     if problem.prior is not None and problem.prior.text:
         title += f", with the prior {_escape(problem.prior.text)}"
     mean, std = density.mean(), density.std()
@@ -33,7 +33,7 @@ def markdown(density: MaximumEntropy) -> str:
         "std": f"{std:.6g}",
         "central 95%": f"{lower:.{digits}g} to {upper:.{digits}g}",
         "entropy (nats)": f"{density.entropy():.6g}",
-        "estimated error": f"{density.source.solution.error:.1g} of the peak",
+        "estimated error": f"{density.solution.diagnostics.error:.1g} of the peak",
     }
     names, values = ("1", *problem.names), (1, *density.means())
     rows = [
@@ -55,7 +55,7 @@ def markdown(density: MaximumEntropy) -> str:
 
 def _formula(density: MaximumEntropy, digits: int) -> str:
     """The formula with its numbers, or in general terms if that would not fit on a line or two."""
-    problem = density.source.problem
+    problem = density.problem
     prior = problem.prior
     if len(problem.names) < _MOST_ROWS and (prior is None or prior.weights is None):
         expression = density.expr

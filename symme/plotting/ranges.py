@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from symme.arithmetic import Floats
+from symme._core.numbers import Floats
 
 _TAILS = np.geomspace(1e-6, 1e-3, 30, endpoint=False)
 LEVELS = np.r_[_TAILS, np.linspace(1e-3, 1 - 1e-3, 999), 1 - _TAILS[::-1]]

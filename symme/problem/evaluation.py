@@ -13,15 +13,15 @@ import numpy as np
 import sympy
 from sympy.printing.pycode import MpmathPrinter
 
-from symme.arithmetic import Context, Floats, bisect
+from symme._core.numbers import Context, Floats, bisect
+from symme._core.threads import uses_sympy
 from symme.errors import InputError
 from symme.problem.formulas import X, power
-from symme.threads import uses_sympy
 
-Formulas = tuple[sympy.Expr, ...]
+Expressions = tuple[sympy.Expr, ...]
 
 
-def float_table(formulas: Formulas, x: Floats, origin: sympy.Expr | None = None) -> Floats:
+def float_table(formulas: Expressions, x: Floats, origin: sympy.Expr | None = None) -> Floats:
     """Each formula (a row) at origin + x. NaN marks a value that is not real."""
     return _tabulate(_float_function(formulas, origin), len(formulas), [x])
 
@@ -35,7 +35,7 @@ def sign_changes(formula: sympy.Expr, x: Floats, signs: Floats) -> Floats:
     )
 
 
-def float_rows(formulas: Formulas, symbols: Formulas, coordinates: list[Floats]) -> Floats:
+def float_rows(formulas: Expressions, symbols: Expressions, coordinates: list[Floats]) -> Floats:
     """`float_table` for several variables, whose coordinates broadcast."""
     return _tabulate(_float_function(formulas, None, symbols), len(formulas), coordinates)
 
@@ -53,7 +53,10 @@ def _tabulate(function: Callable[..., Any], count: int, coordinates: list[Floats
 @functools.lru_cache(maxsize=512)
 @uses_sympy
 def mp_function(
-    formulas: Formulas, mp: Context, origin: sympy.Expr | None = None, symbols: Formulas = (X,)
+    formulas: Expressions,
+    mp: Context,
+    origin: sympy.Expr | None = None,
+    symbols: Expressions = (X,),
 ) -> Callable[..., list[Any]]:
     """The formulas at origin + x, at the precision of `mp`.
 
@@ -76,7 +79,7 @@ def mp_function(
 @functools.lru_cache(maxsize=512)
 @uses_sympy
 def _float_function(
-    formulas: Formulas, origin: sympy.Expr | None, symbols: Formulas = (X,)
+    formulas: Expressions, origin: sympy.Expr | None, symbols: Expressions = (X,)
 ) -> Callable[..., Any]:
     shifted = [
         # NumPy takes an integer past 64 bits for an object.
@@ -104,7 +107,7 @@ def _names(mp: Context) -> dict[str, Any]:
 
 
 def _lambdify(
-    formulas: list[sympy.Expr], modules: Any, printer: Any = None, symbols: Formulas = (X,)
+    formulas: list[sympy.Expr], modules: Any, printer: Any = None, symbols: Expressions = (X,)
 ) -> Any:
     try:
         # A variable's name must not hide a function that the generated code calls.
@@ -124,7 +127,7 @@ def _long(number: sympy.Rational) -> bool:
 
 
 @functools.lru_cache(maxsize=512)
-def _about(formulas: Formulas, origin: sympy.Expr | None) -> Formulas:
+def _about(formulas: Expressions, origin: sympy.Expr | None) -> Expressions:
     if origin is None:
         return formulas
 

@@ -14,10 +14,11 @@ from typing import Any
 
 import sympy
 
+from symme._core.threads import ignoring_warnings, uses_sympy
 from symme.errors import InputError
 from symme.problem import limits
-from symme.problem.numbers import IRRATIONAL_DIGITS, read_decimal
-from symme.threads import ignoring_warnings, uses_sympy
+from symme.problem.decimals import read_decimal
+from symme.problem.limits import IRRATIONAL_DIGITS
 
 X = sympy.Symbol("x", real=True)
 

@@ -17,3 +17,7 @@ MAX_DIGITS = 1000
 """The most digits that a reference may be asked for."""
 MAX_NUMBER_DIGITS = 4000
 """The most digits, and the largest decimal exponent, of a number."""
+
+
+IRRATIONAL_DIGITS = MAX_DIGITS + 100
+"""The digits to which a number such as pi is held."""

@@ -1,6 +1,5 @@
 """Power moments, and exact conversion between the forms that users hold them in."""
 
-import functools
 import itertools
 import math
 import re
@@ -8,11 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-import gmpy2
 import numpy as np
-from gmpy2 import mpfr, mpq, sqrt
+from gmpy2 import mpq, sqrt
 
-from symme.arithmetic import (
+from symme._core.chebyshev import powers_in_chebyshev
+from symme._core.linalg import identity
+from symme._core.numbers import (
     EPSILON,
     ONE,
     ZERO,
@@ -20,15 +20,13 @@ from symme.arithmetic import (
     Floats,
     Objects,
     exact_array,
-    identity,
-    inverse,
     show,
     to_float,
     to_floats,
 )
 from symme.errors import InputError
+from symme.problem.arguments import as_entries, as_fraction, is_sequence, read_count, read_number
 from symme.problem.limits import MAX_ORDER
-from symme.problem.numbers import as_entries, as_fraction, is_sequence, read_count, read_number
 
 Number = tuple[Exact, Exact]
 
@@ -140,7 +138,7 @@ class Moments:
     @classmethod
     def from_samples(cls, samples: Any, order: int, weights: Any = None) -> Self:
         """The sample's moments, summed as Chebyshev polynomials on its own range."""
-        from symme.problem.sums import require_density, tally_of
+        from symme.problem.tally import require_density, tally_of
 
         tally = tally_of(samples, read_order(order), weights)
         require_density(tally)
@@ -155,7 +153,7 @@ class Moments:
         errors = EPSILON + (np.zeros(order) if doubt is None else doubt[1:] / sums[0])
         roundings = identity(order + 1)[:, 1:] * exact_array(errors)
         middle, half = (mpq(upper) + mpq(lower)) / 2, (mpq(upper) - mpq(lower)) / 2
-        scaled = _chebyshev_to_powers(order) @ np.column_stack([means, roundings])
+        scaled = powers_in_chebyshev(order) @ np.column_stack([means, roundings])
         raw = shifted([row * half**r for r, row in enumerate(scaled)], middle)
         return cls(np.array(raw, dtype=object), mpq(sums[0]), sampled=True)
 
@@ -259,39 +257,6 @@ def shifted(moments: Any, shift: Exact) -> list[Any]:
         result.append(rows[0])
         rows = [higher + shift * lower for lower, higher in itertools.pairwise(rows)]
     return result
-
-
-def chebyshev_means(table: Objects, lower: Exact, upper: Exact) -> Objects:
-    """Rows E[T_1] … E[T_k] on [lower, upper], from rows of E[1], E[x] … E[x**k]."""
-    order, width = len(table) - 1, upper - lower
-    # Each order can cancel this many bits, and floats of that length are faster than rationals.
-    lost = 3 + int(max(abs(lower), abs(upper)) / width).bit_length()
-    with gmpy2.context(precision=120 + order * lost):
-        slope, offset = mpfr(4 / width), mpfr(-2 * (lower + upper) / width)
-        # Row i holds E[T_j·x**i].
-        older = np.frompyfunc(mpfr, 1, 1)(table)
-        newer = older[1:] * (slope / 2) + older[:-1] * (offset / 2)
-        means = [newer[0]]
-        while len(newer) > 1:
-            older, newer = newer, newer[1:] * slope + newer[:-1] * offset - older[:-2]
-            means.append(newer[0])
-    return np.array(means)
-
-
-def chebyshev_matrix(order: int, lower: Exact, upper: Exact) -> Objects:
-    """Row j: the coefficients, in powers of x, of T_j on [lower, upper]."""
-    slope, offset = 2 / (upper - lower), (lower + upper) / (lower - upper)
-    rows = identity(order + 1)
-    for j in range(order):
-        times_u = offset * rows[j]
-        times_u[1:] += slope * rows[j, :-1]
-        rows[j + 1] = 2 * times_u - rows[j - 1] if j else times_u
-    return rows
-
-
-@functools.cache
-def _chebyshev_to_powers(order: int) -> Objects:
-    return inverse(chebyshev_matrix(order, -ONE, ONE))
 
 
 def _require_powers_in_order(moments: Any) -> None:

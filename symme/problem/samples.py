@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from symme.arithmetic import Floats, show
+from symme._core.numbers import Floats, show
 from symme.errors import InputError
-from symme.problem.numbers import as_array
-from symme.problem.supports import LARGEST_END, Interval
+from symme.problem.arguments import as_array
+from symme.problem.domains import LARGEST_END, Interval
 
 CHUNK = 1 << 16
 _LEAST_WEIGHT = 1e-280

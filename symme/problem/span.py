@@ -1,65 +1,48 @@
 """The space that a set of constraints spans: which are redundant, and which are just powers."""
 
 import functools
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import gmpy2
 import numpy as np
 from gmpy2 import mpfr, mpq
 
-from symme.arithmetic import (
+from symme._core.linalg import eliminate, identity, inverse
+from symme._core.numbers import (
     ONE,
     ZERO,
     Floats,
     Mask,
     Objects,
     context,
-    eliminate,
     exact_array,
     from_mp,
-    identity,
-    inverse,
     to_floats,
     to_mp,
 )
+from symme._core.threads import uses_sympy
 from symme.errors import InputError
+from symme.problem.arguments import read_bound
+from symme.problem.constraints import Formulas, Powers, Span
+from symme.problem.domains import Interval, Points, Support
 from symme.problem.limits import MAX_DIGITS, MAX_ORDER
-from symme.problem.numbers import read_bound
-from symme.problem.supports import Interval, Points, Support
-from symme.threads import uses_sympy
 
 if TYPE_CHECKING:
-    from symme.problem.evaluation import Formulas
+    from symme.problem.evaluation import Expressions
 
 _DIGITS = 200
 _IRRATIONAL_DEGREE = 12
 """Past this degree, exact algebra on the long expansions of numbers such as pi is too slow."""
 
 
-@dataclass(frozen=True, eq=False)
-class Span:
-    """Independent functions 1, h1, …, hk with the same span as the stated 1, g1, …, gn."""
-
-    formulas: "Formulas | None"
-    """The h; None when they are x, x**2, …, x**k."""
-    matrix: Objects
-    """Row j gives hj as a combination of the stated functions."""
-    relations: tuple[Objects, ...] = ()
-    """Combinations of the stated functions that vanish on the support."""
-    polynomial: bool = True
-    plain: bool = False
-    """Whether the matrix is the identity."""
-
-
 @functools.cache
 def span_of_powers(order: int) -> Span:
-    return Span(None, identity(order + 1), plain=True)
+    return Span(Powers(order), identity(order + 1), is_identity=True)
 
 
 @functools.lru_cache(maxsize=512)
 @uses_sympy
-def find_span(formulas: "Formulas", support: Support) -> Span:
+def find_span(formulas: "Expressions", support: Support) -> Span:
     coefficients = _coefficients(formulas)
     polynomial = coefficients is not None
     if coefficients is None or (
@@ -74,9 +57,9 @@ def find_span(formulas: "Formulas", support: Support) -> Span:
     if coefficients is not None and not coefficients[independent, len(independent) :].any():
         to_powers = inverse(coefficients[independent, : len(independent)]) @ matrix
         plain = not relations and bool((to_powers == matrix).all())
-        return Span(None, to_powers, relations, plain=plain)
+        return Span(Powers(len(independent) - 1), to_powers, relations, plain)
     kept = tuple(formulas[row - 1] for row in independent[1:])
-    return Span(kept, matrix, relations, polynomial, plain=not relations)
+    return Span(Formulas(kept, polynomial), matrix, relations, is_identity=not relations)
 
 
 def require_degree(degree: int) -> None:
@@ -93,7 +76,7 @@ def _is_rational(polynomial: Any) -> bool:
     return whole and all(map(_is_rational, polynomial.args))
 
 
-def _coefficients(formulas: "Formulas") -> Objects | None:
+def _coefficients(formulas: "Expressions") -> Objects | None:
     """Rows of coefficients of 1 and the formulas, if all are polynomials."""
     from symme.problem.formulas import growth
 
@@ -136,7 +119,7 @@ def _stacked(polynomials: list[Objects]) -> Objects:
     return rows
 
 
-def _numerical_rank(formulas: "Formulas", support: Support) -> tuple[list[int], Objects]:
+def _numerical_rank(formulas: "Expressions", support: Support) -> tuple[list[int], Objects]:
     """Eliminate on a table of 200-digit values, which finds identities such as sin² + cos² = 1."""
     x, floats, chosen = _probes(formulas, support)
     exact = support.at if isinstance(support, Points) else mpq
@@ -156,9 +139,9 @@ def _numerical_rank(formulas: "Formulas", support: Support) -> tuple[list[int], 
     return independent, transform
 
 
-def _probes(formulas: "Formulas", support: Support) -> tuple[Floats, Floats, set[int]]:
+def _probes(formulas: "Expressions", support: Support) -> tuple[Floats, Floats, set[int]]:
     """Points at which to compare the functions, their values there, and the points to start on."""
-    from symme.problem.breaks import find_breaks, interior_points, probe_grid
+    from symme.problem.breakpoints import find_breaks, interior_points, probe_grid
     from symme.problem.evaluation import float_table
 
     if isinstance(support, Interval):
@@ -184,7 +167,9 @@ def _probes(formulas: "Formulas", support: Support) -> tuple[Floats, Floats, set
     return x, np.vstack([np.ones(len(x)), values]), set(chosen.astype(int).tolist())
 
 
-def _overflows(formulas: "Formulas", x: Floats, values: Floats, strict: Mask | bool = True) -> Mask:
+def _overflows(
+    formulas: "Expressions", x: Floats, values: Floats, strict: Mask | bool = True
+) -> Mask:
     """Where mpmath would spend without bound, on a tower of exponentials that overflows floats.
 
     At the `strict` points, a tower that is not real is an error.
@@ -210,7 +195,7 @@ def _overflows(formulas: "Formulas", x: Floats, values: Floats, strict: Mask | b
     return huge
 
 
-def _exact_table(formulas: "Formulas", points: list[Any]) -> Objects:
+def _exact_table(formulas: "Expressions", points: list[Any]) -> Objects:
     from symme.problem.evaluation import mp_function
 
     table = np.full((len(formulas) + 1, len(points)), ONE, dtype=object)

@@ -11,15 +11,16 @@ import numpy as np
 import sympy
 from gmpy2 import mpq
 
-from symme.arithmetic import ONE, ZERO, Exact, Objects, eliminate, identity
+from symme._core.linalg import eliminate, identity
+from symme._core.numbers import ONE, ZERO, Exact, Objects
 from symme.errors import InputError
-from symme.problem.box import Box
-from symme.problem.evaluation import Formulas
+from symme.problem.arguments import read_bound
+from symme.problem.constraints import Formulas, Span, power_formulas
+from symme.problem.domains import Box
+from symme.problem.evaluation import Expressions
 from symme.problem.formulas import X, indicator, is_whole_power, symbol
 from symme.problem.limits import MAX_TERMS
-from symme.problem.numbers import read_bound
-from symme.problem.span import Span, find_span, require_degree
-from symme.problem.statement import powers
+from symme.problem.span import find_span, require_degree
 
 Term = tuple[int, ...]
 """For each axis a power or, past the axis's degree, one of its other factors."""
@@ -30,11 +31,11 @@ _Sum = dict[tuple[Term, Any], Exact]
 @dataclass(frozen=True, eq=False)
 class Expansion:
     degrees: Term
-    factors: tuple[Formulas, ...]
+    factors: tuple[Expressions, ...]
     """For each axis, its factors that are not powers, written in x."""
     terms: tuple[Term, ...]
     """The constant comes first."""
-    extras: Formulas
+    extras: Expressions
     """The terms that are no such product."""
     coefficients: Objects
     """A row for 1 and for each formula; a column for each term, then for each extra."""
@@ -45,20 +46,20 @@ class Expansion:
 
 
 @functools.lru_cache(maxsize=256)
-def span_on_box(formulas: Formulas, box: Box) -> Span:
+def span_on_box(formulas: Expressions, box: Box) -> Span:
     expansion = expand(formulas, box)
     rows = expansion.coefficients
     if (np.count_nonzero(rows, axis=0) <= 1).all() and rows.any(axis=1).all():
-        return Span(formulas, identity(len(rows)), (), expansion.polynomial, plain=True)
+        return Span(Formulas(formulas, expansion.polynomial), identity(len(rows)), is_identity=True)
     independent, _, transform = eliminate(rows, mpq(10) ** -150)
     relations = tuple(transform[row] for row in range(len(rows)) if row not in independent)
     kept = tuple(formulas[row - 1] for row in independent[1:])
     matrix = identity(len(rows))[independent]
-    return Span(kept, matrix, relations, expansion.polynomial, plain=not relations)
+    return Span(Formulas(kept, expansion.polynomial), matrix, relations, not relations)
 
 
 @functools.lru_cache(maxsize=256)
-def expand(formulas: Formulas, box: Box) -> Expansion:
+def expand(formulas: Expressions, box: Box) -> Expansion:
     symbols = [symbol(name) for name in box.names]
     sums = [_expand(formula, symbols) for formula in (sympy.S.One, *formulas)]
     parts = {key: _separate(*key, symbols) for each in sums for key in each}
@@ -96,13 +97,15 @@ def require_few(count: int) -> None:
         )
 
 
-def _axis(used: list[Any], side: Any) -> tuple[int, Formulas, dict[Any, list[tuple[int, Exact]]]]:
+def _axis(
+    used: list[Any], side: Any
+) -> tuple[int, Expressions, dict[Any, list[tuple[int, Exact]]]]:
     """An axis's degree, its independent factors, and each used one as a combination of them."""
     degree = max(each for each in used if isinstance(each, int))
     require_degree(degree)
     others = tuple(dict.fromkeys(each for each in used if not isinstance(each, int)))
     keys = [*range(degree + 1), *others]
-    relations = find_span((*powers(degree), *others), side).relations if others else ()
+    relations = find_span((*power_formulas(degree), *others), side).relations if others else ()
     redundant = {int(np.flatnonzero(relation)[-1]): relation for relation in relations}
     kept = [index for index in range(len(keys)) if index not in redundant]
     meanings = {keys[index]: [(place, ONE)] for place, index in enumerate(kept)}

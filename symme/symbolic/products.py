@@ -3,7 +3,7 @@
 import numpy as np
 from mpmath.libmp import mpf_mul, mpf_sum
 
-from symme.arithmetic import Context, Objects
+from symme._core.numbers import Context, Objects
 
 Raw = list[tuple[int, ...]]
 """Numbers as mpmath holds them: a sign, a mantissa, an exponent and the mantissa's bits."""

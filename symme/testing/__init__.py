@@ -1,7 +1,7 @@
 """Hypothesis strategies for maximum-entropy problems, and a check of any solver against them."""
 
 # ruff: noqa: E402
-from symme.extras import require
+from symme._core.extras import require
 
 require("hypothesis", "symme.testing")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from symme.arithmetic import Floats
+from symme._core.numbers import Floats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

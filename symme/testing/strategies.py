@@ -11,7 +11,7 @@ from math import inf
 import numpy as np
 from hypothesis import strategies as st
 
-from symme.arithmetic import Floats
+from symme._core.numbers import Floats
 from symme.testing.cases import Case, Impossible, moved_moments
 
 _INSIDE = st.integers(-40, 40).map(lambda n: Fraction(50 + n, 100))

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from symme.arithmetic import Floats, Objects, context
+from symme._core.numbers import Floats, Objects, context
 
 _DIGITS = 60
 _BITS = 200

@@ -1,0 +1,1 @@
+"""Arithmetic, linear algebra, compilation and threads, with no knowledge of densities."""

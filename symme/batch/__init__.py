@@ -1,0 +1,1 @@
+"""`solve_many`: one problem for each row, on threads or on Dask."""

@@ -1,0 +1,213 @@
+"""Compiled loops over the rows of a batch.
+
+`ends` holds a row's lower and upper bound, and `coarseness` how many times larger the rounding of
+the rows is than that of float64.
+"""
+
+import math
+
+import numpy as np
+
+from symme._core.jit import compiled, in_place
+from symme._core.numbers import EPSILON, Floats, Integers, Mask
+from symme.approximations import moment_system as kernel
+from symme.approximations.moment_system import (
+    FIGURES,
+    GAIN,
+    MEANS,
+    ROUNDING,
+    TERMS,
+    VECTORS,
+    WEIGHTS,
+)
+from symme.quadrature.cdf import probabilities, quantiles
+from symme.solvers.chebyshev_cdf import series_table
+from symme.solvers.chebyshev_kernel import TRUSTED, response, solve_converted
+from symme.solvers.conversion import change_basis, tabulate_powers
+from symme.solvers.series import EXTRAS, SENSITIVITY
+
+
+@in_place
+def _converted(
+    rows: Floats,
+    ends: Floats,
+    coarseness: float,
+    i: int,
+    table: Floats,
+    means: Floats,
+    errors: Floats,
+) -> bool:
+    """Convert row i. The table is made again only when the bounds change."""
+    moved = i == 0 or ends[i, 0] != ends[i - 1, 0] or ends[i, 1] != ends[i - 1, 1]
+    if moved and not tabulate_powers(ends[i, 0], ends[i, 1], table):
+        table[0, 0, 0] = 0.0
+    valid = table[0, 0, 0] == 1 and change_basis(rows[i], table, means, errors)
+    for r in range(len(errors) if coarseness > 1 else 0):
+        errors[r] *= coarseness
+    return valid
+
+
+@compiled
+def solve_rows(
+    rows: Floats, ends: Floats, coarseness: float, results: Floats, solved: Mask, rules: Floats
+) -> None:
+    """Where `solved` is set on entry, the row of `results` holds a start."""
+    order = rows.shape[1] - 1
+    table, hessian = np.empty((order + 1, order + 1, 2)), np.empty((order, order))
+    means, errors = np.empty(order), np.empty(order)
+    for i in range(len(rows)):
+        warm, solved[i] = solved[i], False
+        while _converted(rows, ends, 1.0, i, table, means, errors):
+            solved[i] = solve_converted(means, errors, results[i], hessian, rules, warm)
+            if solved[i] or not warm:
+                break
+            warm = False
+        if solved[i] and coarseness > 1:
+            # One moment's rounding moves all the means together, and most of its effect cancels.
+            moved = 0.0
+            for r in range(1, order + 1):
+                for j in range(1, order + 1):
+                    errors[j - 1] = table[j, r, 0] * rows[i, r] if r <= j else 0.0
+                moved += response(hessian, errors) * coarseness * EPSILON / 2
+            results[i, SENSITIVITY], solved[i] = moved, moved < TRUSTED
+
+
+@compiled
+def find_impossible(rows: Floats, ends: Floats, coarseness: float, impossible: Mask) -> None:
+    """Mark the rows with a moment far outside the range that the lower moments plainly leave it."""
+    count = rows.shape[1]
+    table, work = np.empty((count, count, 2)), np.empty((count, count))
+    means, errors = np.ones(count), np.empty(count)
+    for i in range(len(rows)):
+        if _converted(rows, ends, coarseness, i, table, means[1:], errors[1:]):
+            rounding = 0.0
+            for order in range(1, count):
+                rounding = max(rounding, errors[order])
+                if not (rounding < 1 and kernel.is_inside(means[: order + 1], rounding, work)):
+                    # A negative rounding moves the boundary outwards.
+                    wider = -1e-13 - 10 * order * rounding
+                    inside = kernel.is_inside(means[: order + 1], wider, work)
+                    impossible[i] = rounding < 1 and not inside
+                    break
+
+
+@compiled
+def project_rows(
+    rows: Floats,
+    ends: Floats,
+    coarseness: float,
+    series: Floats,
+    solved: Mask,
+    inverse: Floats,
+    gain: float,
+) -> None:
+    """Algorithm 1, which magnifies an error in the means by `gain` at most."""
+    count = rows.shape[1]
+    work = np.empty((count, count, 2)), np.empty((count, count)), np.ones(count), np.empty(count)
+    _project_rows(rows, ends, coarseness, series, solved, inverse, gain, work)
+
+
+@in_place
+def _project_rows(
+    rows: Floats,
+    ends: Floats,
+    coarseness: float,
+    series: Floats,
+    solved: Mask,
+    inverse: Floats,
+    gain: float,
+    work: tuple[Floats, Floats, Floats, Floats],
+) -> None:
+    table, factors, means, errors = work
+    for i in range(len(rows)):
+        solved[i] = _converted(rows, ends, coarseness, i, table, means[1:], errors[1:])
+        solved[i] &= gain * errors[-1] < TRUSTED and kernel.is_inside(means, errors[-1], factors)
+        kernel.project_polynomial(means, inverse, series[i])
+
+
+@compiled
+def approximate_rows(
+    rows: Floats,
+    ends: Floats,
+    coarseness: float,
+    series: Floats,
+    solved: Mask,
+    subsets: Integers,
+    coarse: Floats,
+    fine: Floats,
+    to_series: Floats,
+) -> None:
+    """Algorithms 2 and up, kept as Chebyshev series through their values on the fine rule."""
+    count = rows.shape[1]
+    values, curve = np.empty((count, fine.shape[1])), np.empty(fine.shape[1])
+    for i in range(len(rows)):
+        fit = kernel.empty_fit(count - 1)
+        solved[i] = kernel.read_moments(rows[i], ends[i, 0], ends[i, 1], fit)
+        figures = fit[VECTORS, FIGURES]
+        figures[ROUNDING] *= coarseness
+        means = fit[VECTORS, MEANS, :count]
+        solved[i] = solved[i] and kernel.is_inside(means, figures[ROUNDING], values)
+        solved[i] = solved[i] and kernel.fit_basis_on(fit, subsets, coarse, fine, values)
+        growth = figures[GAIN] * figures[TERMS]
+        solved[i] &= growth * EPSILON <= kernel.MOST_ERROR and growth * figures[ROUNDING] < TRUSTED
+        if not solved[i]:
+            continue
+        for n in range(len(curve)):
+            curve[n] = 0.0
+            for j in range(count):
+                curve[n] += fit[VECTORS, WEIGHTS, j] * values[j, n]
+        for j in range(len(to_series)):
+            term = kernel.dot(to_series[j], curve)
+            if j < series.shape[1]:
+                series[i, j] = term
+            elif abs(term) > 1e-13 + 8 * EPSILON * figures[TERMS]:
+                solved[i] = False
+
+
+@in_place
+def sum_series(series: Floats, ends: Floats, x: Floats) -> None:
+    """Overwrite x[i, n], taken into the support, with row i's Chebyshev series there."""
+    for i in range(len(x)):
+        scale = 4 / (ends[i, 1] - ends[i, 0])
+        for n in range(x.shape[1]):
+            twice = (x[i, n] - ends[i, 0]) * scale - 2
+            twice = -2.0 if twice < -2 else 2.0 if twice > 2 else twice
+            newer = older = 0.0
+            for j in range(series.shape[1] - 1, 0, -1):
+                newer, older = series[i, j] + twice * newer - older, newer
+            x[i, n] = series[i, 0] + twice / 2 * newer - older
+
+
+@compiled
+def distribute_rows(
+    results: Floats,
+    ends: Floats,
+    solved: Mask,
+    values: Floats,
+    side: int,
+    invert: bool,
+    depth: float,
+    trusted: float,
+    shares: Floats,
+    weights: Floats,
+) -> None:
+    """Overwrite each row of values with its tail masses or, if `invert`, its quantiles.
+
+    A row whose table is too shallow for them is left as it was, and unset in `solved`.
+    """
+    found = np.empty(values.shape[1])
+    for i in range(len(values)):
+        if not solved[i]:
+            continue
+        lower, upper = ends[i, 0], ends[i, 1]
+        panels, keys, logs, series, log_total, complete = series_table(
+            results[i, :-EXTRAS], lower, 0.0, upper, 0.0, upper - lower, depth, shares, weights
+        )
+        if invert:
+            least = quantiles(panels, keys, logs, series, values[i], side, lower, upper, found)
+        else:
+            least = probabilities(panels, keys, logs, series, values[i], side, found)
+        solved[i] = not math.isnan(log_total) and (complete or least >= trusted)
+        for n in range(len(found) if solved[i] else 0):
+            whole = not invert and (values[i, n] <= lower if side else values[i, n] >= upper)
+            values[i, n] = 1.0 if whole else found[n]

@@ -1,0 +1,85 @@
+"""Worksheets and NumPy arrays."""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from symme._core.threads import ignoring_warnings
+from symme.cli.tables.cells import Stored
+from symme.cli.tables.form import Form
+from symme.cli.tables.layout import Row, key, listed, title
+from symme.cli.tables.rows import tidy_groups
+from symme.cli.tables.selection import Cells, Request
+from symme.errors import InputError
+
+
+def sheet_rows(data: Any, name: str, form: Form) -> list[Row]:
+    """The rows of a worksheet as text, all of one width."""
+    try:
+        # openpyxl warns of styles and extensions, which hold no values.
+        with ignoring_warnings():
+            values = _sheet_values(data, name, form)
+    except InputError:
+        raise
+    except Exception as error:
+        # A damaged workbook surfaces as the errors of zipfile, zlib, XML and openpyxl alike.
+        raise InputError(
+            f"{name} is a zip archive, but not a sound xlsx workbook ({error}). Save it again as"
+            " xlsx or CSV."
+        ) from None
+    rows = [[_text(cell) for cell in row] for row in values]
+    filled = {i for row in rows for i, cell in enumerate(row) if cell}
+    span = range(min(filled, default=0), max(filled, default=0) + 1)
+    return [(n, [row[i] if i < len(row) else "" for i in span]) for n, row in enumerate(rows, 1)]
+
+
+def _sheet_values(data: Any, name: str, form: Form) -> list[tuple[Any, ...]]:
+    from openpyxl import load_workbook
+
+    sheets = load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
+    for sheet in sheets:
+        # Some programs record a wrong size, at which reading would stop.
+        sheet.reset_dimensions()
+    if form.sheet is None:
+        found = [s for s in sheets if any(set(row) - {None} for row in s.values)] or sheets[:1]
+        found = [sheet for sheet in found if sheet.sheet_state == "visible"] or found
+    else:
+        found = [sheet for sheet in sheets if key(sheet.title) == key(form.sheet)]
+    if len(found) != 1:
+        titles = listed([sheet.title for sheet in sheets], range(len(sheets)))
+        raise InputError(f"{name} has the sheets {titles}. Choose one with --sheet.")
+    return list(found[0].iter_rows(max_row=form.last_row, values_only=True))
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, int | float) and not isinstance(cell, bool):
+        return Stored(cell)
+    return "" if cell is None else str(cell).strip()
+
+
+def read_array(data: Any, name: str, request: Request, form: Form) -> Cells:
+    """A vector, a matrix whose columns go by number, or an array with named fields."""
+    try:
+        array = np.load(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:
+        # NumPy lets through the errors of the tokenizer that reads the array's header.
+        raise InputError(f"Cannot read {name} as an array of numbers: {error}") from None
+    names = list(array.dtype.names or ())
+    columns = [array[field] for field in names]
+    if not names and array.ndim in (1, 2):
+        columns = list(array.T) if array.ndim == 2 else [array]
+        names = [""] * len(columns)
+    if not columns or any(column.ndim != 1 for column in columns):
+        raise InputError(f"{name} has shape {array.shape}, so it is not a table.")
+    numeric = [i for i, column in enumerate(columns) if column.dtype.kind in "iuf"]
+    chosen, by = request.locate(names, numeric, name) if numeric else ([0], None)
+    if wrong := [i for i in chosen if i not in numeric]:
+        raise InputError(f"{name} holds {columns[wrong[0]].dtype}, not real numbers.")
+    groups = None
+    if by is not None:
+        labels, codes = np.unique(columns[by], return_inverse=True)
+        texts = ["" if label != label else str(label) for label in labels.tolist()]
+        groups = tidy_groups(title(names, by), texts, codes, form)
+    floats = [np.ascontiguousarray(columns[i], np.float64) for i in chosen]
+    return Cells([title(names, i) for i in chosen], floats, groups)

@@ -1,0 +1,212 @@
+"""Columns of numbers from a file as people save it. What is in doubt is refused, never guessed."""
+
+import itertools
+import mmap
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symme.cli.tables import binary, text
+from symme.cli.tables.cells import is_number, value
+from symme.cli.tables.form import Form
+from symme.cli.tables.layout import HEAD, Row, find_layout, key
+from symme.cli.tables.rows import read_rows
+from symme.cli.tables.selection import Cells, Floats, Groups, Request
+from symme.errors import InputError
+
+LONG = 1 << 18
+"""Bytes of text from which Arrow repays the time to load it."""
+_DIGIT = re.compile(r"[-+−]?\d").match
+_UNREAD = {
+    b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password. Save it as xlsx or CSV",
+    b"\x1f\x8b": "compressed with gzip. Unpack it, or pipe it in and give - as the file",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows of a file that have every cell asked for."""
+
+    source: str
+    names: list[str]
+    columns: list[Floats]
+    weights: Floats | None
+    groups: Groups | None
+    complete: NDArray[np.bool_]
+    """For each row of values in the file, whether it is among these."""
+    ignored: Sequence[int]
+    """The numbers of the rows above the values that were taken for titles or units."""
+
+    @property
+    def skipped(self) -> int:
+        return len(self.complete) - len(self.columns[0])
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    columns: Sequence[str] = (),
+    *,
+    weights: str | None = None,
+    by: str | None = None,
+    several: bool = False,
+    form: Form | None = None,
+) -> Table:
+    """Read delimited text, xlsx, npy or Parquet, whatever the file's name.
+
+    Parameters
+    ----------
+    path
+        A file, or "-" for standard input.
+    columns
+        Names, or numbers from 1. By default the only column or, with `several`, all of numbers.
+    weights, by
+        A column of weights, and one of labels.
+    form
+        What the file itself leaves in doubt.
+    """
+    name = "the standard input" if path == "-" else os.fspath(path)
+    request = Request(columns, weights, by, several)
+    cells = _read_cells(read_bytes(path, name), name, request, form or Form())
+    complete, found, groups = cells.complete, cells.columns, cells.groups
+    if not complete.any():
+        raise InputError(
+            f"{name} has no row with a value in {' and '.join(map(repr, cells.names))}."
+        )
+    if not complete.all():
+        found = [column[complete] for column in found]
+        groups = groups and replace(groups, codes=groups.codes[complete])
+    count = len(found) - (weights is not None)
+    shares = None if weights is None else found[-1]
+    return Table(name, cells.names[:count], found[:count], shares, groups, complete, cells.ignored)
+
+
+def read_bytes(path: str | os.PathLike[str], name: str) -> Any:
+    """The contents, mapped into memory if they are long."""
+    try:
+        if path == "-":
+            if sys.stdin is None or sys.stdin.isatty():
+                raise InputError("Nothing is piped in. Name a file in place of -.")
+            return sys.stdin.buffer.read()
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size < LONG:
+                return file.read()
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+
+
+def _read_cells(data: Any, name: str, request: Request, form: Form) -> Cells:
+    start = data[:8]
+    if not start:
+        raise InputError(f"{name} is empty.")
+    for signature, kind in _UNREAD.items():
+        if start.startswith(signature):
+            raise InputError(f"{name} is {kind}.")
+    if start.startswith(b"PAR1\x15"):
+        from symme.cli.tables.columnar import read_parquet
+
+        return _checked(read_parquet(data, name, request, _for_arrays(form, name)), name, form)
+    if start.startswith(b"\x93NUMPY"):
+        return _checked(binary.read_array(data, name, request, _for_arrays(form, name)), name, form)
+    if start.startswith(b"PK\x03\x04"):
+        rows = binary.sheet_rows(data, name, form)
+        layout = find_layout(_head(iter(rows), form), name, request.names, form)
+        chosen, by = request.locate(layout.names, layout.numeric, name)
+        return read_rows(rows, name, layout, chosen, by, form, None)
+    return _read_text(text.as_utf8(data, name, form.encoding), name, request, form)
+
+
+def _read_text(data: Any, name: str, request: Request, form: Form) -> Cells:
+    delimiter = form.delimiter or text.sniff_delimiter(data)
+    head = _head(text.rows_of(data, name, delimiter, form), form)
+    if form.delimiter is None and (inner := _within_numbers(head, delimiter, data)):
+        # A name asked for that fills a whole line above these rows shows one column.
+        lone = {key(delimiter.join(cells)) for number, cells in head if number == inner[0] - 1}
+        if form.decimal is None and not lone & set(map(key, request.columns)):
+            flag = "space" if delimiter == " " else delimiter
+            raise InputError(
+                f"Line {inner[0]} of {name} has {delimiter.join(inner[1])!r:.40}, where"
+                f" {delimiter!r} may part columns or stand within a number. Say --decimal , for"
+                " decimals after a comma, --decimal . for decimals after a point (either allows"
+                f" grouped thousands), or --delimiter {flag} for columns."
+            )
+        spaced = delimiter == "," and not is_number(",".join(inner[1]))
+        delimiter = " " if spaced else text.UNSPLIT
+        head = _head(text.rows_of(data, name, delimiter, form), form)
+    layout = find_layout(head, name, request.names, form)
+    chosen, by = request.locate(layout.names, layout.numeric, name)
+    if len(data) >= LONG:
+        from symme.cli.tables.columnar import read_plain
+
+        if cells := read_plain(data, layout, chosen, by, form, delimiter):
+            return cells
+    rows = text.rows_of(data, name, delimiter, form)
+    return read_rows(rows, name, layout, chosen, by, form, delimiter)
+
+
+def _head(rows: Iterator[Row], form: Form) -> list[Row]:
+    """The first rows, through to those that the flags name."""
+    count = HEAD + min(max(form.header or 0, form.first_row or 0), sys.maxsize - HEAD)
+    head = list(itertools.islice(rows, count))
+    # NumPy's savetxt puts "# " before its header.
+    return [
+        (number, cells[1:] if cells[:1] == ["#"] and _spare(cells, head) else cells)
+        for number, cells in head
+    ]
+
+
+def _spare(cells: list[str], head: list[Row]) -> bool:
+    return len(cells) == 1 + next(len(row) for _, row in reversed(head) if row)
+
+
+def _within_numbers(head: list[Row], delimiter: str, data: Any) -> Row | None:
+    """A row that shows that the delimiter may as well be a decimal mark or group thousands."""
+    if delimiter not in ", ":
+        return None
+    rows = [row for row in head if any(row[1])]
+    split = [row for row in rows if len(row[1]) > 1 and any(map(_DIGIT, row[1]))]
+
+    def whole(cells: list[str]) -> bool:
+        line = delimiter.join(cells)
+        words = line.split() if delimiter == "," else [line]
+        return all(is_number(word) for word in words if delimiter in word)
+
+    joined = [row for row in split if whole(row[1])]
+    if 2 * len(joined) <= len(split):
+        return None
+    first = joined[0]
+    above = [cells for number, cells in rows if number < first[0] and not whole(cells)]
+    if delimiter == "," and above and len(above[-1]) == len(first[1]):
+        # A header of as many cells settles it, unless it may be one name such as "length, cm":
+        # only it has a space after the comma, or digits start with a zero, as only decimals do.
+        spaced = b", " in (start := data[:4096]) and not re.search(rb"\d, +[-+]?\d", start)
+        padded = any(re.match(r"0\d", cells[-1]) for _, cells in joined)
+        if len(first[1]) > 2 or not (spaced or padded):
+            return None
+    return first
+
+
+def _for_arrays(form: Form, name: str) -> Form:
+    if form.first_row or form.last_row or form.header:
+        raise InputError(f"{name} is not text or a worksheet, so no flag can choose its rows.")
+    return form
+
+
+def _checked(cells: Cells, name: str, form: Form) -> Cells:
+    """Columns that were stored as numbers, held to the rules for those written as text."""
+    codes = [code for each in form.missing if (code := value(each, ".")) is not None]
+    columns = [np.where(np.isin(c, codes), np.nan, c) if codes else c for c in cells.columns]
+    for heading, column in zip(cells.names, columns, strict=True):
+        if (infinite := np.isinf(column)).any():
+            row = int(infinite.argmax())
+            raise InputError(
+                f"Row {row + 1} of {name} has {column[row]} in column {heading!r}, which is not a"
+                " finite number."
+            )
+    return replace(cells, columns=columns)

@@ -1,0 +1,117 @@
+"""Delimited text: its characters, its delimiter and its rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from symme.cli.tables.form import Form
+from symme.cli.tables.layout import HEAD, Row
+from symme.errors import InputError
+
+# The comma comes last, since it also stands within numbers.
+_DELIMITERS = "\t;|, "
+_QUOTED = re.compile(r'"[^"]*"')
+_ORDINARY = re.compile(f"[^{_DELIMITERS}]+")
+_SAMPLE = 1 << 20
+UNSPLIT = "\x1f"
+"""The delimiter of a lone column: a character that no text holds."""
+
+
+def as_utf8(data: Any, name: str, encoding: str | None) -> Any:
+    """The bytes in UTF-8 without a byte-order mark; ASCII is returned as it is."""
+    if encoding is not None or np.frombuffer(data, np.uint8).max() > 127:
+        data = _decode(bytes(data), name, encoding).removeprefix("\ufeff").encode(errors="replace")
+    if data.find(b"\0") >= 0:
+        raise InputError(
+            f"{name} holds zero bytes, so it is damaged or is not text. If it is UTF-16, say"
+            " --encoding utf-16-le."
+        )
+    return data
+
+
+def _decode(data: bytes, name: str, encoding: str | None) -> str:
+    if encoding is not None:
+        try:
+            return data.decode(encoding)
+        except (LookupError, ValueError) as error:
+            raise InputError(f"Cannot read {name} with --encoding {encoding}: {error}.") from None
+    from charset_normalizer import from_bytes
+
+    # Among all code pages, a few accented letters would be matched almost at random.
+    matches = from_bytes(
+        data,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        threshold=np.inf,
+        preemptive_behaviour=False,
+    )
+    if (best := min(matches, key=_least_likely, default=None)) is None:
+        raise InputError(
+            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Name its code page, as in"
+            " --encoding cp1250."
+        )
+    return str(best)
+
+
+def _least_likely(match: Any) -> bool:
+    """Nearly any bytes are valid in a code page, so Unicode comes first."""
+    return not match.encoding.startswith("utf")
+
+
+def sniff_delimiter(data: Any) -> str:
+    """The delimiter of the commonest kind of line, which titles and damaged rows do not sway."""
+    sample = _QUOTED.sub("x", data[:_SAMPLE].decode(errors="ignore"))
+    lines = [line.strip(" ") for line in sample.splitlines()[:HEAD] if line.strip()]
+    shapes = [re.sub(r"(x +)+", "x ", _ORDINARY.sub("x", line)) for line in reversed(lines)]
+    kinds = [frozenset(shape) - {"x", " "} or frozenset(shape) for shape in shapes]
+    if not kinds:
+        return UNSPLIT
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    try:
+        typical = shapes[kinds.index(Counter(kinds).most_common(1)[0][0])]
+        return sniffer.sniff(typical, _DELIMITERS).delimiter
+    except csv.Error:
+        return UNSPLIT
+
+
+def rows_of(data: Any, name: str, delimiter: str, form: Form) -> Iterator[Row]:
+    """Each row with its line number. A blank line has no cells."""
+    stream = io.BytesIO(data) if isinstance(data, bytes) else io.BufferedReader(_Mapped(data))
+    lines: Any = io.TextIOWrapper(stream, "utf-8", newline="")
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            yield number, [] if cells == [""] else cells
+            number = reader.line_num + 1
+            if form.last_row is not None and number > form.last_row:
+                return
+    except csv.Error as error:
+        raise InputError(
+            f"Line {number} of {name} is not valid CSV ({error}). A quote may be unmatched, the"
+            " file cut short, or the --delimiter another."
+        ) from None
+
+
+class _Mapped(io.RawIOBase):
+    """A memory map as a stream with a position of its own. BytesIO would copy it."""
+
+    def __init__(self, data: Any) -> None:
+        self._data, self._position = data, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._data[self._position : self._position + len(buffer)]
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)

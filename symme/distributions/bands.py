@@ -1,0 +1,232 @@
+"""How far a fit would move with another sample of the same size.
+
+The multipliers θ solve E[φ] = (the sample's mean of φ). So their covariance is H⁻¹·Σ·H⁻¹, where H
+is the covariance of φ under the density and Σ that of the sample's means. This sandwich holds
+whether or not the sample came from a member of the family.
+"""
+
+import functools
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from gmpy2 import mpq
+
+from symme._core.chebyshev import chebyshev_matrix
+from symme._core.numbers import EPSILON, Floats, Objects, to_floats
+from symme.errors import InputError, PrecisionError
+from symme.problem.arguments import read_floats
+from symme.problem.constraints import formula_table
+from symme.problem.problem import Problem
+from symme.quadrature.mesh import MAIN, Nodes
+
+if TYPE_CHECKING:
+    from symme.distributions.maxent import Density
+
+KINDS = ("pdf", "cdf", "ppf")
+_MOST_DOUBT = 1e-2
+"""The largest relative error that rounding may leave in a variance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """Pointwise confidence limits. It unpacks as (lower, upper).
+
+    Attributes
+    ----------
+    estimate, lower, upper
+        The fit's own values and their limits, each in the shape of `at`.
+    robust
+        Whether the sample's own scatter was known. If not, the band trusts the model.
+    """
+
+    estimate: Any
+    lower: Any
+    upper: Any
+    confidence: float
+    robust: bool
+
+    def __iter__(self) -> Any:
+        return iter((self.lower, self.upper))
+
+
+class Map(Protocol):
+    """A change from x to the variable v of Chebyshev polynomials."""
+
+    def variable(self, x: Floats, low: Floats | float = 0.0) -> Floats:
+        """v at x + low."""
+
+    def matrix(self, order: int) -> Objects:
+        """Rows T_0(v) … T_k(v), in terms of 1 and the constraints."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """The map of [lower, upper] onto [-1, 1]."""
+
+    lower: float
+    upper: float
+
+    def variable(self, x: Floats, low: Floats | float = 0.0) -> Floats:
+        return ((x - self.lower) + low) * (2 / (self.upper - self.lower)) - 1
+
+    def matrix(self, order: int) -> Objects:
+        return chebyshev_matrix(order, mpq(self.lower), mpq(self.upper))
+
+
+def chebyshev_table(v: Floats, order: int) -> Floats:
+    return np.polynomial.chebyshev.chebvander(v, order).T.astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class SumSampling:
+    """What a sample's sums of Chebyshev polynomials say of its scatter."""
+
+    map: Map
+    sums: Floats
+    """Σ w·T_j, for each function that the bands let vary. The constraints come first."""
+    squares: Floats
+    """Σ (w / Σw)²·T_j, up to twice that order. Any fewer give only the sample's size."""
+
+    @property
+    def size(self) -> float:
+        return 1 / self.squares[0]
+
+    def table(self, problem: Problem, nodes: Nodes) -> Floats:
+        return chebyshev_table(self.map.variable(nodes.high, nodes.low), len(self.sums) - 1)[1:]
+
+    def matrix(self, problem: Problem) -> Objects:
+        return self.map.matrix(len(problem.names))[1:]
+
+    def scatter(self) -> tuple[Floats | None, Floats]:
+        """The covariance of the functions at one sample, and the scale of each one's rounding."""
+        means, j = self.sums[1:] / self.sums[0], np.arange(1, len(self.sums))
+        if len(self.squares) <= 2 * len(j):
+            return None, np.full(len(j), EPSILON**0.5)
+        squares = self.squares / self.squares[0]
+        products = (squares[j[:, None] + j] + squares[abs(j[:, None] - j)]) / 2
+        cross = np.outer(means, squares[j])
+        return products - cross - cross.T + np.outer(means, means), np.ones(len(j))
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaSampling:
+    """The scatter of a problem's independent formulas over a sample."""
+
+    covariance: Floats
+    size: float
+
+    def table(self, problem: Problem, nodes: Nodes) -> Floats:
+        return formula_table(problem.formulas, nodes)[1:]
+
+    def matrix(self, problem: Problem) -> Objects:
+        return problem.span.matrix[1:]
+
+    def scatter(self) -> tuple[Floats | None, Floats]:
+        return self.covariance, np.sqrt(abs(np.diag(self.covariance)))
+
+
+Sampling = SumSampling | FormulaSampling
+
+
+class Sandwich:
+    """The errors of a fit, in functions ψ = whitening·(φ - means) that are orthonormal under it."""
+
+    def __init__(self, density: "Density", sampling: Sampling) -> None:
+        self.density, self.sampling = density, sampling
+        if not sampling.size > 1 + 1e-6:
+            raise InputError("One sample has all the weight, so its scatter is unknown.")
+        self.problem = density.problem
+        self.mesh = density._table(0).mesh(density._mesh.anchors)
+        table, mass = self._tabulate(self.mesh.nodes())
+        self.means = table @ mass
+        root = np.linalg.qr(((table - self.means[:, None]) * np.sqrt(mass)).T, mode="r")
+        scatter, rounding = sampling.scatter()
+        # The inverse of a leading block of a triangle is the leading block of its inverse.
+        whitening = np.tril(np.linalg.inv(root).T)
+        sound = EPSILON * (abs(whitening) @ rounding) ** 2 < _MOST_DOUBT
+        self.kept = kept = int(np.logical_and.accumulate(sound).sum())
+        if kept < len(sampling.matrix(self.problem)):
+            raise PrecisionError(
+                "The constraints are too nearly dependent on this sample for floats to give their"
+                " errors. Use fewer of them, or leave out the order."
+            )
+        self.whitening, self.robust = whitening[:kept], scatter is not None
+        spread = np.eye(kept) if scatter is None else self.whitening @ scatter @ self.whitening.T
+        self.covariance = spread / (sampling.size - 1)
+
+    def standard_errors(self) -> Floats:
+        matrix = self.sampling.matrix(self.problem)
+        count = len(matrix)
+        slopes = to_floats(matrix).reshape(count, len(self.problem.names) + 1)
+        slopes[:, 0] -= self.means[:count]
+        sizes = abs(slopes).max(axis=0, initial=1e-300)
+        directions = self.whitening[:, :count] @ (slopes / sizes)
+        directions[count:] = 0
+        return self._errors(directions) * sizes
+
+    def band(self, kind: str, at: Any, confidence: float) -> Band:
+        if not (isinstance(kind, str) and kind in KINDS):
+            raise InputError(f"A band is for one of {', '.join(KINDS)}; not {kind!r:.60}.")
+        level = read_floats(confidence)
+        if level.ndim or not 0 < level < 1:
+            raise InputError(f"A confidence is between 0 and 1, as 0.95; not {confidence!r:.60}.")
+        given = read_floats(at)
+        points, density = given.flatten(), self.density
+        signs = NormalDist().inv_cdf((1 - float(level)) / 2) * np.array([[1.0], [-1.0]])
+        estimate = getattr(density, kind)(points)
+        with np.errstate(all="ignore"):
+            if kind == "pdf":
+                table = self.sampling.table(self.problem, self.mesh.anchors.locate(points))
+                errors = self._errors(self.whitening @ (table - self.means[:, None]))
+                limits = np.exp(density.logpdf(points) + signs * errors)
+                varies = np.isfinite(density.logpdf(points)) & np.isfinite(errors)
+            else:
+                # Limits for the log odds keep a probability in [0, 1], a quantile in the support.
+                x = points if kind == "cdf" else estimate
+                below, above = density.cdf(x), density.sf(x)
+                varies = below * above > 0
+                errors = self._errors(self._tail_means(x, below < above)) / (below * above)
+                odds = np.log(below / above) + signs * errors
+                limits = 1 / (1 + np.exp(-odds))
+                if kind == "ppf":
+                    upper = density.isf(1 / (1 + np.exp(odds)))
+                    limits = np.where(odds < 0, density.ppf(limits), upper)
+        limits = np.where(varies, limits, estimate)
+        rows = estimate, np.minimum(limits[0], estimate), np.maximum(limits[1], estimate)
+        estimate, lower, upper = (row.reshape(given.shape)[()] for row in rows)
+        return Band(estimate, lower, upper, float(level), self.robust)
+
+    def _errors(self, directions: Floats) -> Floats:
+        return np.sqrt((directions * (self.covariance @ directions)).sum(axis=0).clip(0))
+
+    def _tabulate(self, nodes: Nodes) -> tuple[Floats, Floats]:
+        with np.errstate(all="ignore"):
+            mass = np.nan_to_num(np.exp(self.density._log_at(nodes) + nodes.log_weight), posinf=0)
+            return np.where(mass > 0, self.sampling.table(self.problem, nodes), 0), mass
+
+    def _integrals(self, mesh: Any) -> Floats:
+        """∫ ψ·f over each panel."""
+        table, mass = self._tabulate(mesh.nodes())
+        terms = (table - self.means[:, None]) * mass
+        return self.whitening @ terms.reshape(len(table), len(mesh), len(MAIN.nodes)).sum(axis=2)
+
+    @functools.cached_property
+    def _before(self) -> Floats:
+        """∫ ψ·f over all the panels below (row 0) and above (row 1) each panel."""
+        padded = np.pad(self._integrals(self.mesh), ((0, 0), (1, 1)))
+        return np.array([padded.cumsum(1)[:, :-2], padded[:, ::-1].cumsum(1)[:, ::-1][:, 2:]])
+
+    def _tail_means(self, x: Floats, below: Any) -> Floats:
+        """∫ ψ·f over the smaller tail at each x. The other tail has the same with a minus sign."""
+        mesh, found = self.mesh, np.empty((self.kept, len(x)))
+        places = mesh.anchors.pairs[mesh.anchor, 0]
+        for first in range(0, len(x), 2048):
+            part = slice(first, first + 2048)
+            panel = np.searchsorted((places + mesh.start)[1:], x[part], side="right")
+            own, side = mesh.take(panel), below[part]
+            split = (x[part] - places[panel]).clip(own.start, own.stop)
+            own.start[~side], own.stop[side] = split[~side], split[side]
+            found[:, part] = np.where(side, *self._before[:, :, panel]) + self._integrals(own)
+        return found

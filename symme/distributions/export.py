@@ -1,0 +1,186 @@
+"""A solved density as a stand-alone function in Python or C.
+
+The exponent is that of `density.expr`, centred or nested against cancellation, with the prior's
+logarithm added, so that one exponential is taken and nothing overflows on the way.
+"""
+
+import keyword
+import math
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy
+from sympy.printing.c import C99CodePrinter, reserved_words, reserved_words_c99
+from sympy.printing.pycode import PythonCodePrinter
+
+from symme.errors import InputError, PrecisionError
+from symme.problem.domains import Points
+from symme.problem.formulas import X
+
+if TYPE_CHECKING:
+    from symme.distributions.maxent import MaximumEntropy
+
+TOLERANCE = 1e-9
+"""The largest relative difference from `pdf` that the code may show where the mass is."""
+
+_PYTHON = '''import math
+
+
+def {name}(x):
+    """A maximum-entropy density on {support}."""
+    if math.isnan(x):
+        return math.nan
+{cases}    if not {lower} < x < {upper}:
+        return 0.0
+    try:
+        logarithm = {exponent}
+    except OverflowError:  # far out in a tail
+        return 0.0
+    return 0.0 if math.isnan(logarithm) else math.exp(logarithm)
+'''
+_C = """#include <math.h>
+
+/* A maximum-entropy density on {support}. */
+double {name}(double x)
+{{
+    if (isnan(x)) return NAN;
+{cases}    if (!({lower} < x && x < {upper})) return 0.0;
+    const double logarithm = {exponent};
+    /* Terms overflow only far out in a tail. */
+    return isnan(logarithm) ? 0.0 : exp(logarithm);
+}}
+"""
+_PYTHON_TABLE = '''_{name}_table = {{
+{rows}}}
+
+
+def {name}(x):
+    """A maximum-entropy distribution on {support}."""
+    return x if x != x else _{name}_table.get(x, 0.0)
+'''
+_C_TABLE = """/* A maximum-entropy distribution on {support}. */
+double {name}(double x)
+{{
+    static const double table[][2] = {{
+{rows}    }};
+    long low = 0, high = (long)(sizeof table / sizeof table[0]) - 1;
+    if (x != x) return x;
+    while (low < high) {{
+        const long middle = low + (high - low) / 2;
+        if (table[middle][0] < x) low = middle + 1; else high = middle;
+    }}
+    return table[low][0] == x ? table[low][1] : 0.0;
+}}
+"""
+
+
+class _InOrder:
+    """Prints every number as a float, and keeps the grouping that makes the exponent stable."""
+
+    infinity: str
+    _print: Any
+
+    def _print_Float(self, number: Any) -> str:
+        value = float(number)
+        return repr(value) if math.isfinite(value) else "-" * (value < 0) + self.infinity
+
+    _print_Rational = _print_Integer = _print_Half = _print_Zero = _print_One = _print_Float
+    _print_NegativeOne = _print_NumberSymbol = _print_Pi = _print_Exp1 = _print_Float
+
+    def _print_Add(self, total: Any) -> str:
+        return " + ".join(map(self._operand, total.args)).replace("+ -", "- ")
+
+    def _print_Mul(self, product: Any) -> str:
+        return "*".join(map(self._operand, product.args))
+
+    def _operand(self, part: Any) -> str:
+        return f"({self._print(part)})" if part.is_Add else self._print(part)
+
+
+class _Python(_InOrder, PythonCodePrinter):
+    infinity = "math.inf"
+
+
+class _C99(_InOrder, C99CodePrinter):
+    infinity = "INFINITY"
+
+    def _print_Pow(self, power: Any) -> str:
+        return f"pow({self._print(power.base)}, {self._print(power.exp)})"
+
+
+def source_code(density: "MaximumEntropy", language: str, name: str) -> str:
+    if not isinstance(language, str) or language.lower() not in ("python", "c"):
+        raise InputError(f"The language must be 'python' or 'c', not {language!r:.40}.")
+    taken = {*keyword.kwlist, *reserved_words, *reserved_words_c99, *dir(math), "math", "main"}
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w*", name, re.A) or name in taken:
+        raise InputError(
+            f"{name!r:.40} cannot name the function. Use letters, digits and _, and no word that"
+            " Python, C or their mathematical libraries use."
+        )
+    python = language.lower() == "python"
+    support = density.problem.domain
+    if isinstance(support, Points):
+        row = "    {!r}: {!r},\n" if python else "        {{{!r}, {!r}}},\n"
+        masses = np.asarray(density.pdf(support.values)).tolist()
+        rows = "".join(map(row.format, support.values.tolist(), masses))
+        return (_PYTHON_TABLE if python else _C_TABLE).format(name=name, support=support, rows=rows)
+    exponent = _exponent(density)
+    code = _function(density, exponent, name, python=True)
+    _require_accurate(density, code, name)
+    return code if python else _function(density, exponent, name, python=False)
+
+
+def _exponent(density: "MaximumEntropy") -> sympy.Expr:
+    prior = density.problem.prior
+    if prior is None:
+        return density.expr.args[0]
+    if prior.log_formula is None:
+        raise InputError(
+            "A SciPy prior cannot be written as stand-alone code. Give the prior as a formula."
+        )
+    log_prior = prior.log_formula.xreplace({X: sympy.Symbol("x")})
+    return sympy.Add(log_prior, density.expr.args[1].args[0], evaluate=False)
+
+
+def _function(density: "MaximumEntropy", exponent: Any, name: str, python: bool) -> str:
+    printer = _Python({"strict": True}) if python else _C99({"strict": True, "math_macros": {}})
+    try:
+        text = " ".join(printer._print(exponent).split())
+    except NotImplementedError:
+        raise InputError(
+            "A constraint or the prior uses a special function that the standard mathematical"
+            " library lacks. Use the density's `expr` with sympy.lambdify."
+        ) from None
+    number = printer._print_Float
+    lower, upper = density.support()
+    # At an end or a singular point the formula may take log(0), so its limit is written in.
+    anchors = density.solution.anchors.pairs[:, 0].tolist()
+    special = sorted(x for x in {lower, upper, *anchors} if math.isfinite(x))
+    case = "    if x == {}:\n        return {}\n" if python else "    if (x == {}) return {};\n"
+    cases = "".join(case.format(number(x), number(density.pdf(x))) for x in special)
+    return (_PYTHON if python else _C).format(
+        name=name,
+        support=density.problem.domain,
+        cases=cases,
+        lower=number(lower),
+        upper=number(upper),
+        exponent=text,
+    )
+
+
+def _require_accurate(density: "MaximumEntropy", code: str, name: str) -> None:
+    """Run the Python form. It holds only what the printer wrote: numbers, x and math's names."""
+    namespace: dict[str, Any] = {}
+    exec(code, namespace)
+    points = np.asarray(density.ppf(np.linspace(0.001, 0.999, 200)))
+    expected = np.asarray(density.pdf(points))
+    try:
+        found = np.array([namespace[name](x) for x in points.tolist()])
+    except (ArithmeticError, ValueError):
+        found = np.full_like(expected, np.nan)
+    if not np.allclose(found, expected, rtol=TOLERANCE, atol=0):
+        raise PrecisionError(
+            f"The terms of this density's exponent cancel too much for plain floats to give it to"
+            f" {TOLERANCE:g}. Centre and scale the constraints, or evaluate `expr` with mpmath."
+        )

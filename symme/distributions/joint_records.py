@@ -1,0 +1,176 @@
+"""The records of a density in several variables, and of its marginals."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from symme._core.numbers import Floats, Objects
+from symme.distributions.joint import JointDensity
+from symme.distributions.marginal import Marginal
+from symme.distributions.transformed import Warp, WarpedDensity, WarpedMarginal
+from symme.problem.domains import Box
+from symme.problem.evaluation import float_rows
+from symme.problem.formulas import symbol
+from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER, MAX_TERMS
+from symme.problem.records import BOX, JOINT_PROBLEM, need_variables
+from symme.problem.terms import Expansion
+from symme.solvers.joint.basis import Basis, Exponent
+from symme.solvers.joint.frames import Frame
+from symme.solvers.joint.grids import Axis, Grid
+from symme.solvers.joint.solution import JointSolution
+from symme.solvers.records import ANCHORS, DIAGNOSTICS, PANELS, mesh_of
+from symme.solvers.solution import Diagnostics
+from symme.storage.fields import (
+    FINITE,
+    FLAG,
+    FLOAT,
+    POSITIVE,
+    checked,
+    exacts,
+    floats,
+    listed,
+    need,
+    need_shape,
+    optional,
+    record,
+    whole,
+)
+from symme.storage.formulas import EXPRESSION, FORMULA
+
+_MOST_NODES = 10**10
+
+
+def _frame(centre: Floats, scale: Floats, shear: Floats) -> Frame:
+    need_shape("scale", scale, len(centre))
+    need(np.array_equal(np.triu(shear), np.eye(len(centre))), "the shear is not a unit triangle")
+    need((scale > 0).all(), "a scale is not positive")
+    return Frame(centre, scale, shear)
+
+
+def _need_terms(terms: Any, degrees: Any, factors: Any) -> None:
+    need(all(len(term) == len(degrees) for term in terms), "a term needs an index for each axis")
+    most = np.add(degrees, list(map(len, factors)))
+    need((np.array(terms) <= most).all(), "a term has a factor that its axis lacks")
+
+
+def _expansion(degrees: Any, factors: Any, terms: Any, extras: Any, matrix: Objects) -> Expansion:
+    need(len(factors) == len(degrees), "each axis needs a list of factors")
+    _need_terms(terms, degrees, factors)
+    need_shape("matrix", matrix, len(matrix), len(terms) + len(extras))
+    return Expansion(degrees, factors, terms, extras, matrix)
+
+
+def _axis(anchors: Any, panels: Any, nodes: int, walls: Any, cuts: Any) -> Any:
+    need(walls or not cuts, "an axis with cuts needs walls")
+    return mesh_of(anchors, panels), nodes, walls, cuts
+
+
+def _grid(frame: Frame, axes: Any) -> Callable[[Box], Grid]:
+    def build(box: Box) -> Grid:
+        need(len(axes) == len(frame.centre) == len(box), "the grid needs an axis for each variable")
+        made = []
+        for index, (mesh, nodes, walls, cuts) in enumerate(axes):
+            need_variables(cuts, earlier := box.names[:index])
+            moving = functools.partial(float_rows, cuts, tuple(map(symbol, earlier)))
+            made.append(Axis(mesh, nodes, walls, moving if cuts else None, len(cuts) + 1))
+        need(math.prod(axis.size for axis in made) <= _MOST_NODES, "the grid is too large")
+        return Grid(frame, tuple(made))
+
+    return build
+
+
+def _exponent(coefficients: Floats, **fields: Any) -> Exponent:
+    basis = Basis(**fields)
+    box, expansion, size = basis.box, basis.expansion, len(coefficients)
+    need(len(expansion.degrees) == len(basis.frame.centre) == len(box), "an axis is missing")
+    need(len(expansion.coefficients) == size, "each function needs a coefficient")
+    need_variables(expansion.extras, box.names)
+    # A shear passes the powers of later variables on to earlier ones.
+    degrees = [sum(expansion.degrees)] * len(box) if expansion.polynomial else expansion.degrees
+    _need_terms(basis.terms, degrees, expansion.factors)
+    rows = np.eye(size) if basis.rows is None else basis.rows
+    need_shape("rows", rows, size, len(basis.terms) + len(expansion.extras))
+    need_shape("matrix", basis.matrix, size, size)
+    return Exponent(basis, coefficients)
+
+
+def _joint(problem: Any, exponent: Exponent, grid: Any, warps: Any, **figures: Any) -> JointDensity:
+    box = exponent.basis.box
+    same = box == problem.domain and len(exponent.coefficients) == problem.size + 1
+    need(same, "the exponent is of another problem")
+    solution = JointSolution(problem, exponent, grid(box), Diagnostics(**figures))
+    if warps is None:
+        return JointDensity(solution)
+    need(len(warps) == len(box), "each variable needs a warp")
+    return WarpedDensity(solution, warps)
+
+
+def _marginal(exponent: Exponent, grid: Any, axis: int, warp: Warp | None) -> Any:
+    need(axis < len(exponent.basis.box), "there is no such axis")
+    inner = Marginal(exponent, grid(exponent.basis.box), axis)
+    return inner if warp is None else WarpedMarginal(inner, warp)
+
+
+def _inner(name: str) -> Any:
+    return lambda marginal: getattr(getattr(marginal, "inner", marginal), name)
+
+
+_FRAME = record(_frame, centre=floats(1), scale=floats(1), shear=floats(2))
+_TERMS = checked(
+    listed(listed(whole(0, MAX_TERMS)), 1, MAX_TERMS),
+    lambda terms: len(set(terms)) == len(terms) and not any(terms[0]),
+    "distinct terms, the constant first",
+)
+_EXPANSION = record(
+    _expansion,
+    degrees=listed(whole(0, MAX_ORDER), 1),
+    factors=listed(listed(FORMULA, 0, MAX_TERMS)),
+    terms=_TERMS,
+    extras=listed(EXPRESSION, 0, MAX_TERMS),
+    matrix=(exacts(2), "coefficients"),
+)
+_AXIS = record(
+    _axis,
+    anchors=(ANCHORS, "mesh.anchors"),
+    panels=(PANELS, "mesh"),
+    nodes=(whole(1, 2000), "count"),
+    walls=optional(listed(FLOAT, 2, 2)),
+    cuts=(
+        listed(EXPRESSION, 0, MAX_CONSTRAINTS),
+        lambda axis: axis.cuts.args[0] if axis.cuts else (),
+    ),
+)
+GRID = record(_grid, frame=_FRAME, axes=listed(_AXIS))
+_EXPONENT = record(
+    _exponent,
+    box=(BOX, "basis.box"),
+    expansion=(_EXPANSION, "basis.expansion"),
+    frame=(_FRAME, "basis.frame"),
+    terms=(_TERMS, "basis.terms"),
+    rows=(optional(floats(2)), "basis.rows"),
+    matrix=(exacts(2), "basis.matrix"),
+    coefficients=floats(1),
+)
+_WARP = checked(
+    record(Warp, centre=FINITE, scale=POSITIVE, lower=FLOAT, upper=FLOAT, heavy=optional(FLAG)),
+    lambda warp: warp.lower < warp.upper,
+    "a lower and an upper end",
+)
+JOINT = record(
+    _joint,
+    problem=JOINT_PROBLEM,
+    exponent=(_EXPONENT, "solution.exponent"),
+    grid=(GRID, "solution.grid"),
+    **{name: (field, f"solution.{place}") for name, (field, place) in DIAGNOSTICS.items()},
+    warps=(optional(listed(_WARP)), lambda density: getattr(density, "warps", None)),
+)
+MARGINAL = record(
+    _marginal,
+    exponent=(_EXPONENT, _inner("exponent")),
+    grid=(GRID, _inner("grid")),
+    axis=(whole(0), _inner("axis")),
+    warp=(optional(_WARP), lambda marginal: getattr(marginal, "warp", None)),
+)

@@ -1,0 +1,1 @@
+"""Proofs that no density has the stated values, or that none has the greatest entropy."""

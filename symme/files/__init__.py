@@ -1,1 +1,0 @@
-"""Files: reading tables of samples, and saving and loading results."""

@@ -1,1 +1,0 @@
-"""Densities of two to four variables."""

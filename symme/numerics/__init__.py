@@ -1,1 +1,0 @@
-"""Quadrature, bases, Newton's method and the compiled kernels."""

@@ -1,1 +1,0 @@
-"""Solutions and checks beyond float64."""

@@ -1,0 +1,209 @@
+"""The functions whose means are constrained, and reading them from a mapping."""
+
+import abc
+import functools
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from symme._core.numbers import ONE, ZERO, Floats, Objects, is_infinite, show
+from symme.errors import InputError
+from symme.problem.arguments import read_count, read_number
+from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER
+from symme.problem.moments import Number
+from symme.problem.targets import (
+    Bounds,
+    centre,
+    is_interval,
+    read_bounds,
+)
+
+if TYPE_CHECKING:
+    from symme.problem.evaluation import Expressions
+    from symme.quadrature.integrate import Integrand
+    from symme.quadrature.mesh import Nodes
+
+
+class Functions(abc.ABC):
+    """Functions g_1 … g_k of the variables. A new kind needs to give only its `formulas`."""
+
+    noun: ClassVar[str] = "formulas"
+    """The kind, as a message names it."""
+
+    @property
+    @abc.abstractmethod
+    def formulas(self) -> "Expressions":
+        """The functions in SymPy."""
+
+    @property
+    def polynomial(self) -> bool:
+        return False
+
+    def __len__(self) -> int:
+        return len(self.formulas)
+
+    def name(self, index: int) -> str:
+        """g_index as text."""
+        return str(self.formulas[index - 1])
+
+    def select(self, kept: Sequence[int]) -> "Functions":
+        """Only these functions, counted from 0."""
+        if not kept:
+            return Powers(0)
+        return Formulas(tuple(self.formulas[index] for index in kept), self.polynomial)
+
+    def integrand(self, index: int) -> tuple["Integrand", int]:
+        """g_index as a function of nodes and a power to raise it to, which delays overflow."""
+        formula = self.formulas[index - 1]
+        return lambda nodes: formula_table((formula,), nodes)[1], 1
+
+
+@dataclass(frozen=True)
+class Powers(Functions):
+    """x, x**2, …, x**order. Only their `formulas` need SymPy."""
+
+    noun = "all the power moments up to some order"
+
+    order: int
+
+    @property
+    def formulas(self) -> "Expressions":
+        return power_formulas(self.order)
+
+    @property
+    def polynomial(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        return self.order
+
+    def name(self, index: int) -> str:
+        return power_names(index)[-1]
+
+    def select(self, kept: Sequence[int]) -> Functions:
+        is_leading = list(kept) == list(range(len(kept)))
+        return Powers(len(kept)) if is_leading else super().select(kept)
+
+    def integrand(self, index: int) -> tuple["Integrand", int]:
+        return lambda nodes: nodes.x, index
+
+
+@dataclass(frozen=True)
+class Formulas(Functions):
+    """Any formulas."""
+
+    expressions: "Expressions"
+    known_polynomial: bool = False
+
+    @property
+    def formulas(self) -> "Expressions":
+        return self.expressions
+
+    @property
+    def polynomial(self) -> bool:
+        return self.known_polynomial
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """Independent functions 1, h_1, …, h_k with the same span as the stated 1, g_1, …, g_n."""
+
+    functions: Functions
+    matrix: Objects
+    """Row j gives h_j as a combination of the stated functions."""
+    relations: tuple[Objects, ...] = ()
+    """Combinations of the stated functions that vanish on the domain."""
+    is_identity: bool = False
+    """Whether the matrix is the identity, so that products with it can be skipped."""
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """The functions as stated, and the independent ones that the solver works with."""
+
+    names: tuple[str, ...]
+    """As the user wrote them, without the mass."""
+    stated: Functions
+    span: Span
+
+
+@functools.cache
+def power_formulas(order: int) -> "Expressions":
+    from symme.problem.formulas import X
+
+    return tuple(X**r for r in range(1, order + 1))
+
+
+def formula_table(formulas: "Expressions", nodes: "Nodes") -> Floats:
+    """1 and the formulas (rows) at the nodes, in float64."""
+    from symme.problem.evaluation import float_table
+
+    table = np.ones((len(formulas) + 1, len(nodes.anchor)))
+    regular = np.ones(len(nodes.anchor), dtype=bool)
+    for index, origin in enumerate(nodes.anchors.origins):
+        if origin is not None and (beside := nodes.anchor == index).any():
+            table[1:, beside] = float_table(formulas, nodes.offset[beside], origin)
+            regular &= ~beside
+    if regular.any():
+        table[1:, regular] = float_table(formulas, nodes.x[regular])
+    return table
+
+
+@functools.cache
+def power_names(order: int) -> tuple[str, ...]:
+    return tuple("x" if r == 1 else f"x**{r}" for r in range(1, order + 1))
+
+
+def read_mapping(
+    constraints: Mapping[Any, Any], variables: tuple[str, ...]
+) -> tuple[tuple[str, ...], Functions, int | None, list[Number], tuple[Bounds | None, ...]]:
+    """The names, the formulas, where the mass stood, the values (mass first) and any intervals."""
+    if len(constraints) > MAX_CONSTRAINTS:
+        raise InputError(
+            f"There are {len(constraints)} constraints; the limit is {MAX_CONSTRAINTS}."
+        )
+    names, formulas, mass_index = _read_keys(variables, *constraints)
+    stated = list(constraints.values())
+    mass = (
+        (ONE, ZERO) if mass_index is None else read_number(stated.pop(mass_index), 'The mass "1"')
+    )
+    if mass[0] <= 0:
+        raise InputError(f'The mass "1" must be positive, not {show(mass[0])}.')
+    values, bounds = [mass], []
+    for name, value in zip(names, stated, strict=True):
+        label = f"The value of {name:.60}"
+        ends = read_bounds(value, label) if is_interval(value) else None
+        if ends and ends[0] == ends[1]:
+            value, ends = value[0], None
+        values.append((centre(ends), ZERO) if ends else read_number(value, label))
+        bounds.append(ends and tuple(e if is_infinite(e) else e / mass[0] for e in ends))
+    return names, formulas, mass_index, values, tuple(bounds) if any(bounds) else ()
+
+
+# Typed, because the key 1 (the first power) equals SymPy's 1 (the mass).
+@functools.lru_cache(maxsize=512, typed=True)
+def _read_keys(
+    variables: tuple[str, ...], *keys: Any
+) -> tuple[tuple[str, ...], Functions, int | None]:
+    names = [key_name(key) for key in keys]
+    mass_index = names.index("1") if "1" in names else None
+    kept = [index for index in range(len(keys)) if index != mass_index]
+    stated = tuple(names[index] for index in kept)
+    if len(variables) == 1 and len(stated) <= MAX_ORDER and stated == power_names(len(stated)):
+        return stated, Powers(len(stated)), mass_index
+    from symme.problem.formulas import as_formula
+
+    formulas = (keys[i] if hasattr(keys[i], "free_symbols") else names[i] for i in kept)
+    return stated, Formulas(tuple(as_formula(each, variables) for each in formulas)), mass_index
+
+
+def key_name(key: Any) -> str:
+    """A key as text. A whole number r stands for x**r."""
+    if isinstance(key, numbers.Integral) and not hasattr(key, "free_symbols"):
+        return ("1", *power_names(MAX_ORDER))[read_count(key, "A power", 0, MAX_ORDER)]
+    if isinstance(key, str) or hasattr(key, "free_symbols"):
+        return str(key).strip()
+    raise InputError(f"A constraint's key is a formula or a whole power, not {key!r:.60}.")

@@ -1,0 +1,181 @@
+"""The record of a problem: what the user stated, and the functions that the solution is in."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from symme._core.linalg import identity
+from symme._core.numbers import Exact, Floats, Objects, to_float
+from symme.problem.constraints import Constraints, Formulas, Powers, Span
+from symme.problem.domains import (
+    Box,
+    Interval,
+    Points,
+    Support,
+    read_box,
+    read_interval,
+    read_support,
+)
+from symme.problem.limits import MAX_BREAKS, MAX_CONSTRAINTS, MAX_ORDER
+from symme.problem.prior_records import FORMULA, PRIOR
+from symme.problem.priors import Prior
+from symme.problem.problem import Problem
+from symme.problem.span import span_of_powers
+from symme.problem.targets import Targets
+from symme.storage.fields import (
+    END,
+    EXACT,
+    FLAG,
+    TEXT,
+    checked,
+    exacts,
+    floats,
+    listed,
+    need,
+    need_shape,
+    optional,
+    record,
+    variants,
+)
+from symme.storage.lazy import CONSTANT, EXPRESSION
+
+FORMULAS = listed(FORMULA, 0, MAX_CONSTRAINTS)
+PLACE = checked(EXACT, lambda value: abs(value) < 1e308, "a number within the range of floats")
+SINGULARITY = optional(CONSTANT)
+
+
+def _points(points: Floats, exact: tuple[Exact, ...] | None) -> Support:
+    support = read_support(None, points)
+    assert isinstance(support, Points)
+    spelled = {to_float(point): point for point in exact or ()}
+    need(np.isin(list(spelled), points).all(), "an exact point is not among the points")
+    return replace(support, exact=spelled)
+
+
+def _as_listed(support: Points) -> Floats:
+    points = np.empty(len(support.values))
+    points[support.order] = support.values
+    return points
+
+
+def _box(names: tuple[str, ...], sides: tuple[Interval, ...]) -> Box:
+    need(len(set(names)) == len(names) == len(sides), "each side needs a name of its own")
+    return read_box(dict(zip(names, sides, strict=True)))
+
+
+def need_variables(formulas: Any, names: tuple[str, ...]) -> None:
+    """Formulas are compiled to be evaluated, so they must name nothing but their variables."""
+    if formulas:
+        from symme.problem.formulas import symbol
+
+        used = set().union(*(formula.free_symbols for formula in formulas))
+        need(used <= set(map(symbol, names)), "a formula has an unknown variable")
+
+
+INTERVAL = record(lambda lower, upper: read_interval((lower, upper)), lower=END, upper=END)
+BOX = record(_box, names=listed(TEXT), sides=listed(INTERVAL))
+SUPPORT = variants(
+    lambda support: type(support).__name__.lower(),
+    interval=INTERVAL,
+    box=BOX,
+    points=record(
+        _points,
+        points=(floats(1), _as_listed),
+        exact=(optional(listed(EXACT)), lambda support: support.exact.values() or None),
+    ),
+)
+
+
+def _span(formulas: Any, combinations: Objects, relations: Any, polynomial: bool) -> Span:
+    size, width = combinations.shape
+    need(formulas is None or len(formulas) == size - 1, "each function needs a combination")
+    need(all(len(row) == width for row in relations), "a relation has the wrong length")
+    need(0 < size <= width <= MAX_CONSTRAINTS + 1, "there are more functions than constraints")
+    plain = size == width and bool((combinations == identity(size)).all())
+    functions = Powers(size - 1) if formulas is None else Formulas(formulas, polynomial)
+    return Span(functions, combinations, relations, plain)
+
+
+def _break(point: Exact, singularity: Any) -> Any:
+    from symme.problem.breakpoints import Break
+
+    return Break(point, singularity)
+
+
+def _problem(
+    *,
+    names: tuple[str, ...],
+    formulas: Any,
+    values: Objects,
+    roundings: tuple[Objects, ...],
+    mass: Exact,
+    sampled: bool,
+    support: Any,
+    prior: Prior | None,
+    intervals: Any,
+    covariance: Objects | None,
+    measured: Objects | None,
+    independent: Span | None,
+    breaks: Any,
+) -> Problem:
+    count = len(names)
+    span = independent or span_of_powers(count)
+    for column in (values, *roundings, *([] if measured is None else [measured]), span.matrix[0]):
+        need_shape("a list with an entry for 1 and each constraint", column, count + 1)
+    for each in (formulas, intervals):
+        need(each is None or len(each) == count, "expected an entry for each constraint")
+    joint, spanning = isinstance(support, Box), _formulas_of(span.functions)
+    need(not joint or not (prior or None in (formulas, spanning)), "a box takes only formulas")
+    need_variables((*(formulas or ()), *(spanning or ())), support.names if joint else ("x",))
+    need(values[0] == 1 and mass > 0, "the mass is wrong")
+    need(spanning or len(span.matrix) <= MAX_ORDER + 1, "the order is too high")
+    if covariance is not None:
+        need_shape("covariance", covariance, count + 1, count + 1)
+    if prior and prior.weights is not None:
+        need(isinstance(support, Points), "a prior of weights needs points")
+        need_shape("the prior", prior.weights, len(getattr(support, "values", ())))
+    need(isinstance(support, Interval) or not breaks, "only an interval has breaks")
+    stated = Powers(count) if formulas is None else Formulas(formulas)
+    table = np.column_stack([values, *roundings])
+    targets = Targets(table, mass, sampled, intervals or (), covariance, measured)
+    return Problem(Constraints(names, stated, span), support, prior, targets, breaks or ())
+
+
+def _formulas_of(functions: Any) -> Any:
+    """A file leaves out formulas that are just the powers."""
+    return None if isinstance(functions, Powers) else functions.formulas
+
+
+def _independent(problem: Problem) -> Span | None:
+    return None if problem.span.is_identity and problem.has_power_moments else problem.span
+
+
+_BREAK = record(_break, point=PLACE, singularity=(SINGULARITY, "origin"))
+_BOUNDS = checked(listed(END, 2, 2), lambda ends: ends[0] < ends[1], "a lower and an upper end")
+_EXPRESSIONS = optional(listed(EXPRESSION, 0, MAX_CONSTRAINTS))
+_SPAN = record(
+    _span,
+    formulas=(_EXPRESSIONS, lambda span: _formulas_of(span.functions)),
+    combinations=(exacts(2), "matrix"),
+    relations=listed(exacts(1)),
+    polynomial=(FLAG, "functions.polynomial"),
+)
+_ANY_PROBLEM = record(
+    _problem,
+    names=listed(TEXT, 0, MAX_CONSTRAINTS),
+    formulas=(_EXPRESSIONS, lambda problem: _formulas_of(problem.constraints.stated)),
+    values=(exacts(1), lambda problem: problem.targets.values),
+    roundings=(listed(exacts(1)), lambda problem: problem.targets.table.T[1:]),
+    mass=(EXACT, "targets.mass"),
+    sampled=(FLAG, "targets.sampled"),
+    support=(SUPPORT, "domain"),
+    prior=optional(PRIOR),
+    intervals=(optional(listed(optional(_BOUNDS))), lambda problem: problem.targets.bounds or None),
+    covariance=(optional(exacts(2)), "targets.noise"),
+    measured=(optional(exacts(1)), "targets.measured"),
+    independent=(optional(_SPAN), _independent),
+    breaks=(optional(listed(_BREAK, 0, MAX_BREAKS)), lambda problem: problem.breaks or None),
+)
+PROBLEM = checked(_ANY_PROBLEM, lambda given: not isinstance(given.domain, Box), "one variable")
+JOINT_PROBLEM = checked(_ANY_PROBLEM, lambda given: isinstance(given.domain, Box), "a box")

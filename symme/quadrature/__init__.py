@@ -1,0 +1,1 @@
+"""Rules, meshes, error estimates and integrals, with no knowledge of a problem."""

@@ -1,0 +1,168 @@
+"""Panels that cover a support, and the quadrature nodes on them.
+
+A position is an exact anchor plus a float offset. The offset resolves 1e-300 beside a singular
+point, and a narrow peak far from zero, neither of which a float x could.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symme._core.jit import compiled, exp, two_sum
+from symme._core.numbers import Exact, Floats, Integers, Mask, to_pair
+from symme.quadrature.rules import Rule, gauss
+
+MAIN, CHECK = gauss(16), gauss(21)
+"""Newton's rule on each panel, and the rule that confirms it. They share no node."""
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    points: tuple[Exact, ...]
+    origins: tuple[Any, ...]
+    """For a singular point its SymPy form, in which formulas are rewritten; otherwise None."""
+
+    @functools.cached_property
+    def pairs(self) -> Floats:
+        return np.array([to_pair(point) for point in self.points])
+
+    def locate(self, x: Floats) -> "Nodes":
+        """The given points, each measured from its nearest anchor."""
+        high, low = self.pairs.T
+        anchor = np.searchsorted(high[:-1] / 2 + high[1:] / 2, x)
+        offset = x - high[anchor]
+        # The float nearest to an anchor stands for the anchor.
+        offset -= np.where(offset == 0, 0, low[anchor])
+        zeros = np.zeros(len(x))
+        return Nodes(self, anchor, offset, x, zeros, zeros)
+
+
+class Nodes(NamedTuple):
+    """Points, each both anchor + offset and high + low, with the logarithms of their weights."""
+
+    anchors: Anchors
+    anchor: Integers
+    offset: Floats
+    high: Floats
+    low: Floats
+    log_weight: Floats
+
+    @property
+    def x(self) -> Floats:
+        return self.high + self.low
+
+    def take(self, chosen: Any) -> "Nodes":
+        return Nodes(self.anchors, *(part[chosen] for part in self[1:]))
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Panels in increasing order. One that spans a wide ratio of offsets is even in their logs."""
+
+    anchors: Anchors
+    anchor: Integers
+    start: Floats
+    stop: Floats
+    cut: Integers
+    """-1 or 1 where the support goes on below or above the panel, past what floats can hold."""
+
+    @classmethod
+    def even(cls, anchors: Anchors, width: float, count: int) -> "Mesh":
+        """`count` equal panels on each half of the interval between two anchors."""
+        return cls(anchors, *even_panels(width, count))
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def nodes(self, rule: Rule = MAIN) -> Nodes:
+        rows = place_nodes(self.anchors.pairs, self.anchor, self.start, self.stop, *rule)
+        return Nodes(self.anchors, self.anchor.repeat(len(rule.nodes)), *rows)
+
+    def take(self, chosen: Any) -> "Mesh":
+        start, stop = self.start[chosen], self.stop[chosen]
+        return Mesh(self.anchors, self.anchor[chosen], start, stop, self.cut[chosen])
+
+    def split(self, pieces: Integers) -> "Mesh":
+        """Each panel cut into the given number of even pieces."""
+        start, stop, cut = split_panels(self.start, self.stop, self.cut, pieces)
+        return Mesh(self.anchors, self.anchor.repeat(pieces), start, stop, cut)
+
+    def clipped(self, lower: float, upper: float) -> "Mesh":
+        """The part within [lower, upper]."""
+        high, low = self.anchors.pairs[self.anchor].T
+        start = np.maximum(self.start, (lower - high) - low * (lower != high))
+        stop = np.minimum(self.stop, (upper - high) - low * (upper != high))
+        cut = self.cut * np.where(self.cut < 0, start == self.start, stop == self.stop)
+        return Mesh(self.anchors, self.anchor, start, stop, cut).take(start < stop)
+
+    def divisible(self) -> Mask:
+        return self.stop - self.start > 1e-13 * np.maximum(abs(self.start), abs(self.stop))
+
+
+@compiled
+def log_span(start: float, stop: float) -> float:
+    """log(stop / start) for a panel that is even in the logs of its offsets; otherwise 0."""
+    ratio = stop / start
+    return math.log(ratio) if 0 < ratio < math.inf and not 0.25 <= ratio <= 4 else 0.0
+
+
+@compiled
+def even_panels(width: float, count: int) -> tuple[Integers, Floats, Floats, Integers]:
+    anchor, cut = np.empty(2 * count, np.int64), np.empty(2 * count, np.int64)
+    start, stop = np.empty(2 * count), np.empty(2 * count)
+    for p in range(2 * count):
+        anchor[p], cut[p] = p // count, 0
+        first = p - 2 * count * anchor[p]
+        start[p], stop[p] = width / 2 * (first / count), width / 2 * ((first + 1) / count)
+    return anchor, start, stop, cut
+
+
+@compiled
+def place_nodes(
+    pairs: Floats, anchor: Integers, start: Floats, stop: Floats, shares: Floats, weights: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    count = len(shares)
+    rows = np.empty((4, len(start) * count))
+    offset, high, low, log_weight = rows[0], rows[1], rows[2], rows[3]
+    logs = np.empty(count)
+    for i in range(count):
+        logs[i] = math.log(weights[i])
+    for p in range(len(start)):
+        span, width = log_span(start[p], stop[p]), stop[p] - start[p]
+        base, error = two_sum(pairs[anchor[p], 0], 0.0 if span else start[p])
+        error += pairs[anchor[p], 1]
+        scale = math.log(abs(start[p] * span) if span else width)
+        for i in range(count):
+            rest = start[p] * exp(shares[i] * span) if span else shares[i] * width
+            node = p * count + i
+            offset[node] = rest if span else start[p] + rest
+            high[node], low[node] = two_sum(base, rest)
+            low[node] += error
+            log_weight[node] = logs[i] + scale + shares[i] * span
+    return offset, high, low, log_weight
+
+
+@compiled
+def split_panels(
+    start: Floats, stop: Floats, cut: Integers, pieces: Integers
+) -> tuple[Floats, Floats, Integers]:
+    total = 0
+    for count in pieces:
+        total += count
+    starts, stops, cuts = np.empty(total), np.empty(total), np.empty(total, np.int64)
+    new = 0
+    for p in range(len(start)):
+        span = log_span(start[p], stop[p])
+        for piece in range(pieces[p]):
+            share = (piece + 1) / pieces[p]
+            starts[new] = stops[new - 1] if piece else start[p]
+            stops[new] = (
+                start[p] * exp(share * span) if span else start[p] + share * (stop[p] - start[p])
+            )
+            cuts[new] = cut[p] if piece == (0 if cut[p] < 0 else pieces[p] - 1) else 0
+            new += 1
+        stops[new - 1] = stop[p]
+    return starts, stops, cuts

@@ -1,0 +1,1 @@
+"""Solutions, audits and proofs beyond float64."""

@@ -1,0 +1,83 @@
+"""Reading an answer that is to be judged, and the problem that it claims to solve."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symme._core.numbers import Objects
+from symme.errors import InputError
+from symme.problem.arguments import is_sequence, read_number
+from symme.problem.domains import Box, Points
+from symme.problem.problem import Problem, span_of
+from symme.problem.statement import state
+from symme.references.reference import Reference
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    problem: Problem
+    multipliers: Objects | None = None
+    """λ0 … λk, exactly, if the answer has them."""
+    pdf: Callable[[Any], Any] | None = None
+    """The function that users evaluate, if it works in floats."""
+    digits: int | None = None
+    """The digits that the answer itself claims."""
+
+
+def read_candidate(
+    given: Any, constraints: Any, support: Any, points: Any, prior: Any
+) -> Candidate:
+    own = getattr(given, "problem", None)
+    if constraints is not None:
+        problem = state(constraints, support, points, prior)
+    elif not isinstance(own, Problem):
+        raise InputError("Give the constraints, and the support, that this answer should meet.")
+    elif any(part is not None for part in (support, points, prior)):
+        raise InputError("Give the constraints too, or leave out support, points and prior.")
+    else:
+        problem = _as_stated(own)
+    if isinstance(getattr(own, "domain", None), Box):
+        return _joint(given, problem, constraints is None)
+    if isinstance(given, Reference):
+        if constraints is not None:
+            return Candidate(problem, pdf=given.density.pdf)
+        return Candidate(problem, given.polished.multipliers, digits=given.digits)
+    names = ("pmf", "pdf") if isinstance(problem.domain, Points) else ("pdf",)
+    pdf = next((getattr(given, name) for name in names if hasattr(given, name)), given)
+    if callable(pdf):
+        if constraints is None and hasattr(given, "solution"):
+            return Candidate(problem, given.solution.multipliers(), pdf)
+        return Candidate(problem, pdf=pdf)
+    if not is_sequence(given):
+        raise InputError(
+            "An answer is a density, a sequence of multipliers or a pdf function, not"
+            f" {given!r:.60}."
+        )
+    if len(given) != len(problem.names) + 1:
+        raise InputError(
+            f"There are {len(given)} multipliers, but f = exp(-λ0 - Σ λr·gr) needs"
+            f" {len(problem.names) + 1}: λ0, then one for each constraint."
+        )
+    values = [read_number(value, f"Multiplier {r}")[0] for r, value in enumerate(given)]
+    return Candidate(problem, np.array(values, dtype=object))
+
+
+def _joint(given: Any, problem: Problem, own: bool) -> Candidate:
+    from symme.distributions.joint import JointDensity
+
+    density = getattr(given, "density", given)
+    if not own:
+        return Candidate(problem, pdf=density.pdf)
+    if density is not given:
+        return Candidate(problem, given.exact_multipliers, digits=given.digits)
+    # A warped density is judged in the variables of its problem.
+    return Candidate(problem, pdf=JointDensity(given.solution).pdf)
+
+
+def _as_stated(problem: Problem) -> Problem:
+    """With any constraints restored that the solver dropped as having multipliers of zero."""
+    if problem.size + len(problem.span.relations) == len(problem.names):
+        return problem
+    return problem.with_span(span_of(problem.constraints.stated, problem.domain))

@@ -1,0 +1,66 @@
+"""Fitting the sample means of formulas."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gmpy2 import mpq
+
+from symme._core.numbers import Floats, to_floats
+from symme.distributions.bands import FormulaSampling
+from symme.distributions.maxent import Density
+from symme.errors import InputError
+from symme.problem.arguments import is_sequence
+from symme.problem.domains import Interval
+from symme.problem.evaluation import Expressions, float_table
+from symme.problem.formulas import as_formula
+from symme.problem.limits import MAX_CONSTRAINTS
+from symme.problem.samples import CHUNK, Samples, take_chunk
+from symme.problem.statement import state
+from symme.solvers.route import solve_as
+from symme.solvers.solution import IntervalSolution
+
+
+def fit_formulas(samples: Samples, constraints: Any, support: Interval) -> Density:
+    if isinstance(constraints, Mapping) or not is_sequence(constraints):
+        raise InputError(
+            'constraints must be a list of formulas, such as ["x", "log(x)"], whose means the'
+            f" sample gives; not {constraints!r:.60}."
+        )
+    if not 0 < len(constraints) <= MAX_CONSTRAINTS:
+        raise InputError(f"Give from 1 to {MAX_CONSTRAINTS} formulas, not {len(constraints)}.")
+    stated = {key: g for key in constraints if (g := as_formula(key)) != 1}
+    formulas = tuple(stated.values())
+    mass = samples.mass
+    means = np.zeros(len(formulas))
+    for table, shares in _chunks(samples, formulas, mass):
+        means += (table * shares).sum(axis=1)
+    scatter, squares = np.zeros((len(means), len(means))), 0.0
+    for table, shares in _chunks(samples, formulas, mass):
+        centred = (table - means[:, None]) * shares
+        with np.errstate(over="ignore"):
+            scatter += centred @ centred.T
+        squares += float(shares @ shares)
+    problem = state(dict(zip(stated, means.tolist(), strict=True)), support)
+    source = solve_as(IntervalSolution, problem.with_targets(mass=mpq(mass), sampled=True))
+    independent = to_floats(source.problem.span.matrix[1:, 1:])
+    covariance = independent @ scatter @ independent.T / squares
+    return Density(source, functools.partial(FormulaSampling, covariance, 1 / squares))
+
+
+def _chunks(
+    samples: Samples, formulas: Expressions, mass: float
+) -> Iterator[tuple[Floats, Floats]]:
+    """The formulas at the samples that have weight, with each one's share of it."""
+    for start in range(0, len(samples.values), CHUNK):
+        x = take_chunk(samples.values, start)
+        weights = np.ones(len(x)) if samples.weights is None else take_chunk(samples.weights, start)
+        kept = np.flatnonzero(weights)
+        table = float_table(formulas, x[kept])
+        for row, column in np.argwhere(~np.isfinite(table))[:1]:
+            raise InputError(
+                f"{formulas[row]} is not a finite number at sample {start + kept[column]} (counting"
+                f" from 0), which is {x[kept[column]]:.15g}. Drop it, or change the formula."
+            )
+        yield table, weights[kept] / mass

@@ -1,0 +1,255 @@
+"""The priors of an automatic fit, and the densities built on them.
+
+A prior q with cdf Q maps the support onto v = 2Q(x) - 1 in [-1, 1]. With the constraints T_j(v),
+the problem in v is that of the tuned path, and f(x) = 2·q(x)·g(v).
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from gmpy2 import mpq
+from scipy.special import erf, erfinv
+
+from symme._core.linalg import identity
+from symme._core.numbers import (
+    EPSILON,
+    Floats,
+    Integers,
+    Objects,
+    exact_array,
+    is_infinite,
+    rational,
+)
+from symme.distributions.bands import Line, chebyshev_table
+from symme.problem.constraints import Constraints, Formulas, Powers, Span
+from symme.problem.domains import Interval
+from symme.problem.priors import FormulaPrior
+from symme.problem.problem import Problem
+from symme.problem.targets import Targets
+from symme.quadrature.mesh import Anchors, Mesh, Nodes
+from symme.quadrature.rules import gauss
+from symme.samples.warp_kernel import chebyshev_sum, scaled_erf
+from symme.solvers.chebyshev_solution import diagnostics_of
+from symme.solvers.exponent import Exponent
+from symme.solvers.series import Series
+from symme.solvers.solution import Diagnostics, IntervalSolution
+from symme.storage.fields import Field
+
+if TYPE_CHECKING:
+    import sympy
+
+_FAR = np.array([3.0, 3.5, 4, 5, 6, 8, 11, 15, 20, 28])
+"""Ends of panels in the tails, as values of y. The prior has fallen by e**-784 at the last."""
+_TAIL = 8.0
+_CACHED = 8192
+"""Points to evaluate at a time, so that the arrays between stay in the cache."""
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Johnson's unbounded distribution, cut to the support: q ∝ exp(-y²)·dy/dx.
+
+    Here y = (asinh((x - centre) / scale) - shift) / width. It is nearly normal within `scale` of
+    the centre and lognormal beyond, so its tails are long and yet it has all its moments.
+    """
+
+    centre: float
+    scale: float
+    shift: float
+    width: float
+    support: Interval
+
+    def variable(self, x: Floats, low: Floats | float = 0.0) -> Floats:
+        """v at x + low."""
+        y = np.asarray(self._normal(x, low))
+        return scaled_erf(y.ravel(), *self._window).reshape(y.shape)
+
+    def logpdf(self, x: Floats, low: Floats | float = 0.0, series: Floats | None = None) -> Floats:
+        """log q at x + low, less the Chebyshev series in v, if there is one."""
+        middle, half = self._window
+        constant = math.log(math.sqrt(math.pi) * self.width * half) + math.log(self.scale)
+        with np.errstate(over="ignore"):
+            angle = self._angle(x, low)
+            y = (angle - self.shift) / self.width
+            logs = -constant - y * y - np.log(np.cosh(angle))
+        if series is not None:
+            logs -= chebyshev_sum(series, scaled_erf(y, middle, half))
+        return logs
+
+    def pdf(self, x: Floats) -> Floats:
+        return np.exp(self.logpdf(x))
+
+    def position(self, v: Floats) -> Floats:
+        """The inverse of `variable`."""
+        middle, half = self._window
+        return self._at(erfinv(middle + half * v))
+
+    def rule(self) -> tuple[Floats, Floats]:
+        """Points, and the logarithms of weights, for rough means over the prior and its tails."""
+        first, last = self._normal(np.array(self.support.floats())).clip(-_TAIL, _TAIL)
+        nodes, weights = gauss(256)
+        y = first + (last - first) * nodes
+        return self._at(y), np.log(weights) - y**2
+
+    def matrix(self, order: int) -> Objects:
+        """T_0 … T_k in terms of 1 and the constraints, which they are."""
+        return identity(order + 1)
+
+    def formulas(self) -> "tuple[sympy.Expr, sympy.Expr]":
+        """v and log q."""
+        import sympy
+
+        from symme.problem.formulas import X
+
+        middle, half = self._window
+        if half < 1:
+            # Rounding must not carry v past ±1 at an end of the support.
+            half += 8 * EPSILON
+        parts = self.centre, self.scale, self.shift, self.width, middle, half
+        centre, scale, shift, width, middle, half = (rational(mpq(part)) for part in parts)
+        # SymPy would multiply out a plain 1/scale, and x/scale - centre/scale cancels far from 0.
+        slope = sympy.exp(-rational(mpq(math.log(self.scale))))
+        y = (sympy.asinh((X - centre) * slope) - shift) / width
+        constant = sympy.log(sympy.sqrt(sympy.pi) * width * half)
+        log_prior = -(y**2) - sympy.log((X - centre) ** 2 + scale**2) / 2 - constant
+        return (sympy.erf(y) - middle) / half, log_prior
+
+    def mesh(self, panels: int) -> Mesh:
+        """About this many panels of equal angle acos(v), and more for the tails."""
+        lower, upper = self.support.floats()
+        ends = [end for end in (self.support.lower, self.support.upper) if not is_infinite(end)]
+        inner = min(max(self.centre, lower), upper)
+        points = sorted({float(point): point for point in (mpq(inner), *ends)}.values())
+        anchors = Anchors(tuple(points), (None,) * len(points))
+        places = anchors.pairs[:, 0]
+        between = places[:-1] / 2 + places[1:] / 2
+        bulk = self.position(np.cos(np.linspace(0, math.pi, panels + 1)[1:-1]))
+        edges = np.concatenate([bulk, self._at(_FAR), self._at(-_FAR), places, between])
+        edges = np.unique(edges.clip(lower, upper))
+        anchor = np.searchsorted(between, edges[:-1], side="right")
+        cut = np.zeros(len(anchor), np.int64)
+        cut[0], cut[-1] = -math.isinf(lower), math.isinf(upper)
+        return Mesh(anchors, anchor, edges[:-1] - places[anchor], edges[1:] - places[anchor], cut)
+
+    def _normal(self, x: Floats, low: Floats | float = 0.0) -> Floats:
+        with np.errstate(over="ignore"):
+            return (self._angle(x, low) - self.shift) / self.width
+
+    def _angle(self, x: Floats, low: Floats | float) -> Floats:
+        return np.arcsinh(((x - self.centre) + low) / self.scale)
+
+    def _at(self, y: Floats) -> Floats:
+        reach = 690 - max(math.log(self.scale), 0)
+        return self.centre + self.scale * np.sinh((self.shift + self.width * y).clip(-reach, reach))
+
+    @functools.cached_property
+    def _window(self) -> tuple[float, float]:
+        """The middle and half the range of erf(y) on the support."""
+        first, last = erf(self._normal(np.array(self.support.floats()))).tolist()
+        return (first + last) / 2, (last - first) / 2
+
+
+class Flat(Line):
+    """The uniform prior on a bounded support, for which the constraints span the powers of x."""
+
+    def logpdf(self, x: Floats) -> Floats:
+        return np.full(len(x), -math.log(self.upper - self.lower))
+
+
+@dataclass(frozen=True, eq=False)
+class WarpedBasis:
+    """T_0(v) … T_k(v)."""
+
+    warp: Warp
+    order: int
+
+    @property
+    def matrix(self) -> Objects:
+        return self.warp.matrix(self.order)
+
+    @property
+    def noise(self) -> float:
+        return EPSILON * (1 + self.order)
+
+    def table(self, nodes: Nodes) -> Floats:
+        return chebyshev_table(self.warp.variable(nodes.high, nodes.low), self.order)
+
+    def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
+        return chebyshev_sum(coefficients, self.warp.variable(x))
+
+    def rebased(self, nodes: Nodes, table: Floats, log_mass: Floats) -> tuple[Self, Integers]:
+        raise NotImplementedError("The basis of a finished fit is not adapted further.")
+
+
+@dataclass(frozen=True, eq=False)
+class WarpedSolution(IntervalSolution, kind="warped"):
+    """A Chebyshev series in the variable of a warp, with the means that it matches."""
+
+    route = "Chebyshev series in the prior's cdf"
+
+    series: Series
+    warp: Warp
+    matched: Floats
+    mass: float
+
+    def ends(self) -> tuple[float, float]:
+        return self.warp.support.floats()
+
+    @functools.cached_property
+    def problem(self) -> Problem:  # type: ignore[override]
+        import sympy
+
+        variable, log_prior = self.warp.formulas()
+        orders = range(1, len(self.matched))
+        # T_j(v) in powers of v would cancel to nothing at high orders.
+        given = tuple(sympy.cos(j * sympy.acos(variable)) for j in orders)
+        functions = Formulas(given) if given else Powers(0)
+        unit = identity(len(self.matched))
+        table = np.column_stack([exact_array(self.matched), unit[:, 1:] * mpq(EPSILON)])
+        span = Span(functions, unit, is_identity=True)
+        return Problem(
+            Constraints(tuple(f"T{j}(v)" for j in orders), functions, span),
+            self.warp.support,
+            FormulaPrior(log_prior, text="Johnson SU"),
+            Targets(table, mpq(self.mass), sampled=True),
+        )
+
+    @functools.cached_property
+    def diagnostics(self) -> Diagnostics:  # type: ignore[override]
+        return diagnostics_of(self.series)
+
+    @functools.cached_property
+    def exponent(self) -> Exponent:  # type: ignore[override]
+        coefficients = self.series.coefficients.copy()
+        coefficients[0] -= math.log(2)
+        return Exponent(WarpedBasis(self.warp, self.series.order), coefficients)
+
+    @functools.cached_property
+    def mesh(self) -> Mesh:  # type: ignore[override]
+        bend = abs(self.exponent.coefficients) @ np.arange(self.series.order + 1) ** 2
+        return self.warp.mesh(12 + int(math.sqrt(bend)))
+
+    def logpdf(self, x: Floats) -> Floats:
+        logs = np.empty(len(x))
+        for start in range(0, len(x), _CACHED):
+            logs[start : start + _CACHED] = self._log(x[start : start + _CACHED], 0.0)
+        return logs
+
+    def log_at(self, nodes: Nodes) -> Floats:
+        # Unlike a SciPy prior, a warp takes the part of x that a float cannot hold.
+        return self._log(nodes.high, nodes.low)
+
+    def _log(self, x: Floats, low: Floats | float) -> Floats:
+        return self.warp.logpdf(x, low, self.exponent.coefficients)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.series, self.warp, self.matched, self.mass)
+
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.distributions.records import WARPED
+
+        return WARPED

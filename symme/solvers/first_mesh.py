@@ -1,0 +1,177 @@
+"""The first mesh: ladders of panels that climb from each anchor, out to where floats end."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from gmpy2 import mpq
+
+from symme._core.numbers import (
+    ZERO,
+    Exact,
+    Floats,
+    Mask,
+    is_infinite,
+    rational,
+    to_float,
+    to_floats,
+)
+from symme.errors import InputError
+from symme.problem.constraints import formula_table
+from symme.problem.problem import Problem
+from symme.quadrature.mesh import Anchors, Mesh
+from symme.quadrature.rules import Rule
+
+FIRST_WINDOW = 10.0
+HORIZON = 1e140
+"""Constraints are followed until they are this many times their usual size; squares still fit."""
+_DOUBLINGS = (6, 8, 10, 12, 15, 18, 22, 27, 35, 50, 75, 110, 170, 260, 400, 600, 800, 990)
+_OUTWARD = np.array([1, 2, 3, 4.5, 7, 11, 18, 30, *(2.0**n for n in _DOUBLINGS)])
+_INWARD = np.array([2.0**-n for n in (990, 700, 450, 280, 170, 100, 60, 35, 20, 10, 5, 2)])
+_ENDS = Rule(np.array([1e-3, 0.5, 1 - 1e-3]), np.ones(3))
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    mesh: Mesh
+    remoteness: Floats
+    """For each panel, how far it lies from where the mass is expected, in units of the scale."""
+    centre: Exact | None
+    """The mean, if it and the standard deviation are known."""
+    scale: float
+
+
+def lay_out(problem: Problem) -> Layout:
+    support = problem.support
+    mean, deviation = stated_spread(problem)
+    places = {end: None for end in (support.lower, support.upper) if not is_infinite(end)}
+    distribution = problem.prior and problem.prior.distribution
+    if distribution:
+        # Nothing tells whether a SciPy prior is singular at an end.
+        places = {end: rational(end) for end in places}
+    places |= {each.point: each.origin for each in problem.breaks if places.get(each.point) is None}
+    scale, middle = deviation, mean
+    if distribution and not deviation:
+        quantile = getattr(distribution, "ppf", None) or distribution.icdf
+        lower, median, upper = quantile([0.25, 0.5, 0.75])
+        scale, middle = (upper - lower) / 2, mpq(median) if mean is None else mean
+    if middle is not None and support.lower < middle < support.upper:
+        nearest = min((to_float(abs(middle - place)) for place in places), default=math.inf)
+        if not places or (scale and nearest > 2 * scale):
+            places[middle] = None
+        elif problem.has_power_moments and not scale:
+            scale = nearest
+    if not places:
+        places[ZERO] = None
+    points = sorted(places)
+    anchors = Anchors(tuple(points), tuple(places[point] for point in points))
+    scale = scale or _crossing_scale(problem, anchors)
+    mesh = _ladders(problem, anchors, scale)
+    mesh = _mark_cuts(mesh, _representable(problem, mesh, scale))
+
+    near = np.minimum(abs(mesh.start), abs(mesh.stop))
+    far = np.maximum(abs(mesh.start), abs(mesh.stop))
+    singular = np.array([origin is not None for origin in anchors.origins])[mesh.anchor]
+    if deviation:
+        offsets = np.array([to_float(point - mean) for point in points])[mesh.anchor]
+        near = np.maximum(np.maximum(offsets + mesh.start, -offsets - mesh.stop), 0)
+    with np.errstate(over="ignore"):
+        remoteness = np.maximum(near / scale, singular * (scale / far) ** 0.25)
+    return Layout(mesh, remoteness, mean if deviation else None, scale)
+
+
+def stated_spread(problem: Problem) -> tuple[Exact | None, float | None]:
+    """The mean and the standard deviation, where the constraints state them."""
+    targets = list(problem.independent_targets.table[1:3, 0])
+    if not problem.has_power_moments:
+        from symme.problem.formulas import X
+
+        stated = dict(zip(problem.formulas, problem.independent_targets.table[1:, 0], strict=True))
+        targets = [stated[g] for g in itertools.takewhile(stated.__contains__, (X, X**2))]
+    if not targets or not problem.support.lower < targets[0] < problem.support.upper:
+        return None, None
+    variance = to_float(targets[1] - targets[0] ** 2) if len(targets) > 1 else 0.0
+    return targets[0], math.sqrt(variance) if 0 < variance < math.inf else None
+
+
+def _crossing_scale(problem: Problem, anchors: Anchors) -> float:
+    """A length for the mass: how far from an anchor the constraints pass through their targets."""
+    lower, upper = problem.support.floats()
+    widest = float(problem.support.upper - problem.support.lower) / 8
+    if problem.has_power_moments:
+        return widest if widest < math.inf else 1.0
+    steps = 2.0 ** np.arange(-150, 150)
+    targets = to_floats(problem.independent_targets.table[:, :1])
+    found = np.full(len(targets), math.inf)
+    for point, side in {(anchors.pairs[0, 0], 1), (anchors.pairs[-1, 0], -1)}:
+        x = point + side * steps
+        inside = (x > lower) & (x < upper) & (x != point)
+        if inside.sum() > 1:
+            signs = np.sign(formula_table(problem.formulas, anchors.locate(x[inside])) - targets)
+            crossed = signs[:, 1:] * signs[:, :-1] < 0
+            first = np.where(crossed.any(axis=1), steps[inside][1:][crossed.argmax(axis=1)], np.inf)
+            found = np.minimum(found, first)
+    found = found[found < math.inf]
+    between = np.ptp(anchors.pairs[:, 0]) / 8
+    if not len(found):
+        return widest if widest < math.inf else between or 1.0
+    # On a bounded support a short crossing may be only an oscillation.
+    return widest if widest < 32 * found.max() else found.max()
+
+
+def _ladders(problem: Problem, anchors: Anchors, scale: float) -> Mesh:
+    points = [problem.support.lower, *anchors.points, problem.support.upper]
+    parts = []
+    for index, origin in enumerate(anchors.origins):
+        for side in (-1, 1):
+            neighbour = points[index + 1 + side]
+            endless = is_infinite(neighbour)
+            length = 1e300 if endless else float(abs(neighbour - points[index + 1])) / 2
+            if not length:
+                continue
+            rungs = _OUTWARD[length / 1.3 / _OUTWARD > scale] * scale
+            first = rungs[0] if len(rungs) else length
+            inner = [0.0] if origin is None else first * _INWARD[1e-305 / first < _INWARD]
+            edges = (side * np.concatenate([inner, rungs, [length]]))[::side] + 0.0
+            cut = np.zeros(len(edges) - 1, np.int64)
+            if origin is not None:
+                cut[-(side < 0)] = -side
+            if endless:
+                cut[-(side > 0)] = side
+            parts.append((np.full(len(cut), index), edges[:-1], edges[1:], cut))
+    return Mesh(anchors, *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _representable(problem: Problem, mesh: Mesh, scale: float) -> Mask:
+    """The panels on which floats hold the constraints and the prior."""
+    far = np.maximum(abs(mesh.start), abs(mesh.stop))
+    kept = np.ones(len(mesh), dtype=bool)
+    if problem.has_power_moments:
+        kept = far <= min(1e300 / HORIZON, scale) * HORIZON ** (1 / max(problem.size, 1))
+        if problem.prior is None:
+            return kept
+    nodes = mesh.nodes(_ENDS)
+    if not problem.has_power_moments:
+        sizes = abs(formula_table(problem.formulas, nodes)).reshape(-1, len(mesh), 3).max(axis=2)
+        usual = abs(to_floats(problem.independent_targets.table[:, :1])) + np.nanmin(
+            sizes, axis=1, keepdims=True
+        )
+        kept = (sizes / HORIZON <= np.minimum(usual + (usual == 0), 1e300 / HORIZON)).all(axis=0)
+    prior = problem.log_prior(nodes).reshape(-1, 3)
+    undefined = np.isnan(prior).any(axis=1) & (far < 64 * scale) & (far > 1e-9 * scale)
+    if undefined.any():
+        raise InputError(
+            f"The prior is negative or undefined near x = {nodes.x[1::3][undefined][0]:.6g}, which"
+            " is in the support. Narrow the support, or change the prior."
+        )
+    return kept & (prior < math.inf).all(axis=1)
+
+
+def _mark_cuts(mesh: Mesh, kept: Mask) -> Mesh:
+    if not kept.any():
+        raise InputError("The constraints overflow on the whole support. Rescale the variable.")
+    cut = mesh.cut.copy()
+    cut[1:][~kept[:-1]] = -1
+    cut[:-1][~kept[1:]] = 1
+    return Mesh(mesh.anchors, mesh.anchor, mesh.start, mesh.stop, cut).take(kept)

@@ -1,0 +1,140 @@
+"""The router: it offers a problem to each route in turn, whatever its domain.
+
+Intervals as values, and the check that rounding leaves the density determined, are handled here,
+around the routes, so a route sees only plain values.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from symme.errors import (
+    BoundaryRoundingError,
+    ConvergenceError,
+    InputError,
+    NoMaximumError,
+    PrecisionError,
+)
+from symme.feasibility.hankel import first_failure, infeasible
+from symme.feasibility.messages import undetermined
+from symme.problem.constraints import Powers
+from symme.problem.domains import Box, Interval, Points
+from symme.problem.problem import Problem
+from symme.problem.scope import Scope
+from symme.solvers import chebyshev
+from symme.solvers.active_set import solve_within
+from symme.solvers.existence import solve_interval, with_sensitivity
+from symme.solvers.finite import solve_points
+from symme.solvers.solution import Declined, Solution
+
+Found = TypeVar("Found", bound=Solution)
+
+MAX_SENSITIVITY = 0.01
+"""A density that the rounding of its floats could move by more than this is refused."""
+
+
+class Route(NamedTuple):
+    """A way to solve the problems in a scope. It solves one, refuses it, or declines it."""
+
+    scope: Scope
+    solve: Callable[[Problem], Solution | Declined]
+
+
+def _test_hankel(problem: Problem) -> Declined:
+    if failure := first_failure(problem):
+        raise infeasible(problem, *failure)
+    return Declined("the moments pass it")
+
+
+def _solve_finite(problem: Problem) -> Solution:
+    solution = solve_points(problem)
+    return with_sensitivity(problem, solution) if problem.targets.rounded else solution
+
+
+def tensor_route(effort: float = float("inf")) -> Route:
+    """The route for a box. `effort` limits it, for a caller that can do without the answer."""
+
+    def solve(problem: Problem) -> Solution:
+        from symme.solvers.joint.route import solve_on_grids
+
+        return solve_on_grids(problem, effort)
+
+    return Route(Scope("The tensor-grid route", (Box,), priors=()), solve)
+
+
+_HANKEL = Route(
+    Scope("Hankel's test", (Interval, Points), functions=(Powers,), errors=False), _test_hankel
+)
+
+ROUTES = (
+    Route(chebyshev.SCOPE, chebyshev.solve_by_series),
+    _HANKEL,
+    Route(Scope("The adaptive route", (Interval,)), solve_interval),
+    Route(Scope("The finite route", (Points,)), _solve_finite),
+    tensor_route(),
+)
+
+
+def solve_problem(problem: Problem, routes: Sequence[Route] = ROUTES) -> Solution:
+    """The solution from the first route that has one, or the reason that there is none."""
+    if problem.targets.bounds:
+        # The active-set method steers by a separating combination, which Hankel's test lacks.
+        separating = [route for route in routes if route is not _HANKEL]
+        return solve_within(problem, functools.partial(_solve_plain, routes=separating))
+    try:
+        return _solve_plain(problem, routes, count_usable=True)
+    except BoundaryRoundingError as error:
+        failed = error.order or problem.size
+        error.usable_order = usable = _usable_count(problem, failed, routes)
+        if problem.has_power_moments and failed > 2 and usable != failed - 1:
+            # Lower orders are lost as well, so the values are not merely near the boundary.
+            raise undetermined(problem, "by any amount", usable) from None
+        raise
+
+
+def solve_as(kind: type[Found], problem: Problem, routes: Sequence[Route] = ROUTES) -> Found:
+    """`solve_problem`, for a caller that knows from the domain which kind of solution it gets."""
+    solution = solve_problem(problem, routes)
+    assert isinstance(solution, kind)
+    return solution
+
+
+def _solve_plain(problem: Problem, routes: Sequence[Route], count_usable: bool = False) -> Solution:
+    solution = _first_solution(problem, routes)
+    if (sensitivity := solution.diagnostics.sensitivity) > MAX_SENSITIVITY:
+        usable = _usable_count(problem, problem.size, routes) if count_usable else None
+        amount = f"by {min(sensitivity, 1):.0%} {solution.measure} or more"
+        raise undetermined(problem, amount, usable)
+    return solution
+
+
+def _first_solution(problem: Problem, routes: Sequence[Route]) -> Solution:
+    reasons = []
+    for scope, solve in routes:
+        if not isinstance(problem.domain, scope.domains):
+            continue
+        if (objection := scope.objection(problem)) is not None:
+            reasons.append(f"{scope.consumer} cannot take {objection}.")
+        elif isinstance(outcome := solve(problem), Declined):
+            reasons.append(f"{scope.consumer}: {outcome.reason}.")
+        else:
+            return outcome
+    raise InputError(" ".join([f"symme cannot solve this problem on {problem.domain}.", *reasons]))
+
+
+def _usable_count(problem: Problem, failed: int, routes: Sequence[Route]) -> int | None:
+    """How many leading constraints the floats determine. In several variables it costs too much."""
+    if len(problem.domain.variables) > 1:
+        return None
+    counts = range(failed - 1, 0, -1)
+    return next((count for count in counts if _is_determined(problem.leading(count), routes)), 0)
+
+
+def _is_determined(problem: Problem, routes: Sequence[Route]) -> bool:
+    try:
+        _solve_plain(problem, routes)
+    except (PrecisionError, ConvergenceError):
+        return False
+    except NoMaximumError:
+        pass
+    return True

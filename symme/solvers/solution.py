@@ -1,0 +1,141 @@
+"""What a route finds: the exponent of the density, where its mass is, and how well it is known."""
+
+import abc
+import copy
+import functools
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from symme._core.linalg import product
+from symme._core.numbers import Floats, Objects
+from symme.problem.problem import Problem
+from symme.quadrature.cdf import BULK_DEPTH, Cumulative, cumulative
+from symme.quadrature.mesh import Anchors, Mesh, Nodes
+from symme.solvers.exponent import Exponent
+from symme.storage.fields import Field
+from symme.storage.stored import Stored
+
+
+class Diagnostics(NamedTuple):
+    iterations: int = 0
+    error: float = 0.0
+    """The estimated error of the density."""
+    sensitivity: float = 0.0
+    """How far rounding of the input could move the density."""
+
+
+class Declined(NamedTuple):
+    """What a route returns in place of a solution, to pass the problem on to the next route."""
+
+    reason: str
+
+
+class Solution(Stored, abc.ABC):
+    """The density f = q·exp(-λ0 - Σ λr·gr) of mass 1, where q is the prior or 1."""
+
+    route: ClassVar[str]
+    """The name of the route that finds solutions of this kind."""
+    measure: ClassVar[str] = "of the peak"
+    """What the error and the sensitivity are shares of."""
+
+    problem: Problem
+    """The problem that was solved, less any constraints whose multipliers must be zero."""
+    diagnostics: Diagnostics
+
+    @abc.abstractmethod
+    def weights(self) -> Objects:
+        """-log(f/q), as exact weights of 1 and the problem's independent functions."""
+
+    @abc.abstractmethod
+    def means(self) -> Floats:
+        """The mean of each constraint as stated, measured by quadrature."""
+
+    def multipliers(self) -> Objects:
+        """The exact values of λ0 … λk, for the constraints as stated and a mass of 1."""
+        span, weights = self.problem.span, self.weights()
+        return weights if span.is_identity else product(weights[None], span.matrix)[0]
+
+    def reported_sensitivity(self) -> float:
+        """The sensitivity for a report. A route that keeps only a bound measures it here."""
+        return self.diagnostics.sensitivity
+
+    def restated(self, problem: Problem) -> Self:
+        """The same density, for a problem that has the same independent functions."""
+        return self._with(problem=problem)
+
+    def with_sensitivity(self, sensitivity: float) -> Self:
+        return self._with(diagnostics=self.diagnostics._replace(sensitivity=sensitivity))
+
+    def _with(self, **changes: object) -> Self:
+        changed = copy.copy(self)
+        changed.__dict__.update(changes)
+        return changed
+
+
+class UnivariateSolution(Solution):
+    """A solution whose exponent is a function of one position x."""
+
+    exponent: Exponent
+    mesh: Mesh | None
+    """Panels that cover the support and resolve f wherever it has mass; None for points."""
+
+    @property
+    @abc.abstractmethod
+    def anchors(self) -> Anchors: ...
+
+    def weights(self) -> Objects:
+        return self.exponent.exact()
+
+    def logpdf(self, x: Floats) -> Floats:
+        """log f at a flat array of x in the support. A prior of weights needs all the points."""
+        logs, prior = -self.exponent.of(self.anchors, x), self.problem.prior
+        return logs if prior is None else logs + prior.logs(x)
+
+    def log_at(self, nodes: Nodes) -> Floats:
+        """log f at nodes, which can lie closer to an anchor than any float x."""
+        return self.problem.log_prior(nodes) - self.exponent.at(nodes)
+
+
+class IntervalSolution(UnivariateSolution):
+    """A density on an interval."""
+
+    mesh: Mesh
+
+    @property
+    def anchors(self) -> Anchors:
+        return self.mesh.anchors
+
+    def ends(self) -> tuple[float, float]:
+        """The ends of the support. A subclass that knows them need not build its problem."""
+        return self.problem.support.floats()
+
+    @functools.cached_property
+    def bulk(self) -> Cumulative:
+        """The table of the distribution function, wherever there is mass to speak of."""
+        return self._tabulate()
+
+    def means(self) -> Floats:
+        stated = self.problem.constraints.stated
+        integrands = map(stated.integrand, range(1, len(stated) + 1))
+        return np.array([self.bulk.mean(self.anchors, self.log_at, *each) for each in integrands])
+
+    def _tabulate(self) -> Cumulative:
+        return cumulative(self.mesh, self.log_at, BULK_DEPTH, wary=False)
+
+
+@dataclass(frozen=True, eq=False)
+class AdaptiveSolution(IntervalSolution, kind="expansion"):
+    route = "adaptive mesh"
+
+    problem: Problem
+    exponent: Exponent
+    mesh: Mesh
+    diagnostics: Diagnostics
+
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.solvers.records import EXPANSION
+
+        return EXPANSION

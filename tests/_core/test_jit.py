@@ -1,0 +1,92 @@
+"""The disk cache of compiled kernels, on a small package that borrows symme's `compiling`."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from symme._core import cache, jit
+
+KERNEL = """
+from symme._core.jit import compiled
+from symme.middle import scale
+
+@compiled
+def kernel(x):
+    return scale(x)
+"""
+MIDDLE = """
+from symme import (
+    constants,
+)
+from symme._core.jit import compiled
+
+@compiled
+def scale(x):
+    return constants.FACTOR * x
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    folder = tmp_path / "symme"
+    (folder / "_core").mkdir(parents=True)
+    for module in (jit, cache):
+        shutil.copy(module.__file__, folder / "_core")
+    files = {"__init__": "", "top": KERNEL, "middle": MIDDLE, "constants": "FACTOR = 2"}
+    for name, text in files.items():
+        (folder / f"{name}.py").write_text(text)
+    return folder
+
+
+def run(package, before="", **settings):
+    """kernel(3) in a new process, and whether it came from the cache."""
+    code = f"from symme.top import kernel\n{before}\nprint((kernel(3), any(kernel.stats[1])))"
+    settings = os.environ | {"NUMBA_CACHE_DIR": ""} | settings
+    command = [sys.executable, "-B", "-c", code]
+    return ast.literal_eval(
+        subprocess.check_output(command, cwd=package.parent, env=settings, text=True)
+    )
+
+
+def test_cache_lasts_until_an_imported_file_changes(package):
+    assert run(package) == (6, False)
+    (package / "unrelated.py").write_text("FACTOR = 7")
+    assert run(package) == (6, True)
+    (package / "constants.py").write_text("FACTOR = 5")
+    assert run(package) == (15, False)
+
+
+def test_files_that_are_mixed_up_or_cut_short_are_compiled_again(package):
+    run(package, "kernel(0.5)")
+    first, second = package.glob("__pycache__/top.*.nbc")
+    contents = first.read_bytes(), second.read_bytes()
+    first.write_bytes(contents[1])
+    second.write_bytes(contents[0])
+    for file in package.glob("__pycache__/middle.*.nbc"):
+        file.write_bytes(file.read_bytes()[:100])
+    assert run(package) == (6, False)
+
+
+def test_kernels_run_without_a_folder_to_write_to(package):
+    blocked = package / "__pycache__"
+    block = f"import shutil; shutil.rmtree({str(blocked)!r}); open({str(blocked)!r}, 'x').close()"
+    assert run(package, block) == (6, False)
+    assert run(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (6, False)
+
+
+def test_every_import_of_a_file_with_kernels_is_watched():
+    root = Path(cache.__file__).parents[1]
+    for path in root.rglob("*.py"):
+        if b"from symme._core.jit" not in path.read_bytes():
+            continue
+        for file in cache.sources(path):
+            for node in ast.parse(file.read_bytes()).body:
+                if isinstance(node, ast.Import):
+                    assert not any(name.name.startswith("symme") for name in node.names), file
+                elif isinstance(node, ast.ImportFrom):
+                    assert node.level == 0, file

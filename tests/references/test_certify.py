@@ -1,0 +1,129 @@
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from fractions import Fraction
+from math import inf
+
+import mpmath
+import pytest
+import scipy.stats
+from gmpy2 import mpq
+
+import symme
+from symme.cli import main
+from symme.problem.formulas import as_formula
+
+flint = pytest.importorskip("flint")
+from symme.references.balls import enclosure  # noqa: E402
+from symme.references.krawczyk import prove  # noqa: E402
+
+MOMENTS = [1, "2/5", "1/5"], (0, 1)
+
+
+def assert_encloses(proof, true, width):
+    for (lower, upper), value in zip(proof.enclosures, true, strict=True):
+        assert lower <= Fraction(mpmath.nstr(mpmath.mpf(value), 150)) <= upper
+        assert upper - lower < width
+
+
+@pytest.fixture(autouse=True)
+def many_digits():
+    with mpmath.workdps(150):
+        yield
+
+
+def test_a_closed_form_is_enclosed():
+    mean = 1 / mpmath.mpf(3) - 1 / mpmath.expm1(3)
+    proof = symme.certify(symme.reference([1, mean], (0, 1), digits=50))
+    assert_encloses(proof, [mpmath.log(-mpmath.expm1(-3) / 3), 3], 1e-50)
+    assert pickle.loads(pickle.dumps(proof)) == proof
+
+
+def test_a_jump():
+    proof = symme.certify(symme.solve({"x <= 1/3": "0.9"}, (0, 1)))
+    assert_encloses(proof, [mpmath.log(20) - mpmath.log(3), -mpmath.log(18)], 1e-20)
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"constraints": {"log(x)": "-1", "sqrt(x)": "0.66"}, "support": ("0.01", 1)},
+        {"constraints": {"abs(x - 1/3)": "0.2", "max(x, 0.5)": "0.55"}, "support": (0, 1)},
+        {"constraints": {"atan(5*x)": "0.3", "cos(x)": "0.8"}, "support": (-1, 1)},
+        {"constraints": {"x": "0.6"}, "support": (0, 2), "prior": scipy.stats.cauchy()},
+        {"constraints": [1, "1000.4", "1000800.2"], "support": (1000, 1001)},
+        {"constraints": [1], "support": (0, 3)},
+        {"constraints": {"x": "4.5"}, "points": range(1, 7), "prior": [1, 0, 2, 1, 1, 3]},
+        {"constraints": {"x <= 0.1": "0.4", "sqrt(x)": "0.5"}, "points": [0, 0.1, 0.5, 1]},
+        {"constraints": {"x": 2}, "points": range(4), "prior": "x + x**2"},
+    ],
+)
+def test_a_finer_reference_lies_within(stated):
+    proof = symme.certify(symme.solve(**stated))
+    assert_encloses(proof, symme.reference(**stated, digits=70).multipliers, 1e-20)
+
+
+@pytest.mark.parametrize("index", range(3))
+def test_a_perturbed_answer_is_rejected(index):
+    multipliers = list(symme.reference(*MOMENTS).multipliers)
+    multipliers[index] += mpmath.mpf("1e-30")
+    assert 1e-31 < symme.certify(multipliers, *MOMENTS, digits=29).distance < 1.01e-30
+    with pytest.raises(symme.RefutedError, match="31 digits"):
+        symme.certify(multipliers, *MOMENTS, digits=31)
+
+
+def test_the_proof_does_not_trust_its_centre():
+    right = symme.reference(*MOMENTS).polished
+    near = replace(right, weights=right.weights + mpq(1, 10**15))
+    for (lower, upper), true in zip(prove(near, near.weights).ends, right.weights, strict=True):
+        assert lower < true < upper
+    with pytest.raises(symme.ConvergenceError, match="No proof"):
+        prove(replace(right, weights=right.weights + 1), right.weights)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        *("log(x)", "sqrt(x)", "x**pi", "abs(x)", "sign(x)", "max(x, 0)", "x < 0", "1/x"),
+        *("asin(x + 1)", "acos(x - 1)", "atanh(x + 1)", "acosh(x + 1)", "-1 < x <= 0"),
+    ],
+)
+def test_nothing_is_called_analytic_across_a_cut_or_kink(formula):
+    around = flint.acb(flint.arb(0.01, 0.1), flint.arb(0, 0.1))
+    assert not enclosure(as_formula(formula))(around, True).is_finite()
+
+
+@pytest.mark.parametrize(
+    ("stated", "cause"),
+    [
+        ({"constraints": [1, 1], "support": (0, inf)}, "unbounded"),
+        ({"constraints": {"log(x)": -2}, "support": (0, 1)}, "singular at x = 0"),
+        ({"constraints": {"x": "0.4", "2*x": "0.8"}, "support": (0, 1)}, "follows from"),
+        ({"constraints": {"x": 1}, "points": range(4), "prior": scipy.stats.poisson(2)}, "prior"),
+    ],
+)
+def test_out_of_scope(stated, cause):
+    with pytest.raises(symme.InputError, match=f"outside what certify can prove.*{cause}"):
+        symme.certify(symme.solve(**stated))
+
+
+def test_without_flint(monkeypatch):
+    monkeypatch.setitem(sys.modules, "flint", None)
+    with pytest.raises(symme.InputError, match=r"\.\[proof\]"):
+        symme.certify(symme.solve(*MOMENTS))
+
+
+def test_threads_leave_the_precision_alone():
+    before = flint.ctx.prec
+    references = [symme.reference(*MOMENTS, digits=digits) for digits in (20, 60, 30)]
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(symme.certify, references)) == list(map(symme.certify, references))
+    assert flint.ctx.prec == before
+
+
+def test_command(capsys):
+    line = ["verify", "1", "0.4", "0.2", "--support", "0", "1", "--certify"]
+    assert main(line) == 0
+    assert "Proved" in capsys.readouterr().out
+    assert main([*line, "--multipliers", "0", "0", "0"]) == 3
