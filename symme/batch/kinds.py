@@ -53,7 +53,7 @@ class ExactBatch(Batch, kind="batch"):
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.online.records import BATCH
+        from symme.batch.records import BATCH
 
         return BATCH
 
@@ -107,7 +107,7 @@ class ApproximateBatch(Batch, kind="approximate_batch"):
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.online.records import APPROXIMATE_BATCH
+        from symme.batch.records import APPROXIMATE_BATCH
 
         return APPROXIMATE_BATCH
 
