@@ -14,9 +14,9 @@ from symme.distributions.base import ABOVE, BELOW
 from symme.distributions.protocol import RandomVariable
 from symme.problem.arguments import read_confidence
 from symme.quadrature.cdf import BULK_DEPTH, MASS, Cumulative, cumulative, probabilities, quantiles
-from symme.quadrature.integrate import Integrand, integrate, within
+from symme.quadrature.integrate import Integrand, integrate
 from symme.quadrature.mesh import Mesh, Nodes
-from symme.quadrature.resolve import beside, extended
+from symme.quadrature.refinement import beside, extended
 from symme.results import Drawings
 
 DEPTHS = (BULK_DEPTH, 100.0, 740.0)
@@ -199,7 +199,7 @@ class Continuous(RandomVariable):
         # Rounding must not carry a node past a bound, where the function may be undefined.
         first, last = np.clip([lower, upper], *self.support())
         mean = integrate(
-            within(part.mesh(self._mesh.anchors), part.table.panels[:, MASS] > 0),
+            part.mesh(self._mesh.anchors).keep(part.table.panels[:, MASS] > 0),
             lambda nodes: self._log_at(nodes) - part.log_total,
             lambda nodes: function(np.clip(nodes.x, first, last)),
         )

@@ -14,13 +14,12 @@ import numpy as np
 from symme._core.jit import compiled, fma
 from symme._core.numbers import Floats, Integers
 from symme.quadrature.integrate import Integrand, integrate
-from symme.quadrature.mesh import Anchors, Mesh, log_span
-from symme.quadrature.resolve import (
+from symme.quadrature.mesh import Anchors, LogDensity, Mesh, log_span
+from symme.quadrature.refinement import (
     COUNT,
     SHARES,
     TO_LEGENDRE,
     WEIGHTS,
-    LogDensity,
     extremes,
     project,
     resolve,
@@ -28,6 +27,8 @@ from symme.quadrature.resolve import (
 
 BULK_DEPTH = 48.0
 """A table of the bulk leaves out panels whose log mass is this far under the greatest."""
+BULK_MIN_TAIL = 1e-5
+"""The least probability that a table of the bulk gives to full relative accuracy."""
 
 # Columns of a panel's row. START + side is the end from which that side measures.
 ANCHOR, HIGH, LOW, START, STOP, SPAN, MASS, CUT, BEYOND, POWER, FITTED = range(11)
@@ -71,7 +72,7 @@ class Cumulative(NamedTuple):
         return integrate(self.mesh(anchors), log_at, function, power) / math.exp(self.log_total)
 
 
-def cumulative(mesh: Mesh, log_at: LogDensity, depth: float, wary: bool) -> Cumulative:
+def cumulative(mesh: Mesh, log_at: LogDensity, depth: float, wary: bool = False) -> Cumulative:
     """Tabulate a density, down to panels with exp(-depth) of the mass of the heaviest."""
     mesh, logs, complete = resolve(mesh, log_at, depth, wary)
     panels, keys, log_total = tabulate(

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
-from symme._core.numbers import Floats, Mask
+from symme._core.numbers import Floats
 from symme.errors import ConvergenceError
-from symme.quadrature.mesh import MAIN, Mesh, Nodes
-from symme.quadrature.resolve import COUNT, LogDensity
+from symme.quadrature.mesh import MAIN, LogDensity, Mesh, Nodes
+from symme.quadrature.refinement import COUNT
 from symme.quadrature.rules import Rule
 
 Integrand: TypeAlias = Callable[[Nodes], Floats]
@@ -55,7 +54,7 @@ def integrate(mesh: Mesh, log_at: LogDensity, function: Integrand, power: int = 
                 return math.nan
             if lost.sum() > _ACCEPTED:
                 raise _unsettled("is infinite in floats where the density has mass")
-            mesh, terms = within(mesh, finite), terms[finite]
+            mesh, terms = mesh.keep(finite), terms[finite]
         size = abs(terms[:, :COUNT]).sum()
         ends = np.flatnonzero(mesh.cut)
         beyond = [_beyond(mesh.take(np.array([p])), log_at, terms[p, :COUNT], size) for p in ends]
@@ -75,14 +74,6 @@ def integrate(mesh: Mesh, log_at: LogDensity, function: Integrand, power: int = 
     if not math.hypot(*errors) <= _ACCEPTED * size:
         raise _unsettled("is too rough or too singular")
     return math.fsum([*sums, *beyond])
-
-
-def within(mesh: Mesh, kept: Mask) -> Mesh:
-    """The kept panels, with a cut wherever one borders on a panel that is left out."""
-    cut = mesh.cut.copy()
-    cut[:-1][~kept[1:]] = 1
-    cut[1:][~kept[:-1]] = -1
-    return replace(mesh, cut=cut).take(kept)
 
 
 def _beyond(panel: Mesh, log_at: LogDensity, terms: Floats, size: float) -> float:

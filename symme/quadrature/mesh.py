@@ -6,8 +6,9 @@ point, and a narrow peak far from zero, neither of which a float x could.
 
 import functools
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -58,6 +59,10 @@ class Nodes(NamedTuple):
         return Nodes(self.anchors, *(part[chosen] for part in self[1:]))
 
 
+LogDensity: TypeAlias = Callable[[Nodes], Floats]
+"""log f at nodes."""
+
+
 @dataclass(frozen=True, eq=False)
 class Mesh:
     """Panels in increasing order. One that spans a wide ratio of offsets is even in their logs."""
@@ -68,6 +73,38 @@ class Mesh:
     stop: Floats
     cut: Integers
     """-1 or 1 where the support goes on below or above the panel, past what floats can hold."""
+
+    @classmethod
+    def from_edges(
+        cls,
+        anchors: Anchors,
+        edges: Sequence[Floats],
+        *,
+        cut_below: bool = False,
+        cut_above: bool = False,
+    ) -> "Mesh":
+        """The panels between consecutive edges, given as increasing offsets from each anchor.
+
+        `cut_below` and `cut_above` say whether the support goes on past the first and last edge.
+        """
+        counts = [len(own[1:]) for own in edges]
+        anchor = np.arange(len(anchors.points), dtype=np.int64).repeat(counts)
+        start = np.concatenate([own[:-1] for own in edges], dtype=np.float64)
+        stop = np.concatenate([own[1:] for own in edges], dtype=np.float64)
+        cut = np.zeros(len(anchor), np.int64)
+        if cut_below:
+            cut[0] = -1
+        if cut_above:
+            cut[-1] = 1
+        return cls(anchors, anchor, start, stop, cut)
+
+    @classmethod
+    def from_panels(
+        cls, anchors: Anchors, panels: Sequence[tuple[int, float, float, int]]
+    ) -> "Mesh":
+        """The panels given one by one, each as (anchor, start, stop, cut)."""
+        anchor, start, stop, cut = np.array(panels, dtype=np.float64).T.copy()
+        return cls(anchors, anchor.astype(np.int64), start, stop, cut.astype(np.int64))
 
     @classmethod
     def even(cls, anchors: Anchors, width: float, count: int) -> "Mesh":
@@ -84,6 +121,13 @@ class Mesh:
     def take(self, chosen: Any) -> "Mesh":
         start, stop = self.start[chosen], self.stop[chosen]
         return Mesh(self.anchors, self.anchor[chosen], start, stop, self.cut[chosen])
+
+    def keep(self, kept: Mask) -> "Mesh":
+        """The kept panels, with a cut wherever one borders on a panel that is dropped."""
+        cut = self.cut.copy()
+        cut[:-1][~kept[1:]] = 1
+        cut[1:][~kept[:-1]] = -1
+        return replace(self, cut=cut).take(kept)
 
     def split(self, pieces: Integers) -> "Mesh":
         """Each panel cut into the given number of even pieces."""
