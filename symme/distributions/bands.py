@@ -5,10 +5,12 @@ is the covariance of φ under the density and Σ that of the sample's means. Thi
 whether or not the sample came from a member of the family.
 """
 
+import abc
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gmpy2 import mpq
@@ -20,6 +22,19 @@ from symme.problem.arguments import read_floats
 from symme.problem.constraints import formula_table
 from symme.problem.problem import Problem
 from symme.quadrature.mesh import MAIN, Nodes
+from symme.storage.fields import (
+    FINITE,
+    POSITIVE,
+    TEXT,
+    Field,
+    checked,
+    floats,
+    need,
+    need_shape,
+    record,
+    variants,
+)
+from symme.storage.stored import Stored, stored
 
 if TYPE_CHECKING:
     from symme.distributions.maxent import Density
@@ -51,18 +66,20 @@ class Band:
         return iter((self.lower, self.upper))
 
 
-class Map(Protocol):
+class Map(Stored, abc.ABC):
     """A change from x to the variable v of Chebyshev polynomials."""
 
+    @abc.abstractmethod
     def variable(self, x: Floats, low: Floats | float = 0.0) -> Floats:
         """v at x + low."""
 
+    @abc.abstractmethod
     def matrix(self, order: int) -> Objects:
         """Rows T_0(v) … T_k(v), in terms of 1 and the constraints."""
 
 
 @dataclass(frozen=True)
-class Line:
+class Line(Map, kind="line"):
     """The map of [lower, upper] onto [-1, 1]."""
 
     lower: float
@@ -73,6 +90,11 @@ class Line:
 
     def matrix(self, order: int) -> Objects:
         return chebyshev_matrix(order, mpq(self.lower), mpq(self.upper))
+
+    @classmethod
+    def _record(cls) -> Field:
+        ends = record(Line, lower=FINITE, upper=FINITE)
+        return checked(ends, lambda line: line.lower < line.upper, "a range")
 
 
 def chebyshev_table(v: Floats, order: int) -> Floats:
@@ -128,6 +150,53 @@ class FormulaSampling:
 
 
 Sampling = SumSampling | FormulaSampling
+LazySampling = Callable[[], Sampling]
+"""What a fitted density holds. It raises an `InputError` if the scatter is unknown."""
+_Builder = Callable[[int, int], LazySampling]
+"""A sampling as read, which checks itself against the numbers of constraints."""
+
+
+def _read_sums(map: Map, sums: Floats, squares: Floats) -> _Builder:
+    def build(stated: int, independent: int) -> LazySampling:
+        need(len(sums) > stated, "there are fewer sums than constraints")
+        return functools.partial(SumSampling, map, sums, squares)
+
+    return build
+
+
+def _read_covariance(covariance: Floats, size: float) -> _Builder:
+    def build(stated: int, independent: int) -> LazySampling:
+        need_shape("covariance", covariance, independent, independent)
+        return functools.partial(FormulaSampling, covariance, size)
+
+    return build
+
+
+def _read_unknown(reason: str) -> _Builder:
+    return lambda stated, independent: functools.partial(_refuse, reason)
+
+
+def _refuse(reason: str) -> Sampling:
+    raise InputError(reason)
+
+
+def sampling_or_reason(sampling: LazySampling | None) -> Sampling | InputError | None:
+    """What `SAMPLING` writes: the scatter of a sample, or why a fit does not know it."""
+    try:
+        return None if sampling is None else sampling()
+    except InputError as error:
+        return error
+
+
+_SUMS = checked(floats(1, finite=False), lambda sums: 0 < len(sums) < 1000, "from 1 to 999 sums")
+_SAMPLING_KINDS: dict[type, str] = {SumSampling: "sums", FormulaSampling: "covariance"}
+SAMPLING = variants(
+    lambda found: _SAMPLING_KINDS.get(type(found), "unknown"),
+    sums=record(_read_sums, map=stored(Map), sums=_SUMS, squares=_SUMS),
+    covariance=record(_read_covariance, covariance=floats(2, finite=False), size=POSITIVE),
+    unknown=record(_read_unknown, reason=(TEXT, str)),
+)
+"""It reads as a function of the numbers of stated and of independent constraints."""
 
 
 class Sandwich:

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+from symme.problem.limits import MAX_ORDER
+from symme.storage.fields import FINITE, FLOAT, POSITIVE, checked, listed, one_of, record, whole
+
+CRITERIA = ("bic", "aic", "cv")
 WARPED_NAMES = (
     "Tj(v) is the Chebyshev polynomial of degree j in v = 2Q(x) - 1; Q is the prior's cdf."
 )
@@ -93,3 +97,21 @@ class Choice:
             for trial in self.trials
         ]
         return "\n".join(lines)
+
+
+_TRIAL = record(
+    Trial,
+    prior=one_of(("symmetric", "skewed", "free", "uniform")),
+    widening=POSITIVE,
+    order=whole(0, MAX_ORDER),
+    scores=listed(FLOAT),
+    parameters=checked(listed(FINITE), lambda values: len(values) in (0, 4), "four or none"),
+    padding=FINITE,
+)
+CHOICE = record(
+    Choice,
+    criterion=one_of(CRITERIA),
+    trials=listed(checked(_TRIAL, lambda trial: trial.order < len(trial.scores), "more scores"), 1),
+    size=POSITIVE,
+    tied=FINITE,
+)

@@ -23,7 +23,7 @@ from symme._core.numbers import (
     is_infinite,
     rational,
 )
-from symme.distributions.bands import Line, chebyshev_table
+from symme.distributions.bands import Line, Map, chebyshev_table
 from symme.problem.constraints import Constraints, Formulas, Powers, Span
 from symme.problem.domains import Interval
 from symme.problem.priors import FormulaPrior
@@ -36,7 +36,7 @@ from symme.solvers.chebyshev_solution import diagnostics_of
 from symme.solvers.exponent import Exponent
 from symme.solvers.series import Series
 from symme.solvers.solution import Diagnostics, IntervalSolution
-from symme.storage.fields import Field
+from symme.storage.fields import FINITE, POSITIVE, Field, floats, need, need_shape, record
 
 if TYPE_CHECKING:
     import sympy
@@ -49,7 +49,7 @@ _CACHED = 8192
 
 
 @dataclass(frozen=True)
-class Warp:
+class Warp(Map, kind="warp"):
     """Johnson's unbounded distribution, cut to the support: q ∝ exp(-y²)·dy/dx.
 
     Here y = (asinh((x - centre) / scale) - shift) / width. It is nearly normal within `scale` of
@@ -151,6 +151,21 @@ class Warp:
         first, last = erf(self._normal(np.array(self.support.floats()))).tolist()
         return (first + last) / 2, (last - first) / 2
 
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.problem.records import INTERVAL
+
+        def read(**fields: Any) -> Warp:
+            warp = Warp(**fields)
+            with np.errstate(all="ignore"):
+                first, last = warp.variable(np.array(warp.support.floats()))
+            need(first < last, "the warp has no mass on its support")
+            return warp
+
+        return record(
+            read, centre=FINITE, scale=POSITIVE, shift=FINITE, width=POSITIVE, support=INTERVAL
+        )
+
 
 class Flat(Line):
     """The uniform prior on a bounded support, for which the constraints span the powers of x."""
@@ -250,6 +265,11 @@ class WarpedSolution(IntervalSolution, kind="warped"):
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.distributions.records import WARPED
+        from symme.solvers.records import SERIES_FIELDS, series_of
 
-        return WARPED
+        def read(warp: Warp, means: Floats, mass: float, **series: Any) -> WarpedSolution:
+            need_shape("means", means, len(series["coefficients"]))
+            return WarpedSolution(series_of(**series), warp, means, mass)
+
+        means = floats(1), "matched"
+        return record(read, warp=Warp._record(), means=means, mass=POSITIVE, **SERIES_FIELDS)
