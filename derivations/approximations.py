@@ -4,7 +4,7 @@ import sympy
 from sympy import Eq, Integral, Matrix, exp
 
 from symme.deriving.document import Document
-from symme.deriving.notation import Label
+from symme.symbolic.notation import Label
 
 ORDER = 2
 u, epsilon = sympy.symbols("u epsilon", real=True)

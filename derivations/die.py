@@ -3,7 +3,7 @@
 import sympy
 
 import symme
-from symme.deriving.notation import Label
+from symme.symbolic.notation import Label
 
 DIGITS = 12
 

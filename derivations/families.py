@@ -4,8 +4,8 @@ from math import inf, pi
 
 import symme
 from symme.deriving.document import Document
-from symme.deriving.notation import Label, Mean, equal
 from symme.deriving.steps import closed_steps
+from symme.symbolic.notation import Label, Mean, equal
 
 PROBLEMS = [
     ({}, {"support": ("a", "b")}),

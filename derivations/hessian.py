@@ -3,8 +3,8 @@
 import sympy
 
 from symme.deriving.document import Document
-from symme.deriving.notation import Label, Mean
 from symme.deriving.steps import G_R, G_S, covariance
+from symme.symbolic.notation import Label, Mean
 
 ORDER = 3
 

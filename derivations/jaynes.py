@@ -3,10 +3,10 @@
 import sympy
 
 from symme.deriving.document import Document
-from symme.deriving.notation import Label
 from symme.deriving.statement import Axis, Statement
 from symme.deriving.steps import general_steps
 from symme.symbolic.jaynes import generic
+from symme.symbolic.notation import Label
 
 
 def build():

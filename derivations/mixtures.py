@@ -4,7 +4,7 @@ import sympy
 from sympy import Rational, exp, log, pi
 
 from symme.deriving.document import Document
-from symme.deriving.notation import Label
+from symme.symbolic.notation import Label
 
 d, w, v, rest, p, c = sympy.symbols("d w v b p c", positive=True)
 x, mu, others = sympy.symbols("x mu a", real=True)

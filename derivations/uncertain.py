@@ -3,7 +3,7 @@
 import sympy
 
 from symme.deriving.document import Document
-from symme.deriving.notation import Label
+from symme.symbolic.notation import Label
 
 
 def build():

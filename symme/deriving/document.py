@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import sympy
 
-from symme.deriving.notation import latex
+from symme.symbolic.notation import latex
 
 _PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage{amsmath,amssymb,graphicx}

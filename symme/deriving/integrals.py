@@ -13,7 +13,7 @@ from sympy import exp, gamma, log, oo, pi, sqrt
 
 from symme.deriving.algebra import expanded, exponential, raised, tidy
 from symme.deriving.document import Sentence
-from symme.deriving.notation import equal
+from symme.symbolic.notation import equal
 
 Terms = dict[Any, Any]
 """The coefficient of each function of the variable in an exponent."""

@@ -3,11 +3,11 @@
 from typing import Any
 
 from symme.deriving.derivation import Derivation
-from symme.deriving.notation import NAME
 from symme.deriving.statement import MAX_LISTED, MAX_VARIABLES, Axis, statement_of
 from symme.problem.limits import MAX_ORDER
 from symme.storage.fields import FLAG, checked, listed, need, optional, record
 from symme.storage.formulas import EXPRESSION
+from symme.symbolic.notation import NAME
 
 
 def _derivation(axes: tuple[Axis, ...], functions: Any, values: Any, prior: Any) -> Derivation:

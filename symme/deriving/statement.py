@@ -9,7 +9,6 @@ from typing import Any
 import sympy
 
 from symme._core.numbers import rational
-from symme.deriving.notation import NAME, Entry, Indicator, OpenSum
 from symme.errors import InputError
 from symme.problem.arguments import UNCERTAIN, is_sequence, read_bound
 from symme.problem.domains import Points, read_support
@@ -19,6 +18,7 @@ from symme.problem.moments import Moments
 from symme.problem.priors import read_prior
 from symme.problem.targets import is_interval
 from symme.symbolic.jaynes import Jaynes, multiplier_symbols
+from symme.symbolic.notation import NAME, Entry, Indicator, OpenSum
 
 MAX_LISTED = 1000
 MAX_VARIABLES = 6

@@ -8,9 +8,9 @@ import sympy
 
 from symme.deriving.closed import ClosedForm
 from symme.deriving.document import Document, Sentence
-from symme.deriving.notation import Label, Mean, equal
 from symme.deriving.statement import Axis, Statement
 from symme.symbolic.jaynes import Jaynes, generic
+from symme.symbolic.notation import Label, Mean, equal
 
 Z, DUAL, HESSIAN, ENTROPY = map(Label, ("Z", "D", "H", "S"))
 G_R, G_S = map(Label, ("g_{r}", "g_{s}"))

@@ -17,8 +17,6 @@ from sympy.functions.special.polynomials import OrthogonalPolynomial
 
 from symme._core.numbers import from_mp, rational
 from symme._core.threads import uses_sympy
-from symme.deriving.notation import Indicator
-from symme.problem.formulas import X, growth
 from symme.storage.fields import (
     EXACT,
     FLAG,
@@ -31,6 +29,8 @@ from symme.storage.fields import (
     need,
     whole,
 )
+from symme.symbolic.notation import Indicator, X
+from symme.symbolic.sizes import constant_bits, eager_coefficients, exponent_size, growth
 
 _CONSTANTS = {
     "pi": sympy.pi,
@@ -66,29 +66,39 @@ _GROWING = """exp sinh cosh sech csch gamma loggamma polygamma beta lowergamma u
     fresnels fresnelc besselj bessely besseli besselk airyai airybi airyaiprime airybiprime
     elliptic_k elliptic_e elliptic_f legendre chebyshevt chebyshevu hermite laguerre gegenbauer
     jacobi assoc_legendre assoc_laguerre"""
-OPERATIONS: dict[str, Any] = (
+OPERATIONS: dict[str, type[sympy.Basic]] = (
     _STRUCTURE
     | {name.lower(): getattr(sympy, name) for name in (_TAME + " " + _GROWING).split()}
     | {name: getattr(cfunctions, name) for name in ("log1p", "log2", "log10", "expm1")}
 )
-_BOUNDED = {*_GROWING.lower().split(), "expm1"}
+_LIMITED = {*_GROWING.lower().split(), "expm1"}
 _NAMES = {part: name for name, part in (OPERATIONS | _CONSTANTS).items()}
-_LARGEST_ARGUMENT, _MOST_BITS, _HIGHEST_DEGREE, _DEEPEST = 10**5, 10**5, 1000, 120
+
+# These limits are part of the format, so none may be lowered. They keep SymPy's work brief.
+_MAX_ARGUMENT = 10**5
+_MAX_BITS = 10**5
+_MAX_DEGREE = 1000
+_MAX_ROOT_DEGREE = 200
+_MAX_DEPTH = 120
+"""SymPy recurses several frames a level, and must stay within Python's recursion limit."""
 
 _NAME = checked(TEXT, re.compile(r"[^\W\d]\w{0,99}").fullmatch, "the name of a symbol")
 _FACT = checked(TEXT, _assume_defined.__contains__, "a fact about a symbol")
-_FACTS, _INDEX, _BITS = mapping(_FACT, FLAG), whole(0, 200), whole(1, _MOST_BITS)
-_POLYNOMIAL = listed(EXACT, 2, 201)
+_FACTS = mapping(_FACT, FLAG)
+_BITS = whole(1, _MAX_BITS)
+_ROOT_INDEX = whole(0, _MAX_ROOT_DEGREE)
+_POLYNOMIAL = listed(EXACT, 2, _MAX_ROOT_DEGREE + 1)
 
 
-def _write(part: Any) -> Any:
+def _write(part: sympy.Basic) -> Any:
     if part.is_Rational:
         return EXACT.write(mpq(part.p, part.q))
     if part.is_Float:
         return ["float", EXACT.write(from_mp(part)), part._prec]
     if type(part) is sympy.Symbol:
-        plain = part == sympy.Symbol(part.name, real=True)
-        return ["symbol", part.name, *([] if plain else [_FACTS.write(part._assumptions_orig)])]
+        if part == sympy.Symbol(part.name, real=True):
+            return ["symbol", part.name]
+        return ["symbol", part.name, _FACTS.write(part._assumptions_orig)]
     if isinstance(part, sympy.CRootOf):
         coefficients = [mpq(c.p, c.q) for c in reversed(part.poly.all_coeffs())]
         return ["root", _POLYNOMIAL.write(coefficients), part.index]
@@ -100,10 +110,10 @@ def _write(part: Any) -> Any:
     )
 
 
-def _read(data: Any, depth: int = 0) -> Any:
+def _read(data: Any, depth: int = 0) -> sympy.Basic:
     if type(data) is not list:
         return rational(EXACT.read(data))
-    need(depth < _DEEPEST, "a formula is nested too deeply")
+    need(depth < _MAX_DEPTH, "a formula is nested too deeply")
     match data:
         case ["float", value, bits]:
             return sympy.Float(rational(EXACT.read(value)), precision=_BITS.read(bits))
@@ -113,44 +123,30 @@ def _read(data: Any, depth: int = 0) -> Any:
             return sympy.Symbol(_NAME.read(name), **_FACTS.read(facts))
         case ["root", coefficients, index]:
             powers = [rational(c) for c in reversed(_POLYNOMIAL.read(coefficients))]
-            return sympy.CRootOf(sympy.Poly(powers, X), _INDEX.read(index))
+            return sympy.CRootOf(sympy.Poly(powers, X), _ROOT_INDEX.read(index))
         case [str(name)] if name in _CONSTANTS:
             return _CONSTANTS[name]
         case [str(name), *rest] if name in OPERATIONS and rest:
             arguments = [_read(each, depth + 1) for each in rest]
-            _require_modest(name, arguments)
+            _require_cheap(name, arguments)
             options = {} if name == "case" else {"evaluate": False}
             return OPERATIONS[name](*arguments, **options)
     raise FlawError(f"a formula has the unknown part {data!r:.40}")
 
 
 @uses_sympy
-def _require_modest(name: str, arguments: list[Any]) -> None:
+def _require_cheap(name: str, arguments: list[sympy.Expr]) -> None:
     """9**9**9, gamma(10**9) and exp(10**9·log(x)) are short to write and endless to evaluate."""
     fault = "a formula has too large a power, or too large a constant in a fast-growing function"
     if name == "**":
         base, exponent = arguments
-        size = abs((exponent.as_coeff_Add()[0] if exponent.free_symbols else exponent).evalf(5))
-        need(size * _bits(base) <= _MOST_BITS and size * growth(base) <= _HIGHEST_DEGREE, fault)
-    elif name in _BOUNDED:
+        size = exponent_size(exponent)
+        need(size * constant_bits(base) <= _MAX_BITS and size * growth(base) <= _MAX_DEGREE, fault)
+    elif name in _LIMITED:
         polynomial = issubclass(OPERATIONS[name], OrthogonalPolynomial)
-        for term in (term for each in arguments for term in sympy.Add.make_args(each)):
-            if term.is_number or term.has(sympy.log):
-                size = abs((term if term.is_number else term.as_coeff_Mul()[0]).evalf(5))
-                need(size <= (_HIGHEST_DEGREE if polynomial else _LARGEST_ARGUMENT), fault)
-
-
-def _bits(part: Any) -> Any:
-    """About how long a number the part's constant factor would be, once evaluated."""
-    if part.is_Rational:
-        return abs(part.p).bit_length() + part.q.bit_length() - 2
-    if part.is_Add and part.free_symbols:
-        return 0
-    if part.is_Pow and part.exp.is_number:
-        return _bits(part.base) * abs(part.exp.evalf(5))
-    if part.is_Add or part.is_Mul:
-        return sum(map(_bits, part.args))
-    return 1 + abs(sympy.log(1 + abs(part.evalf(5)))) if part.is_number else 0
+        limit = _MAX_DEGREE if polynomial else _MAX_ARGUMENT
+        for argument in arguments:
+            need(all(size <= limit for size in eager_coefficients(argument)), fault)
 
 
 def _read_whole(data: Any) -> sympy.Expr:

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import sympy
 
@@ -107,7 +106,8 @@ class Jaynes:
         return tuple(sympy.Eq(value - slope, value, evaluate=False) for slope, value in pairs)
 
     @property
-    def _terms(self) -> list[tuple[Any, Any, Any]]:
+    def _terms(self) -> list[tuple[sympy.Expr, sympy.Expr, sympy.Expr]]:
+        """The multiplier, function and value of each constraint, with the mass first."""
         weights = (self.multipliers[0] - 1, *self.multipliers[1:])
         return list(zip(weights, (1, *self.functions), (1, *self.values), strict=True))
 

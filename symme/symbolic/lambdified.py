@@ -7,17 +7,23 @@ The function is plain arithmetic, so it serves float64 and mpmath alike.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy
+from numpy.typing import NDArray
 
+from symme._core.numbers import Context
+from symme._core.products import row_products
 from symme.symbolic.jaynes import generic
-from symme.symbolic.products import row_products
+
+Array: TypeAlias = NDArray[Any]
+"""Of float64, or of multiprecision numbers. A dual's value is a scalar of the same kind."""
 
 
 @functools.cache
-def _derivatives() -> Callable[..., list[Any]]:
+def _derivatives() -> Callable[..., list[Array]]:
+    """The function that gives the partition function, the gradient and the Hessian."""
     problem = generic(2)
     mass, first, second, ones, value = sympy.symbols("mass first second ones value")
     inner = sympy.Function("inner")
@@ -41,10 +47,10 @@ def _derivatives() -> Callable[..., list[Any]]:
 class NoisyDual:
     """A dual plus λᵀΣλ/2, which is what noise of covariance Σ in the targets adds to it."""
 
-    def __init__(self, dual: Callable[[Any, Any, Any], Any], noise: Any) -> None:
+    def __init__(self, dual: Callable[[Array, Array, Array], Any], noise: Array) -> None:
         self.dual, self.noise = dual, noise
 
-    def __call__(self, multipliers: Any, gradient: Any, hessian: Any) -> Any:
+    def __call__(self, multipliers: Array, gradient: Array, hessian: Array) -> Any:
         value, shift = self.dual(multipliers, gradient, hessian), self.noise @ multipliers
         gradient += shift
         hessian += self.noise
@@ -58,11 +64,11 @@ class LambdifiedDual:
     `mp` is the mpmath context of a table of objects.
     """
 
-    def __init__(self, table: Any, targets: Any, mp: Any = None) -> None:
+    def __init__(self, table: Array, targets: Array, mp: Context | None = None) -> None:
         self.table, self.targets, self.mp = table, targets, mp
         self.ones = np.ones((1, table.shape[1]), dtype=table.dtype)
 
-    def __call__(self, multipliers: Any, gradient: Any, hessian: Any) -> Any:
+    def __call__(self, multipliers: Array, gradient: Array, hessian: Array) -> Any:
         functions = self.table[1:]
         exponent = self.table[0] - self.inner(multipliers[None], functions.T)[0]
         peak = exponent.max()
@@ -74,5 +80,5 @@ class LambdifiedDual:
         gradient[:] = slopes[:, 0]
         return log(partition[0, 0]) + peak + multipliers @ self.targets
 
-    def inner(self, left: Any, right: Any) -> Any:
+    def inner(self, left: Array, right: Array) -> Array:
         return left @ right.T if self.mp is None else row_products(left, right, self.mp)
