@@ -20,11 +20,10 @@ from symme.problem.breakpoints import switches
 from symme.problem.evaluation import Expressions, float_rows
 from symme.problem.formulas import as_formula, symbol
 from symme.problem.problem import Problem
+from symme.quadrature.tensor import Coordinate, TensorGrid, as_table
 from symme.results import Drawings, Result
-from symme.solvers.joint.basis import Coordinate
 from symme.solvers.joint.expectation import grid_for, whole_mean
-from symme.solvers.joint.grids import Grid
-from symme.solvers.joint.integrals import expectation, flat, moments, sums
+from symme.solvers.joint.integrals import expectation, moments, sums
 from symme.solvers.joint.kinks import Kinks, find_kinks
 from symme.solvers.joint.solution import JointSolution, aims, box_of
 from symme.storage.fields import Field
@@ -193,7 +192,7 @@ class JointDensity(Result, kind="joint"):
         """Those of the density and of formulas in the user's variables, in the problem's."""
         return find_kinks(self.solution.exponent.basis.expansion, formulas, self._box)
 
-    def _for_means(self, grid: Grid, used: Sequence[int]) -> Grid:
+    def _for_means(self, grid: TensorGrid, used: Sequence[int]) -> TensorGrid:
         """The grid for the mean of a function of these variables."""
         return grid
 
@@ -204,7 +203,7 @@ class JointDensity(Result, kind="joint"):
         kinks: Kinks | None = None,
     ) -> Floats:
         def table(points: list[Coordinate]) -> Floats:
-            return function(flat(self._outward([at.x for at in points])))
+            return function(as_table(self._outward([at.x for at in points])))
 
         exponent = self.solution.exponent
         grid = grid_for(exponent, self.solution.grid, table, kinks)
@@ -235,7 +234,7 @@ class JointDensity(Result, kind="joint"):
         )
 
         def table(points: list[Coordinate]) -> Floats:
-            rows = float_rows(formulas, symbols, list(flat([at.x for at in points])))
+            rows = float_rows(formulas, symbols, list(as_table([at.x for at in points])))
             return (abs(self.multipliers) @ np.nan_to_num(abs(rows), posinf=0.0))[None]
 
         with np.errstate(all="ignore"):

@@ -1,6 +1,5 @@
 """The records of a density in several variables, and of its marginals."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,16 +9,14 @@ import numpy as np
 from symme._core.numbers import Floats, Objects
 from symme.distributions.joint import JointDensity
 from symme.distributions.marginal import Marginal
-from symme.distributions.transformed import Warp, WarpedDensity, WarpedMarginal
+from symme.distributions.transformed import TanhMap, WarpedDensity, WarpedMarginal
 from symme.problem.domains import Box
-from symme.problem.evaluation import float_rows
-from symme.problem.formulas import symbol
 from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER, MAX_TERMS
 from symme.problem.records import BOX, JOINT_PROBLEM, need_variables
 from symme.problem.terms import Expansion
-from symme.solvers.joint.basis import Basis, Exponent
-from symme.solvers.joint.frames import Frame
-from symme.solvers.joint.grids import Axis, Grid
+from symme.quadrature.tensor import Axis, Frame, TensorGrid
+from symme.solvers.joint.basis import TensorBasis, TensorExponent
+from symme.solvers.joint.kinks import FormulaCuts
 from symme.solvers.joint.solution import JointSolution
 from symme.solvers.records import ANCHORS, DIAGNOSTICS, PANELS, mesh_of
 from symme.solvers.solution import Diagnostics
@@ -68,22 +65,22 @@ def _axis(anchors: Any, panels: Any, nodes: int, walls: Any, cuts: Any) -> Any:
     return mesh_of(anchors, panels), nodes, walls, cuts
 
 
-def _grid(frame: Frame, axes: Any) -> Callable[[Box], Grid]:
-    def build(box: Box) -> Grid:
+def _grid(frame: Frame, axes: Any) -> Callable[[Box], TensorGrid]:
+    def build(box: Box) -> TensorGrid:
         need(len(axes) == len(frame.centre) == len(box), "the grid needs an axis for each variable")
         made = []
         for index, (mesh, nodes, walls, cuts) in enumerate(axes):
             need_variables(cuts, earlier := box.names[:index])
-            moving = functools.partial(float_rows, cuts, tuple(map(symbol, earlier)))
-            made.append(Axis(mesh, nodes, walls, moving if cuts else None, len(cuts) + 1))
+            moving = FormulaCuts(cuts, earlier)
+            made.append(Axis(mesh, nodes, walls, moving if cuts else None))
         need(math.prod(axis.size for axis in made) <= _MOST_NODES, "the grid is too large")
-        return Grid(frame, tuple(made))
+        return TensorGrid(frame, tuple(made))
 
     return build
 
 
-def _exponent(coefficients: Floats, **fields: Any) -> Exponent:
-    basis = Basis(**fields)
+def _exponent(coefficients: Floats, **fields: Any) -> TensorExponent:
+    basis = TensorBasis(**fields)
     box, expansion, size = basis.box, basis.expansion, len(coefficients)
     need(len(expansion.degrees) == len(basis.frame.centre) == len(box), "an axis is missing")
     need(len(expansion.coefficients) == size, "each function needs a coefficient")
@@ -94,10 +91,12 @@ def _exponent(coefficients: Floats, **fields: Any) -> Exponent:
     rows = np.eye(size) if basis.rows is None else basis.rows
     need_shape("rows", rows, size, len(basis.terms) + len(expansion.extras))
     need_shape("matrix", basis.matrix, size, size)
-    return Exponent(basis, coefficients)
+    return TensorExponent(basis, coefficients)
 
 
-def _joint(problem: Any, exponent: Exponent, grid: Any, warps: Any, **figures: Any) -> JointDensity:
+def _joint(
+    problem: Any, exponent: TensorExponent, grid: Any, warps: Any, **figures: Any
+) -> JointDensity:
     box = exponent.basis.box
     same = box == problem.domain and len(exponent.coefficients) == problem.size + 1
     need(same, "the exponent is of another problem")
@@ -108,7 +107,7 @@ def _joint(problem: Any, exponent: Exponent, grid: Any, warps: Any, **figures: A
     return WarpedDensity(solution, warps)
 
 
-def _marginal(exponent: Exponent, grid: Any, axis: int, warp: Warp | None) -> Any:
+def _marginal(exponent: TensorExponent, grid: Any, axis: int, warp: TanhMap | None) -> Any:
     need(axis < len(exponent.basis.box), "there is no such axis")
     inner = Marginal(exponent, grid(exponent.basis.box), axis)
     return inner if warp is None else WarpedMarginal(inner, warp)
@@ -140,7 +139,7 @@ _AXIS = record(
     walls=optional(listed(FLOAT, 2, 2)),
     cuts=(
         listed(EXPRESSION, 0, MAX_CONSTRAINTS),
-        lambda axis: axis.cuts.args[0] if axis.cuts else (),
+        "cut_formulas",
     ),
 )
 GRID = record(_grid, frame=_FRAME, axes=listed(_AXIS))
@@ -155,7 +154,7 @@ _EXPONENT = record(
     coefficients=floats(1),
 )
 _WARP = checked(
-    record(Warp, centre=FINITE, scale=POSITIVE, lower=FLOAT, upper=FLOAT, heavy=optional(FLAG)),
+    record(TanhMap, centre=FINITE, scale=POSITIVE, lower=FLOAT, upper=FLOAT, heavy=optional(FLAG)),
     lambda warp: warp.lower < warp.upper,
     "a lower and an upper end",
 )

@@ -19,12 +19,12 @@ from symme.problem.formulas import symbol
 from symme.problem.problem import Problem
 from symme.quadrature.mesh import Mesh, Nodes
 from symme.quadrature.rules import Rule
-from symme.solvers.joint.basis import CHUNK, Coordinate, Exponent
+from symme.quadrature.tensor import CHUNK, Coordinate, Line, TensorGrid, as_table, mesh_between
+from symme.solvers.joint.basis import TensorExponent
 from symme.solvers.joint.expectation import grid_for, whole_mean
-from symme.solvers.joint.grids import Grid, Line, mesh_between
-from symme.solvers.joint.integrals import MOST_NODES, flat
+from symme.solvers.joint.integrals import MOST_NODES
 from symme.solvers.joint.kinks import find_kinks
-from symme.solvers.joint.search import Search
+from symme.solvers.joint.search import TensorSearch
 from symme.solvers.joint.solution import JointSolution, box_of
 from symme.storage.fields import Field
 
@@ -35,11 +35,11 @@ _SURFACE = (0, 0, 400, 200, 100)
 class Marginal(Continuous, kind="marginal"):
     """One variable with the others integrated out; it has the methods of a frozen SciPy one."""
 
-    exponent: Exponent
-    grid: Grid
+    exponent: TensorExponent
+    grid: TensorGrid
     axis: int
 
-    def __init__(self, exponent: Exponent, grid: Grid, axis: int) -> None:
+    def __init__(self, exponent: TensorExponent, grid: TensorGrid, axis: int) -> None:
         self.__dict__.update(exponent=exponent, grid=grid, axis=axis)
 
     def support(self) -> tuple[float, float]:
@@ -98,7 +98,7 @@ class Marginal(Continuous, kind="marginal"):
             inside, values = (lower <= x) & (x <= upper), np.zeros(x.shape)
             if inside.any():
                 values[inside] = function(x[inside])
-            return flat([values, *(at.x for at in points)])[:1]
+            return as_table([values, *(at.x for at in points)])[:1]
 
         basis = self.exponent.basis
         if grid_for(self.exponent, self.grid, table, None) is self.grid:
@@ -132,7 +132,7 @@ class Marginal(Continuous, kind="marginal"):
 
 def surface_of(solution: JointSolution) -> tuple[Floats, Floats, Floats, Floats]:
     grid = solution.grid
-    pair, lines = Grid(grid.frame, grid.axes[:2]), []
+    pair, lines = TensorGrid(grid.frame, grid.axes[:2]), []
     for axis in pair.axes:
         count = max(4, _SURFACE[len(grid.axes)] // (len(axis.mesh) * axis.pieces))
         lines.append(axis.line(Rule(np.linspace(1e-4, 1 - 1e-4, count), np.full(count, 1 / count))))
@@ -156,7 +156,7 @@ def marginal_of(problem: Problem, solution: JointSolution, axis: int) -> Margina
         order = sorted(range(len(box)), key=lambda i: i != axis)
         turned: Any = Box(tuple(box.names[i] for i in order), tuple(box.sides[i] for i in order))
         with np.errstate(all="ignore"):
-            solution, axis = Search(replace(problem, domain=turned)).solved(), 0
+            solution, axis = TensorSearch(replace(problem, domain=turned)).solved(), 0
     # Errors that cancel in a mean over all the variables need not at one value of one.
     grid, nodes = solution.grid, solution.grid.lines[axis].nodes
     while grid.size <= MOST_NODES[len(grid.axes)]:
@@ -167,5 +167,5 @@ def marginal_of(problem: Problem, solution: JointSolution, axis: int) -> Margina
                 solution.exponent, grid.checking().with_axis(axis, grid.axes[axis]), axis
             )
         finer = (each.refined(np.ones(len(each.mesh), dtype=bool)) for each in grid.axes)
-        grid = Grid(grid.frame, tuple(finer)).with_axis(axis, grid.axes[axis])
+        grid = TensorGrid(grid.frame, tuple(finer)).with_axis(axis, grid.axes[axis])
     raise ConvergenceError("Two quadratures disagree on this marginal. Use draws from rvs instead.")

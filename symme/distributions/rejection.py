@@ -12,15 +12,15 @@ import numpy as np
 from symme._core.numbers import Floats, Integers
 from symme.quadrature.mesh import Nodes, log_span
 from symme.quadrature.rules import Rule
-from symme.solvers.joint.basis import Exponent
-from symme.solvers.joint.grids import Axis, Grid, Line, weighed
+from symme.quadrature.tensor import Axis, Line, TensorGrid, weighed
+from symme.solvers.joint.basis import TensorExponent
 
 _CELLS = 1_500_000
 _BATCH = 1 << 15
 
 
 class Sampler:
-    def __init__(self, exponent: Exponent, grid: Grid) -> None:
+    def __init__(self, exponent: TensorExponent, grid: TensorGrid) -> None:
         self.exponent, self.grid = exponent, grid
         share = min(2.0, max(0.5, (_CELLS / grid.size) ** (1 / len(grid.axes))))
         self.cuts = [math.ceil(share * axis.count) for axis in grid.axes]

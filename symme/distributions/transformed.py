@@ -25,14 +25,14 @@ from symme.problem.evaluation import Expressions
 from symme.problem.formulas import symbol
 from symme.quadrature.mesh import Mesh, Nodes
 from symme.quadrature.rules import Rule
-from symme.solvers.joint.grids import Grid, mesh_between
+from symme.quadrature.tensor import TensorGrid, mesh_between
 from symme.solvers.joint.kinks import Kinks, find_kinks
 
 _LAST = 1 - 2.0**-53
 
 
 @dataclass(frozen=True)
-class Warp:
+class TanhMap:
     centre: float
     scale: float
     lower: float
@@ -80,7 +80,7 @@ class Warp:
 class WarpedDensity(JointDensity):
     """`problem`, `multipliers` and `report` are in the u; all else is in the user's variables."""
 
-    warps: tuple[Warp, ...]
+    warps: tuple[TanhMap, ...]
 
     def support(self) -> dict[str, tuple[float, float]]:
         return {n: (w.lower, w.upper) for n, w in zip(self.names, self.warps, strict=True)}
@@ -99,14 +99,14 @@ class WarpedDensity(JointDensity):
 
     def surface(self) -> tuple[Floats, Floats, Floats, Floats]:
         *inner, heights, mass = super().surface()
-        x, y = map(Warp.outward, self.warps, inner)
-        return x, y, heights * np.exp(sum(map(Warp.log_rate, self.warps, (x, y)))), mass
+        x, y = map(TanhMap.outward, self.warps, inner)
+        return x, y, heights * np.exp(sum(map(TanhMap.log_rate, self.warps, (x, y)))), mass
 
     @functools.cached_property
     def expr(self) -> sympy.Expr:
         plain = [sympy.Symbol(name) for name in self.names]
-        rates = map(Warp.rate_formula, self.warps, plain)
-        inner = map(Warp.formula, self.warps, plain)
+        rates = map(TanhMap.rate_formula, self.warps, plain)
+        inner = map(TanhMap.formula, self.warps, plain)
         exponent = super().expr.args[0].xreplace(dict(zip(plain, inner, strict=True)))
         return sympy.Mul(*rates, sympy.exp(exponent, evaluate=False), evaluate=False)
 
@@ -125,11 +125,13 @@ class WarpedDensity(JointDensity):
         return self.solution.exponent.basis.order
 
     def _log_inside(self, rows: Floats) -> Floats:
-        inner = super()._log_inside(np.stack(list(map(Warp.inward, self.warps, rows.T)), axis=-1))
-        return inner + sum(map(Warp.log_rate, self.warps, rows.T))
+        inner = super()._log_inside(
+            np.stack(list(map(TanhMap.inward, self.warps, rows.T)), axis=-1)
+        )
+        return inner + sum(map(TanhMap.log_rate, self.warps, rows.T))
 
     def _outward(self, x: list[Floats]) -> list[Floats]:
-        return list(map(Warp.outward, self.warps, x))
+        return list(map(TanhMap.outward, self.warps, x))
 
     def _kinks(self, formulas: Expressions) -> Kinks:
         expansion, warps = self.solution.exponent.basis.expansion, self.warps
@@ -137,7 +139,7 @@ class WarpedDensity(JointDensity):
         symbols = map(symbol, self.names)
         outward = {u: w.inverse_formula(u) for u, w in zip(symbols, warps, strict=True)}
 
-        def inward(each: Break, warp: Warp) -> Break:
+        def inward(each: Break, warp: TanhMap) -> Break:
             point = mpq(warp.inward(float(each.point)))
             return Break(point, None if each.origin is None else rational(point))
 
@@ -149,7 +151,7 @@ class WarpedDensity(JointDensity):
             ],
         )
 
-    def _for_means(self, grid: Grid, used: Sequence[int]) -> Grid:
+    def _for_means(self, grid: TensorGrid, used: Sequence[int]) -> TensorGrid:
         for i in used:
             axis = grid.axes[i]
             # The nodes stop 1e-15 short of u = ±1, so a mean that still counts there is refused.
@@ -186,9 +188,9 @@ class WarpedMarginal(Continuous):
     _kind = "marginal"
 
     inner: Marginal
-    warp: Warp
+    warp: TanhMap
 
-    def __init__(self, inner: Marginal, warp: Warp) -> None:
+    def __init__(self, inner: Marginal, warp: TanhMap) -> None:
         self.__dict__.update(inner=inner, warp=warp)
 
     def support(self) -> tuple[float, float]:

@@ -22,8 +22,7 @@ from symme.feasibility.separation import named, spelled
 from symme.problem.domains import Box
 from symme.problem.problem import Problem
 from symme.problem.targets import ROUNDINGS
-from symme.problem.terms import Expansion, Term
-from symme.solvers.joint.frames import moved
+from symme.problem.terms import Expansion, Term, moved
 
 Polynomial = dict[Term, Exact]
 

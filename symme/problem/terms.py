@@ -153,3 +153,7 @@ def _times(left: _Sum, right: _Sum) -> _Sum:
         product[tuple(map(sum, zip(a, b, strict=True))), f * g] += c * d
         require_few(len(product))
     return product
+
+
+def moved(term: Term, axis: int, step: int) -> Term:
+    return (*term[:axis], term[axis] + step, *term[axis + 1 :])

@@ -19,14 +19,13 @@ from symme.problem.arguments import is_sequence, read_bound, read_count
 from symme.problem.formulas import symbol
 from symme.problem.problem import Problem
 from symme.problem.terms import expand
+from symme.quadrature.tensor import TensorGrid
 from symme.references.joint_rules import Integrals, NestedRule, fejer, functions_at, legendre, real
 from symme.results import Drawings, Result
-from symme.solvers.joint.cells import undercuts
-from symme.solvers.joint.confinement import radius
-from symme.solvers.joint.duals import dual_on, measure
-from symme.solvers.joint.grids import Grid
-from symme.solvers.joint.layout import Layout, window_of
-from symme.solvers.joint.solution import JointSolution, box_of, faint
+from symme.solvers.joint.bounds import confining_radius, negligible_level, points_below
+from symme.solvers.joint.duals import dual_at, dual_on
+from symme.solvers.joint.layout import GridLayout, window_of
+from symme.solvers.joint.solution import JointSolution, box_of
 from symme.solvers.newton import Settings, minimise
 from symme.solvers.route import solve_as
 from symme.storage.fields import Field
@@ -206,7 +205,7 @@ class _Polisher:
         self.expansion, self.matrix = basis.expansion, real(basis.matrix)
         dual = dual_on(basis, solution.grid.checking(), np.zeros(problem.size), None, True)
         with np.errstate(all="ignore"):
-            self.hessian = measure(dual, solution.exponent.coefficients[1:])[2]
+            self.hessian = dual_at(dual, solution.exponent.coefficients[1:])[2]
 
     def run(self, rule: NestedRule, start: Objects) -> Objects:
         integrals, targets, size = (
@@ -243,16 +242,16 @@ class _Polisher:
         return real(product(self.basis.matrix, settled.independent_targets.table[:, :1])[:, 0])
 
 
-def _covering(solution: JointSolution, digits: int) -> Grid:
+def _covering(solution: JointSolution, digits: int) -> TensorGrid:
     """A grid outside whose window the mass is shown not to count at this many digits."""
     exponent, frame = solution.exponent, solution.grid.frame
-    layout = Layout(exponent.basis.box, exponent.basis.expansion)
+    layout = GridLayout(exponent.basis.box, exponent.basis.expansion)
     knots = old = solution.grid.knots
     depth = 2.31 * (digits + 3)
-    reach = radius(exponent, depth) or 0.0
+    reach = confining_radius(exponent, depth) or 0.0
     for _ in range(30):
         window, cells = window_of(frame, knots), layout.beyond(frame, knots, reach)
-        if not len(undercuts(exponent, *cells, faint(exponent.basis, depth), 30.0)):
+        if not len(points_below(exponent, *cells, negligible_level(exponent.basis, depth), 30.0)):
             return layout.grid(frame, knots, 64)
         wider: Floats = window + np.outer([-0.1, 0.1], window[1] - window[0])
         knots = [
@@ -262,7 +261,7 @@ def _covering(solution: JointSolution, digits: int) -> Grid:
     raise ConvergenceError(f"At {digits - 2} digits the tails reach too far. Ask for fewer digits.")
 
 
-def _cancellation(solution: JointSolution, grid: Grid) -> int:
+def _cancellation(solution: JointSolution, grid: TensorGrid) -> int:
     """The digits that are lost between plain powers and the basis."""
     basis, frame = solution.exponent.basis, grid.frame
     window = window_of(frame, grid.knots)

@@ -14,10 +14,9 @@ import numpy as np
 from symme._core.numbers import Floats, Objects, context, to_floats, to_mp
 from symme.errors import InputError
 from symme.problem.terms import expand
+from symme.quadrature.tensor import TensorGrid, as_table
 from symme.references.joint import JointReference
 from symme.references.joint_rules import exp, functions_at, real
-from symme.solvers.joint.grids import Grid
-from symme.solvers.joint.integrals import flat
 
 _Values = Callable[[Floats, Objects], Objects]
 """The answer at points, given the terms of the stated formulas there."""
@@ -58,7 +57,7 @@ class JointAudit:
         axes = (
             replace(a, count=max(16, 3 * b.size // (2 * len(a.mesh) * a.pieces))) for a, b in pairs
         )
-        grid = Grid(wide.frame, tuple(axes))
+        grid = TensorGrid(wide.frame, tuple(axes))
         with gmpy2.context(precision=self.reference.bits):
             rough, found = (self._on(each, values) for each in (grid, grid.checking()))
         allowed = (max(found.distance / 10, 0) * scale for scale in self.scales)
@@ -66,9 +65,9 @@ class JointAudit:
         settled = all(gap <= most for gap, most in zip(gaps, allowed, strict=True))
         return found._replace(distance=max(found.distance, rough.distance), settled=settled)
 
-    def _on(self, grid: Grid, values: _Values) -> Findings:
+    def _on(self, grid: TensorGrid, values: _Values) -> Findings:
         points, logs = grid.place(grid.lines, crossed=True)
-        *rows, logs = flat([*(at.x for at in points), logs])
+        *rows, logs = as_table([*(at.x for at in points), logs])
         x, stated = np.array(rows), real(self.expansion.coefficients)
         lower, upper = np.array(list(self.reference.density.support().values())).T[..., None]
         # A node that rounds onto a wall may be a singular point.

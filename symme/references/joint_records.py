@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from symme.distributions.joint import JointDensity
-from symme.distributions.joint_records import GRID, JOINT
+from symme.distributions.joint_records import GRID
 from symme.problem.limits import MAX_DIGITS
 from symme.references.joint import MOST_NODES, JointReference
 from symme.references.joint_rules import NestedRule, legendre
@@ -35,7 +35,7 @@ def _reference(
 
 JOINT_REFERENCE = record(
     _reference,
-    guide=(JOINT, "density"),
+    guide=(JointDensity._record(), "density"),
     weights=exacts(1),
     digits=whole(1, MAX_DIGITS),
     bits=whole(1, 200 * MAX_DIGITS),

@@ -15,8 +15,8 @@ from symme.problem.domains import Box
 from symme.problem.evaluation import Expressions, mp_function
 from symme.problem.formulas import X, symbol
 from symme.problem.terms import Expansion
+from symme.quadrature.tensor import Axis, TensorGrid
 from symme.references.quadrature import exact_gauss
-from symme.solvers.joint.grids import Axis, Grid
 
 Family = Callable[[int, int], tuple[Objects, Objects]]
 """From a count and a number of bits, nodes in (0, 1) and their weights."""
@@ -45,7 +45,7 @@ class NestedRule:
     """For each x, a rule in y that ends at the walls and at every kink."""
 
     box: Box
-    grid: Grid
+    grid: TensorGrid
     family: Family
     counts: tuple[int, ...]
     """For each axis, the nodes on a piece."""
@@ -57,7 +57,7 @@ class NestedRule:
         """Each x with its weight, and the y with theirs."""
         frame, inner = self.grid.frame, self.grid.axes[1]
         side, edges = self.box.sides[1], _edges(inner)
-        cuts = inner.cuts.args[0] if isinstance(inner.cuts, functools.partial) else ()
+        cuts = inner.cut_formulas
         shared = self._nodes(edges, 1) if not (cuts or frame.sheared) else None
         lines = []
         for x, weight in zip(*self._nodes(_edges(self.grid.axes[0]), 0), strict=True):

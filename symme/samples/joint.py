@@ -14,7 +14,7 @@ from gmpy2 import mpq
 from symme._core.linalg import inverse, product
 from symme._core.numbers import EPSILON, Floats, exact_array
 from symme.distributions.joint import JointDensity
-from symme.distributions.transformed import Warp, WarpedDensity
+from symme.distributions.transformed import TanhMap, WarpedDensity
 from symme.errors import InputError, SymmeError
 from symme.problem.arguments import is_sequence, read_count
 from symme.problem.domains import Box, Interval, is_name, read_box, require_dimension
@@ -23,8 +23,9 @@ from symme.problem.problem import Problem
 from symme.problem.samples import read_array, read_samples, require_spread
 from symme.problem.statement import state
 from symme.problem.terms import expand, ordered
-from symme.solvers.joint.basis import CHUNK, Coordinate, basis_in
-from symme.solvers.joint.layout import Layout, Spread
+from symme.quadrature.tensor import CHUNK, Coordinate
+from symme.solvers.joint.basis import basis_in
+from symme.solvers.joint.layout import Ellipsoid, GridLayout
 from symme.solvers.joint.solution import JointSolution
 from symme.solvers.route import solve_as, tensor_route
 
@@ -44,7 +45,7 @@ class _Cloud:
     """The effective size of the sample."""
 
     @functools.cached_property
-    def spread(self) -> Spread:
+    def spread(self) -> Ellipsoid:
         mean = self.rows[0] + self.shares @ (self.rows - self.rows[0])
         weighted = np.sqrt(self.shares)[:, None] * (self.rows - mean)
         root = np.transpose(np.linalg.qr(weighted, mode="r"))
@@ -56,7 +57,7 @@ class _Cloud:
                 "The samples lie in a line or a plane, so they have no density. Leave out the"
                 " column that follows from the others, or add samples."
             )
-        return Spread(mean, root / np.diag(root), abs(np.diag(root)))
+        return Ellipsoid(mean, root / np.diag(root), abs(np.diag(root)))
 
 
 def fit_joint(
@@ -134,7 +135,7 @@ def _matching(cloud: _Cloud, box: Box, order: int, padding: float = 0.0) -> Prob
     )
     problem = state(dict.fromkeys(names, 0), dict(zip(box.names, box.sides, strict=True)))
     expansion = expand(problem.formulas, box)
-    frame = Layout(box, expansion).frame(cloud.spread)
+    frame = GridLayout(box, expansion).frame(cloud.spread)
     basis = basis_in(frame, expansion, box)
     means, sizes, step = [], 0.0, CHUNK // len(basis.terms)
     for start in range(0, len(cloud.rows), step):
@@ -158,7 +159,7 @@ def _uniform_moment(side: Interval, power: int) -> Any:
     )
 
 
-def _warp(shares: Floats, values: Floats, side: Interval) -> Warp:
+def _warp(shares: Floats, values: Floats, side: Interval) -> TanhMap:
     """Scaled to the column or, if outliers make up most of its variance, to its bulk."""
 
     def spread(column: Floats) -> tuple[float, float]:
@@ -168,14 +169,14 @@ def _warp(shares: Floats, values: Floats, side: Interval) -> Warp:
     low, high = np.quantile(values, [0.1, 0.9], weights=shares, method="inverted_cdf")
     whole, bulk = spread(values), spread(values.clip(3 * low - 2 * high, 3 * high - 2 * low))
     if 0 < 3 * bulk[1] < whole[1]:
-        return Warp(*bulk, *side.floats(), heavy=True)
-    return Warp(*whole, *side.floats())
+        return TanhMap(*bulk, *side.floats(), heavy=True)
+    return TanhMap(*whole, *side.floats())
 
 
 def _warped(cloud: _Cloud, box: Box, order: int, padding: float, effort: float) -> WarpedDensity:
     warps = tuple(map(functools.partial(_warp, cloud.shares), cloud.rows.T, box.sides))
     sides = tuple(Interval(mpq(w.inward(w.lower)), mpq(w.inward(w.upper))) for w in warps)
-    inner = replace(cloud, rows=np.column_stack(list(map(Warp.inward, warps, cloud.rows.T))))
+    inner = replace(cloud, rows=np.column_stack(list(map(TanhMap.inward, warps, cloud.rows.T))))
     found = _solve(_matching(inner, Box(box.names, sides), order, padding), effort)
     return WarpedDensity(found.solution, warps)
 

@@ -8,7 +8,7 @@ import sympy
 from scipy import stats
 
 import symme
-from symme.solvers.joint.search import Search
+from symme.solvers.joint.search import TensorSearch
 
 PLANE, SQUARE = dict.fromkeys("xy"), dict.fromkeys("xy", (0, 1))
 NORMAL = {"x": 0, "y": 0, "x**2": 1, "y**2": 1, "x*y": "0.3"}
@@ -59,8 +59,8 @@ def test_a_warped_fit_takes_kinks_in_the_users_variables():
 
 @pytest.mark.parametrize("correlation", [0.9, 0.99, 0.9999])
 def test_correlated_samples_are_fitted_on_product_grids(correlation, monkeypatch):
-    newton, dense = Search._newton, []
-    monkeypatch.setattr(Search, "_newton", lambda s: dense.append(s.grid.slides) or newton(s))
+    newton, dense = TensorSearch._newton, []
+    monkeypatch.setattr(TensorSearch, "_newton", lambda s: dense.append(s.grid.slides) or newton(s))
     covariance = [[1, correlation], [correlation, 1]]
     x = np.random.default_rng(0).multivariate_normal([0, 0], covariance, 300)
     assert symme.fit(x).cov() == pytest.approx(np.cov(x.T, bias=True))

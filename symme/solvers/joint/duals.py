@@ -11,8 +11,8 @@ import numpy as np
 from symme._core.numbers import Floats, Integers
 from symme.errors import InputError
 from symme.problem.terms import Term
-from symme.solvers.joint.basis import Basis
-from symme.solvers.joint.grids import Grid
+from symme.quadrature.tensor import TensorGrid
+from symme.solvers.joint.basis import TensorBasis
 from symme.solvers.joint.tensor_dual import Tensor
 from symme.solvers.newton import Minimum, Settings, minimise
 from symme.solvers.on_nodes import SETTLED
@@ -22,7 +22,7 @@ _KEPT = 1 << 23
 
 
 class TensorDual:
-    def __init__(self, basis: Basis, grid: Grid, targets: Floats) -> None:
+    def __init__(self, basis: TensorBasis, grid: TensorGrid, targets: Floats) -> None:
         counts = tuple(map(len, basis.expansion.factors))
         functions, products, places, folds = _folds(basis.terms, basis.degrees, counts)
         nodes = [axis.size for axis in grid.axes]
@@ -55,7 +55,7 @@ class TensorDual:
 class ChunkedDual:
     """SymPy's lambdified dual on each chunk of the grid, pooled by the chunks' masses."""
 
-    def __init__(self, basis: Basis, grid: Grid, targets: Floats) -> None:
+    def __init__(self, basis: TensorBasis, grid: TensorGrid, targets: Floats) -> None:
         self.basis, self.grid, self.targets = basis, grid, targets
         small = grid.size * len(basis.matrix) <= _KEPT
         self.kept = list(tables(basis, grid)) if small else None
@@ -75,7 +75,7 @@ class ChunkedDual:
         return value
 
 
-def tables(basis: Basis, grid: Grid) -> Iterator[Floats]:
+def tables(basis: TensorBasis, grid: TensorGrid) -> Iterator[Floats]:
     """For each chunk, the log weights and then φ_1 … φ_k, at the nodes that have weight."""
     for points, logs in grid.chunks(len(basis.terms) + len(basis.expansion.extras)):
         table = basis.table(points)
@@ -94,7 +94,9 @@ def tables(basis: Basis, grid: Grid) -> Iterator[Floats]:
             yield table
 
 
-def dual_on(basis: Basis, grid: Grid, targets: Floats, noise: Floats | None, dense: bool) -> Any:
+def dual_on(
+    basis: TensorBasis, grid: TensorGrid, targets: Floats, noise: Floats | None, dense: bool
+) -> Any:
     """`targets` and `noise` are those of φ_1 … φ_k."""
     dual = (ChunkedDual if dense else TensorDual)(basis, grid, targets)
     if noise is None:
@@ -104,7 +106,7 @@ def dual_on(basis: Basis, grid: Grid, targets: Floats, noise: Floats | None, den
     return NoisyDual(dual, noise)
 
 
-def measure(dual: Any, multipliers: Floats) -> tuple[float, Floats, Floats]:
+def dual_at(dual: Any, multipliers: Floats) -> tuple[float, Floats, Floats]:
     """The dual's value, gradient and Hessian."""
     gradient, hessian = np.empty(len(multipliers)), np.empty((len(multipliers),) * 2)
     return dual(multipliers, gradient, hessian), gradient, hessian

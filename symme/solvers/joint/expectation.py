@@ -6,11 +6,11 @@ import numpy as np
 
 from symme._core.numbers import Floats, Mask
 from symme.errors import ConvergenceError
-from symme.solvers.joint.basis import Coordinate, Exponent
-from symme.solvers.joint.grids import Grid, weighed
-from symme.solvers.joint.integrals import Function, expectation, flat
+from symme.quadrature.tensor import Coordinate, TensorGrid, as_table, weighed
+from symme.solvers.joint.basis import TensorExponent
+from symme.solvers.joint.integrals import Function, expectation
 from symme.solvers.joint.kinks import Kinks
-from symme.solvers.joint.layout import MOST_COUNTS, Layout, window_of
+from symme.solvers.joint.layout import MOST_COUNTS, GridLayout, window_of
 
 _NEGLIGIBLE = 1e-12
 _DEEP = math.exp(-650)
@@ -21,15 +21,21 @@ _DOUBLINGS = 20
 
 
 def whole_mean(
-    exponent: Exponent, grid: Grid, function: Function, width: int = 1, kinks: Kinks | None = None
+    exponent: TensorExponent,
+    grid: TensorGrid,
+    function: Function,
+    width: int = 1,
+    kinks: Kinks | None = None,
 ) -> Floats:
     """`expectation` over the whole support."""
     return expectation(exponent, grid_for(exponent, grid, function, kinks), function, width)
 
 
-def grid_for(exponent: Exponent, grid: Grid, function: Function, kinks: Kinks | None) -> Grid:
+def grid_for(
+    exponent: TensorExponent, grid: TensorGrid, function: Function, kinks: Kinks | None
+) -> TensorGrid:
     """The grid, cut at these kinks and widened until the function adds nothing past its window."""
-    layout, frame = Layout(exponent.basis.box, exponent.basis.expansion, kinks), grid.frame
+    layout, frame = GridLayout(exponent.basis.box, exponent.basis.expansion, kinks), grid.frame
     knots, dimension = grid.knots, len(grid.axes)
     for _ in range(_DOUBLINGS):
         if (sides := layout.open_sides(frame, knots)).any():
@@ -45,11 +51,13 @@ def grid_for(exponent: Exponent, grid: Grid, function: Function, kinks: Kinks | 
     raise _too_far()
 
 
-def _weighty(exponent: Exponent, probe: Grid, function: Function, window: Floats) -> Mask:
+def _weighty(
+    exponent: TensorExponent, probe: TensorGrid, function: Function, window: Floats
+) -> Mask:
     """The sides of the window past which the function counts."""
 
     def regions(points: list[Coordinate], mass: Floats) -> Mask:
-        v = flat([at.v for at in points])
+        v = as_table([at.v for at in points])
         return np.vstack([v < window[0, :, None], v > window[1, :, None], mass < _DEEP, mass > 0])
 
     sums, masses = np.zeros((1, 1)), np.zeros(1)

@@ -8,8 +8,8 @@ import numpy as np
 
 from symme._core.numbers import Floats, Mask
 from symme.errors import ConvergenceError
-from symme.solvers.joint.basis import Coordinate, Exponent
-from symme.solvers.joint.grids import Axis, Grid, Line, weighed
+from symme.quadrature.tensor import Axis, Coordinate, Line, TensorGrid, as_table, weighed
+from symme.solvers.joint.basis import TensorExponent
 from symme.solvers.joint.tensor_dual import hidden_peaks
 
 Function = Callable[[list[Coordinate]], Floats]
@@ -18,12 +18,9 @@ MOST_NODES = (0, 0, 6_000_000, 20_000_000, 30_000_000)
 """By dimension."""
 
 
-def flat(values: list[Floats]) -> Floats:
-    """Arrays that broadcast, as the rows of a table."""
-    return np.reshape(np.broadcast_arrays(*values), (len(values), -1))
-
-
-def sums(exponent: Exponent, grid: Grid, function: Function, width: int) -> tuple[Floats, Floats]:
+def sums(
+    exponent: TensorExponent, grid: TensorGrid, function: Function, width: int
+) -> tuple[Floats, Floats]:
     """The mean of each of about `width` integrands, and of its absolute value."""
     total: Any = np.zeros((2, 1))
     for points, logs in grid.chunks(max(width, len(exponent.tensor))):
@@ -35,7 +32,9 @@ def sums(exponent: Exponent, grid: Grid, function: Function, width: int) -> tupl
     return total[0], total[1]
 
 
-def expectation(exponent: Exponent, grid: Grid, function: Function, width: int = 1) -> Floats:
+def expectation(
+    exponent: TensorExponent, grid: TensorGrid, function: Function, width: int = 1
+) -> Floats:
     """The means on a grid that is refined until a second rule agrees."""
 
     def weight(points: list[Coordinate]) -> Floats:
@@ -62,7 +61,7 @@ def expectation(exponent: Exponent, grid: Grid, function: Function, width: int =
     )
 
 
-def _carried_at_ends(exponent: Exponent, grid: Grid, weight: Any, width: int) -> float:
+def _carried_at_ends(exponent: TensorExponent, grid: TensorGrid, weight: Any, width: int) -> float:
     """The share of a mean on the nodes nearest to singular points; both rules stop there."""
     total = 0.0
     for i, axis in enumerate(grid.axes):
@@ -80,12 +79,16 @@ def _ends(axis: Axis) -> Mask:
     return ends.ravel()
 
 
-def moments(exponent: Exponent, grid: Grid, mean_of: Any = None) -> tuple[Floats, Floats]:
+def moments(
+    exponent: TensorExponent, grid: TensorGrid, mean_of: Any = None
+) -> tuple[Floats, Floats]:
     """The mean and covariance of u: as sums on this grid, or by a function like `expectation`."""
     size = len(grid.axes) + 1
 
     def powers(points: list[Coordinate]) -> Floats:
-        u = flat([np.ones(1), *(at.v / s for at, s in zip(points, grid.frame.scale, strict=True))])
+        u = as_table(
+            [np.ones(1), *(at.v / s for at, s in zip(points, grid.frame.scale, strict=True))]
+        )
         return (u[:, None] * u).reshape(size * size, -1)
 
     arguments = exponent, grid, powers, size * size
@@ -94,7 +97,9 @@ def moments(exponent: Exponent, grid: Grid, mean_of: Any = None) -> tuple[Floats
     return means[0, 1:], means[1:, 1:] - np.outer(means[0, 1:], means[0, 1:])
 
 
-def refined(exponent: Exponent, grid: Grid, weight: Any = None, width: int = 1) -> Grid:
+def refined(
+    exponent: TensorExponent, grid: TensorGrid, weight: Any = None, width: int = 1
+) -> TensorGrid:
     """The grid with more nodes where a finer rule on one axis changes the sums along it most."""
     basis = exponent.basis
 
@@ -129,13 +134,13 @@ def refined(exponent: Exponent, grid: Grid, weight: Any = None, width: int = 1) 
     return where(grid, [~(gap < worst / 30) for gap in gaps])
 
 
-def where(grid: Grid, rough: list[Any]) -> Grid:
+def where(grid: TensorGrid, rough: list[Any]) -> TensorGrid:
     """The grid refined on the panels that are marked."""
     pairs = zip(grid.axes, rough, strict=True)
-    return Grid(grid.frame, tuple(axis.refined(r) if r.any() else axis for axis, r in pairs))
+    return TensorGrid(grid.frame, tuple(axis.refined(r) if r.any() else axis for axis, r in pairs))
 
 
-def unseen(logs: Floats, grid: Grid) -> list[Any]:
+def unseen(logs: Floats, grid: TensorGrid) -> list[Any]:
     """For each axis, the panels that may hide a peak between their nodes."""
     marks = []
     for i, (axis, line) in enumerate(zip(grid.axes, grid.lines, strict=True)):
@@ -146,7 +151,7 @@ def unseen(logs: Floats, grid: Grid) -> list[Any]:
     return marks
 
 
-def lost_at_ends(logs: Floats, grid: Grid) -> float:
+def lost_at_ends(logs: Floats, grid: TensorGrid) -> float:
     """The mass on the nodes nearest to singular points, which is like that left out past them."""
     cut = [(i, axis) for i, axis in enumerate(grid.axes) if axis.mesh.cut.any()]
     return sum(np.exp(logs.compress(_ends(axis), axis=i)).sum() for i, axis in cut)

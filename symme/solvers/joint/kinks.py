@@ -1,15 +1,16 @@
 """Where formulas in several variables have a kink, a jump or a singular point."""
 
 import functools
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import sympy
 
-from symme._core.numbers import is_infinite, rational
+from symme._core.numbers import Floats, is_infinite, rational
 from symme.errors import InputError
 from symme.problem.breakpoints import Break, find_breaks, switches
 from symme.problem.domains import Box
-from symme.problem.evaluation import Expressions
+from symme.problem.evaluation import Expressions, float_rows
 from symme.problem.formulas import X, symbol
 from symme.problem.terms import Expansion
 
@@ -60,3 +61,12 @@ def find_kinks(expansion: Expansion, also: Expressions, box: Box) -> Kinks:
     pairs = zip(fixed, box.sides, strict=True)
     breaks = [find_breaks(tuple(each), side)[1] for each, side in pairs]
     return Kinks(breaks, list(map(tuple, cuts)))
+
+
+@dataclass(frozen=True)
+class FormulaCuts:
+    formulas: Expressions
+    names: tuple[str, ...]
+
+    def __call__(self, earlier: list[Floats]) -> Floats:
+        return float_rows(self.formulas, tuple(map(symbol, self.names)), earlier)

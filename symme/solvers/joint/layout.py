@@ -1,6 +1,5 @@
 """Where to put the nodes: a window about the mass, cut at the formulas' kinks."""
 
-import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -22,14 +21,12 @@ from symme._core.numbers import (
 from symme.errors import InputError
 from symme.feasibility.moment_matrix import known_means
 from symme.problem.domains import Box
-from symme.problem.evaluation import float_rows
-from symme.problem.formulas import symbol
 from symme.problem.problem import Problem
-from symme.problem.terms import Expansion
-from symme.solvers.joint.cells import shells
-from symme.solvers.joint.frames import Frame, closure, frame_for, moved
-from symme.solvers.joint.grids import Axis, Grid, mesh_between
-from symme.solvers.joint.kinks import Kinks, find_kinks
+from symme.problem.terms import Expansion, moved
+from symme.quadrature.tensor import Axis, Frame, TensorGrid, mesh_between
+from symme.solvers.joint.basis import closure, frame_for
+from symme.solvers.joint.bounds import shells
+from symme.solvers.joint.kinks import FormulaCuts, Kinks, find_kinks
 
 WINDOW = 10.0
 """The standard deviations about the mean that the first grid covers."""
@@ -43,7 +40,7 @@ Knots = list[list[Exact]]
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class Ellipsoid:
     """A mass with x = mean + unshear·v, where the v are uncorrelated."""
 
     mean: Floats
@@ -56,7 +53,7 @@ class Spread:
         return frame.shear @ (self.mean - frame.centre), np.hypot.reduce(root, axis=1)
 
 
-def stated_spread(problem: Problem, expansion: Expansion, box: Box) -> tuple[Spread, bool]:
+def stated_spread(problem: Problem, expansion: Expansion, box: Box) -> tuple[Ellipsoid, bool]:
     """The spread that the values give, with guesses for what they leave open; and if none is."""
     means, size = known_means(problem, expansion, 2), len(box)
     units = [moved((0,) * size, axis, 1) for axis in range(size)]
@@ -86,17 +83,17 @@ def stated_spread(problem: Problem, expansion: Expansion, box: Box) -> tuple[Spr
     if not (deviations.min() > 1e-150 and max(deviations.max(), abs(centre).max()) < 1e150):
         raise InputError("The density is too narrow or too wide for floats. Rescale the variables.")
     whole = all(known) and len(means) == math.comb(size + 2, 2) and problem.targets.noise is None
-    return Spread(centre, to_floats(unshear), deviations), whole
+    return Ellipsoid(centre, to_floats(unshear), deviations), whole
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class GridLayout:
     box: Box
     expansion: Expansion
     kinks: Kinks | None = None
     """Where panels are to end; by default, at the kinks of the constraints."""
 
-    def frame(self, spread: Spread, upright: bool = False) -> Frame:
+    def frame(self, spread: Ellipsoid, upright: bool = False) -> Frame:
         """If `upright`, a mass that lies against a wall is sheared only when extremely thin."""
         thin = _THIN * self._shears
         if thin and upright:
@@ -107,7 +104,7 @@ class Layout:
                 thin = _THIN_AT_WALLS[len(self.box)]
         return frame_for(self.box, spread.mean, spread.unshear, spread.deviations, thin)
 
-    def window(self, frame: Frame, spread: Spread) -> Knots:
+    def window(self, frame: Frame, spread: Ellipsoid) -> Knots:
         middle, deviations = spread.along(frame)
         ends = middle + np.outer([-WINDOW, WINDOW], deviations)
         return [self.clipped(frame, axis, *pair) for axis, pair in enumerate(ends.T.tolist())]
@@ -158,14 +155,14 @@ class Layout:
         pairs = zip(self.box.sides, map(mpq, frame.centre.tolist()), strict=True)
         return np.array([[float(s.lower - c), float(s.upper - c)] for s, c in pairs]).T
 
-    def grid(self, frame: Frame, knots: Knots, count: int) -> Grid:
+    def grid(self, frame: Frame, knots: Knots, count: int) -> TensorGrid:
         """`count` is the number of nodes on an axis that has one panel."""
         breaks, cuts = self.kinks or find_kinks(self.expansion, (), self.box)
         walls, knots = self.walls(frame), [list(each) for each in knots]
         slides = [bool(each) for each in cuts]
         if frame.sheared:
             self._corners(frame, knots, slides)
-        symbols, axes = tuple(map(symbol, self.box.names)), []
+        axes = []
         for i, own in enumerate(breaks):
             ends, moving = (knots[i][0], knots[i][-1]), cuts[i]
             if frame.shear[i, :i].any():
@@ -180,11 +177,10 @@ class Layout:
                 mesh,
                 nodes,
                 tuple(walls[:, i]) if slides[i] or moving else None,
-                functools.partial(float_rows, moving, symbols[:i]) if moving else None,
-                len(moving) + 1,
+                FormulaCuts(moving, self.box.names[:i]) if moving else None,
             )
             axes.append(axis)
-        return Grid(frame, tuple(axes))
+        return TensorGrid(frame, tuple(axes))
 
     def _corners(self, frame: Frame, knots: Knots, slides: list[bool]) -> None:
         """Mark the axes whose window meets a wall, and end panels where that begins and ends."""

@@ -11,16 +11,21 @@ from symme.errors import ConvergenceError, InputError
 from symme.feasibility.moment_matrix import require_possible
 from symme.problem.problem import Problem
 from symme.problem.terms import expand
+from symme.quadrature.tensor import Frame, TensorGrid
 from symme.solvers.joint import duals
-from symme.solvers.joint.basis import Basis, Exponent, basis_in
-from symme.solvers.joint.cells import undercuts
-from symme.solvers.joint.confinement import radius
-from symme.solvers.joint.frames import SPREAD, Frame
-from symme.solvers.joint.grids import Grid
+from symme.solvers.joint.basis import SPREAD, TensorBasis, TensorExponent, basis_in
+from symme.solvers.joint.bounds import confining_radius, negligible_level, points_below
 from symme.solvers.joint.integrals import MOST_NODES, lost_at_ends, moments, refined, unseen, where
-from symme.solvers.joint.layout import MOST_COUNTS, WINDOW, Layout, Spread, stated_spread, window_of
+from symme.solvers.joint.layout import (
+    MOST_COUNTS,
+    WINDOW,
+    Ellipsoid,
+    GridLayout,
+    stated_spread,
+    window_of,
+)
 from symme.solvers.joint.separation import refuse_if_separating
-from symme.solvers.joint.solution import JointSolution, aims, box_of, faint
+from symme.solvers.joint.solution import JointSolution, aims, box_of
 from symme.solvers.on_nodes import SETTLED
 from symme.solvers.solution import Diagnostics
 
@@ -36,21 +41,21 @@ _DENSE_COST, _LEAST_STEPS = 8, 5
 
 def solve_bounded(problem: Problem, effort: float = math.inf) -> JointSolution:
     """On an upright grid if that promises to be quicker, and otherwise or after that, sheared."""
-    search = Search(problem, effort, upright=True)
+    search = TensorSearch(problem, effort, upright=True)
     if search.upright:
         search.effort = min(effort, _UPRIGHT_EFFORT)
         with contextlib.suppress(ConvergenceError):
             return search.solved()
-        search = Search(problem, effort / 4)
+        search = TensorSearch(problem, effort / 4)
     return search.solved()
 
 
-class Search:
+class TensorSearch:
     def __init__(self, problem: Problem, effort: float = math.inf, upright: bool = False) -> None:
         """`effort` limits the values of the exponent's terms that Newton's steps may tabulate."""
         self.problem, self.box, self.effort = problem, box_of(problem), effort
         self.expansion = expand(problem.formulas, self.box)
-        self.layout = Layout(self.box, self.expansion)
+        self.layout = GridLayout(self.box, self.expansion)
         self.steps = self.failures = self.widenings = self.moves = 0
         self.tested = False
         spread, self.placed = stated_spread(problem, self.expansion, self.box)
@@ -76,7 +81,7 @@ class Search:
                 refuse_if_separating(self.problem, exponent, self.grid, self.targets, self.noise)
             if (not settled and self._outgrown(exponent)) or self._followed(exponent):
                 continue
-            reach = math.inf if self.box.bounded else radius(exponent)
+            reach = math.inf if self.box.bounded else confining_radius(exponent)
             if pause and reach is None:
                 return None
             if self._widened(exponent, reach, settled):
@@ -106,7 +111,7 @@ class Search:
             self.tested = True
             require_possible(self.problem, self.expansion, self.box)
 
-    def _enter(self, spread: Spread) -> None:
+    def _enter(self, spread: Ellipsoid) -> None:
         """Take the frame, basis and grid for this spread, with a start that suits them."""
         self.frame: Frame = self.layout.frame(spread, self.upright)
         self.knots = self.layout.window(self.frame, spread)
@@ -115,7 +120,7 @@ class Search:
         self._lay()
         self.safe = self._normal(spread)
 
-    def _use(self, basis: Basis) -> None:
+    def _use(self, basis: TensorBasis) -> None:
         self.basis, (self.table, self.noise) = basis, aims(self.problem, basis)
         self.targets = self.table[:, 0].copy()
 
@@ -132,7 +137,7 @@ class Search:
     def _step_effort(self) -> int:
         return self.grid.size * (len(self.basis.terms) if self.dense else 1)
 
-    def _normal(self, spread: Spread) -> Floats:
+    def _normal(self, spread: Ellipsoid) -> Floats:
         """The coefficients of a normal with this spread along each axis that has u and u²."""
         basis, (middle, deviations) = self.basis, spread.along(self.frame)
         tensor = np.zeros(len(basis.terms))
@@ -143,16 +148,16 @@ class Search:
                 tensor[pure & (basis.indices[:, i] == 2)] = (scale / deviations[i]) ** 2 / 4
         return tensor[1:] if basis.rows is None else np.zeros(self.problem.size)
 
-    def _dual(self, grid: Grid) -> Any:
+    def _dual(self, grid: TensorGrid) -> Any:
         return duals.dual_on(self.basis, grid, self.targets, self.noise, self.dense)
 
-    def _newton(self) -> tuple[Exponent, bool]:
+    def _newton(self) -> tuple[TensorExponent, bool]:
         dual, start = self._dual(self.grid), self.safe.copy()
-        least = duals.measure(dual, start)[0]
+        least = duals.dual_at(dual, start)[0]
         # New nodes can reveal a peak of e**1000 in the last exponent, from which Newton is lost.
         for share in (1.0, 0.5, 0.1, 1e-2, 1e-4) if self.steps else ():
             blend = self.safe + share * (self.change - self.safe)
-            if (value := duals.measure(dual, blend)[0]) < least:
+            if (value := duals.dual_at(dual, blend)[0]) < least:
                 start, least = blend, value
             elif (start != self.safe).any():
                 break
@@ -169,19 +174,19 @@ class Search:
         self.effort -= (steps + _LEAST_STEPS) * self._step_effort
         self.steps += steps
         if not (np.isfinite(start).all() and math.isfinite(value)):
-            start, size, value = self.safe.copy(), math.inf, duals.measure(dual, self.safe)[0]
+            start, size, value = self.safe.copy(), math.inf, duals.dual_at(dual, self.safe)[0]
         self.change = start
         return self._exponent(value), size <= SETTLED
 
-    def _exponent(self, value: Any) -> Exponent:
+    def _exponent(self, value: Any) -> TensorExponent:
         """Normalised on the grid on which the dual has this value."""
         change = self.change
         value -= change @ self.targets + (
             0 if self.noise is None else change @ self.noise @ change / 2
         )
-        return Exponent(self.basis, np.append(value, change))
+        return TensorExponent(self.basis, np.append(value, change))
 
-    def _outgrown(self, exponent: Exponent) -> bool:
+    def _outgrown(self, exponent: TensorExponent) -> bool:
         """Start again on a larger scale if a guessed one is too small for the values."""
         if self.placed or self.box.bounded or self.moves > 30:
             return False
@@ -195,11 +200,11 @@ class Search:
         self.moves, self.failures = self.moves + 1, self.failures - 1
         centre = self.frame.centre + self.frame.unshear @ window.mean(axis=0)
         deviations = width / (2 * WINDOW) * np.where(pressed.any(axis=0), 8, 1)
-        self._enter(Spread(centre, self.frame.unshear, deviations))
+        self._enter(Ellipsoid(centre, self.frame.unshear, deviations))
         self.change = self.safe.copy()
         return True
 
-    def _followed(self, exponent: Exponent) -> bool:
+    def _followed(self, exponent: TensorExponent) -> bool:
         """Move to a frame that fits the mass, if this one is far from it."""
         if self.placed or self.moves > 30:
             return False
@@ -211,7 +216,7 @@ class Search:
         covariance += np.eye(len(mean)) / (8 * SPREAD) ** 2
         root = frame.unshear * frame.scale @ np.linalg.cholesky(covariance)
         centre, deviations = frame.centre + frame.unshear @ (mean * frame.scale), np.diag(root)
-        spread = Spread(centre, root / deviations, deviations)
+        spread = Ellipsoid(centre, root / deviations, deviations)
         ratios = self.layout.frame(spread, self.upright).scale / frame.scale
         if ratios.min() > 1 / 2.5 and (max(ratios.max(), abs(mean).max()) < 2 or self.widenings):
             return False
@@ -220,15 +225,15 @@ class Search:
         self.change = exponent.within(self.basis).coefficients[1:]
         return True
 
-    def _widened(self, exponent: Exponent, reach: float | None, settled: bool) -> bool:
+    def _widened(self, exponent: TensorExponent, reach: float | None, settled: bool) -> bool:
         """Double the window towards any mass outside it."""
-        frame, level = self.frame, faint(self.basis, _FAINT)
+        frame, level = self.frame, negligible_level(self.basis, _FAINT)
         window, sides = window_of(frame, self.knots), self.layout.open_sides(frame, self.knots)
         if not sides.any():
             return False
         if reach is not None:
             cells = self.layout.beyond(frame, self.knots, reach)
-            if not len(points := undercuts(exponent, *cells, level, 30.0)):
+            if not len(points := points_below(exponent, *cells, level, 30.0)):
                 return False
             sides = np.array([(points < window[0]).any(axis=0), (points > window[1]).any(axis=0)])
         if self.placed or self.moves > 30 or (reach is None and settled):
@@ -239,10 +244,10 @@ class Search:
         self._lay()
         return True
 
-    def _confirmed(self, exponent: Exponent, settled: bool) -> JointSolution | None:
+    def _confirmed(self, exponent: TensorExponent, settled: bool) -> JointSolution | None:
         """The solution if the checking rule agrees. Otherwise mend the grid or the basis."""
         grid = self.grid.checking()
-        value, gradient, hessian = duals.measure(self._dual(grid), self.change)
+        value, gradient, hessian = duals.dual_at(self._dual(grid), self.change)
         checked = self._exponent(value)
         drift = abs(checked.coefficients[0] - exponent.coefficients[0])
         sizes = np.sqrt(abs(np.diag(hessian)) + self.targets**2)
@@ -282,7 +287,7 @@ class Search:
                 self.grid = refined(exponent, self.grid)
         return None
 
-    def _triangle(self, exponent: Exponent) -> Floats:
+    def _triangle(self, exponent: TensorExponent) -> Floats:
         """R with Rᵀ·R = E[φ·φᵀ]. Unlike that matrix, it does not square the condition number."""
         triangle: Any = np.zeros((0, self.problem.size + 1))
         for table in duals.tables(self.basis, self.grid):
@@ -292,7 +297,7 @@ class Search:
             triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
         return triangle
 
-    def _whiten(self, exponent: Exponent) -> None:
+    def _whiten(self, exponent: TensorExponent) -> None:
         """Change to functions that are orthonormal under the density, tabulated node by node."""
         triangle = self._triangle(exponent)
         if len(triangle) <= self.problem.size or not np.diag(triangle).all():
@@ -309,7 +314,7 @@ class Search:
             return
         volume = sum(np.log(line.nodes.log_weight.size) for line in self.grid.lines)
         volume += sum(line.nodes.log_weight.max() for line in self.grid.lines)
-        triangle = self._triangle(Exponent(self.basis, np.append(volume, 0 * self.safe)))
+        triangle = self._triangle(TensorExponent(self.basis, np.append(volume, 0 * self.safe)))
         shares = abs(np.diag(triangle)) / np.linalg.norm(triangle, axis=0)
         for r in np.flatnonzero(~(shares > 1e-13))[:1]:
             raise InputError(

@@ -1,6 +1,5 @@
 """A solution in several variables, and a problem as seen from a basis."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +11,10 @@ from symme.problem.domains import Box
 from symme.problem.evaluation import float_rows
 from symme.problem.formulas import symbol
 from symme.problem.problem import Problem
-from symme.solvers.joint.basis import Basis, Coordinate, Exponent
-from symme.solvers.joint.duals import dual_on, measure
+from symme.quadrature.tensor import Coordinate, TensorGrid, as_table
+from symme.solvers.joint.basis import TensorBasis, TensorExponent
+from symme.solvers.joint.duals import dual_at, dual_on
 from symme.solvers.joint.expectation import whole_mean
-from symme.solvers.joint.grids import Grid
-from symme.solvers.joint.integrals import flat
 from symme.solvers.joint.kinks import find_kinks
 from symme.solvers.solution import Diagnostics, Solution
 
@@ -29,8 +27,8 @@ class JointSolution(Solution):
     measure = "of the density (r.m.s.)"
 
     problem: Problem
-    exponent: Exponent
-    grid: Grid
+    exponent: TensorExponent
+    grid: TensorGrid
     diagnostics: Diagnostics
 
     def weights(self) -> Objects:
@@ -43,7 +41,7 @@ class JointSolution(Solution):
         dense = bool(grid.slides or basis.expansion.extras)
         dual = dual_on(basis, grid.checking(), np.zeros(problem.size), None, dense)
         with np.errstate(all="ignore"):
-            own = exact_array([1.0, *-measure(dual, exponent.coefficients[1:])[1]])
+            own = exact_array([1.0, *-dual_at(dual, exponent.coefficients[1:])[1]])
         means, spanned = (
             np.zeros(len(problem.targets.table)),
             np.count_nonzero(problem.span.matrix, axis=0) > 0,
@@ -54,7 +52,7 @@ class JointSolution(Solution):
         )
 
         def table(points: list[Coordinate]) -> Floats:
-            return float_rows(others, symbols, list(flat([at.x for at in points])))
+            return float_rows(others, symbols, list(as_table([at.x for at in points])))
 
         if others:
             kinks = find_kinks(basis.expansion, others, basis.box)
@@ -67,16 +65,6 @@ def box_of(problem: Problem) -> Box:
     return box
 
 
-def aims(problem: Problem, basis: Basis) -> tuple[Floats, Floats | None]:
+def aims(problem: Problem, basis: TensorBasis) -> tuple[Floats, Floats | None]:
     """The means of φ_1 … φ_k with a column for each rounding, and their covariance."""
     return problem.independent_targets.in_floats(basis.matrix[1:])
-
-
-def faint(basis: Basis, depth: float) -> Callable[[Floats, Floats], Floats]:
-    """The exponent over which a cell's mass, with its leverage, is this many e-folds light."""
-
-    def level(lower: Floats, upper: Floats) -> Floats:
-        far = np.maximum(np.maximum(-lower, upper) / basis.frame.scale, 1).max(axis=1)
-        return depth + np.log(upper - lower).sum(axis=1) + basis.order * np.log(far)
-
-    return level

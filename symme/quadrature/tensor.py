@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gmpy2 import mpq
@@ -18,12 +18,71 @@ from symme._core.numbers import Exact, Floats, Integers
 from symme.problem.breakpoints import Break
 from symme.quadrature.mesh import Anchors, Mesh, Nodes
 from symme.quadrature.rules import Rule, gauss
-from symme.solvers.joint.basis import CHUNK, Coordinate, Exponent, lifted
-from symme.solvers.joint.frames import Frame
 
 _MOST_COUNT = 128
 _GRADES = (1e-150, 1e-40, 1e-12, 1e-4, 0.1)
 """The ends of the panels beside a singular point, as shares of the way to the next knot."""
+
+
+CHUNK = 1 << 19
+
+
+class Coordinate(NamedTuple):
+    """One variable at some points, in a shape that broadcasts against the others."""
+
+    v: Floats
+    x: Floats
+    nodes: Nodes | None = None
+    """The same points, flat, if they are on a mesh: these come closer to a singular point."""
+
+
+def lifted(values: Any, axis: int, dimension: int) -> Any:
+    """A flat array laid along one axis of a grid."""
+    return values.reshape([-1 if i == axis else 1 for i in range(dimension)])
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The coordinates v = shear·(x - centre), and u = v / scale."""
+
+    centre: Floats
+    scale: Floats
+    shear: Floats
+    """Lower triangular with a unit diagonal, so that volumes are kept."""
+
+    @functools.cached_property
+    def sheared(self) -> bool:
+        return bool(np.count_nonzero(self.shear) > len(self.shear))
+
+    @functools.cached_property
+    def unshear(self) -> Floats:
+        return invert_unit_triangle(self.shear)
+
+
+def invert_unit_triangle(triangle: Floats) -> Floats:
+    inverse = np.eye(len(triangle))
+    for i in range(1, len(inverse)):
+        inverse[i, :i] = -triangle[i, :i] @ inverse[:i, :i]
+    return inverse
+
+
+def as_table(values: list[Floats]) -> Floats:
+    """Arrays that broadcast, as the rows of a table."""
+    return np.reshape(np.broadcast_arrays(*values), (len(values), -1))
+
+
+class LogDensity(Protocol):
+    @property
+    def tensor(self) -> Floats: ...
+
+    def at(self, points: Sequence[Coordinate]) -> Floats: ...
+
+
+class Cuts(Protocol):
+    @property
+    def formulas(self) -> tuple[Any, ...]: ...
+
+    def __call__(self, earlier: list[Floats]) -> Floats: ...
 
 
 class Line(NamedTuple):
@@ -44,10 +103,17 @@ class Axis:
     """The nodes on each panel."""
     walls: tuple[float, float] | None = None
     """If the axis slides, the ends of the box in x - centre."""
-    cuts: Callable[[list[Floats]], Floats] | None = None
+    cuts: Cuts | None = None
     """From the earlier variables, this one's value (a row) at each kink or jump."""
-    pieces: int = 1
     rule: Callable[[int], Rule] = gauss
+
+    @property
+    def cut_formulas(self) -> tuple[Any, ...]:
+        return self.cuts.formulas if self.cuts else ()
+
+    @property
+    def pieces(self) -> int:
+        return len(self.cut_formulas) + 1
 
     @property
     def size(self) -> int:
@@ -100,7 +166,7 @@ def mesh_between(knots: Sequence[Exact], breaks: Sequence[Break], nearest: float
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class TensorGrid:
     frame: Frame
     axes: tuple[Axis, ...]
 
@@ -120,11 +186,11 @@ class Grid:
     def knots(self) -> list[list[Exact]]:
         return [list(axis.mesh.anchors.points) for axis in self.axes]
 
-    def checking(self) -> "Grid":
-        return Grid(self.frame, tuple(axis.checking() for axis in self.axes))
+    def checking(self) -> "TensorGrid":
+        return TensorGrid(self.frame, tuple(axis.checking() for axis in self.axes))
 
-    def with_axis(self, index: int, axis: Axis) -> "Grid":
-        return Grid(self.frame, (*self.axes[:index], axis, *self.axes[index + 1 :]))
+    def with_axis(self, index: int, axis: Axis) -> "TensorGrid":
+        return TensorGrid(self.frame, (*self.axes[:index], axis, *self.axes[index + 1 :]))
 
     def coordinate(self, axis: int, line: Line) -> Coordinate:
         """For an axis that neither slides nor is sheared, or for its v alone."""
@@ -177,7 +243,7 @@ class Grid:
         for chosen in itertools.product(*slices[::-1]):
             yield self.place(list(map(Line.take, lines, chosen)), crossed=True)
 
-    def log_mass(self, exponent: Exponent, lines: Sequence[Line] | None = None) -> Floats:
+    def log_mass(self, exponent: LogDensity, lines: Sequence[Line] | None = None) -> Floats:
         """The logarithm of the mass at every node."""
         lines = lines or self.lines
         result = np.empty([len(line.piece) for line in lines])
