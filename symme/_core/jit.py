@@ -118,6 +118,22 @@ def exp(x: float) -> float:
     return 0.0 if x < -707.0 else series * _power_of_two(shifted)
 
 
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_ARTANH = tuple(2 / n for n in range(19, 0, -2))
+
+
+@register_jitable(forceinline=True, fastmath={"contract"}, error_model="numpy")
+def log(x: float) -> float:
+    """log x for x ≥ 1, to about an ulp. Like `exp`, it lets the surrounding loop be vectorised."""
+    bits = np.float64(x).view(np.int64)
+    power = (bits - _ROOT_HALF_BITS) >> 52
+    rest = np.int64(bits - (power << 52)).view(np.float64)
+    ratio, series = (rest - 1) / (rest + 1), 0.0
+    for coefficient in _ARTANH:
+        series = series * (ratio * ratio) + coefficient
+    return power * math.log(2) + ratio * series
+
+
 @compiled
 def two_sum(a: float, b: float) -> tuple[float, float]:
     """The rounded sum, and its rounding error."""

@@ -33,7 +33,7 @@ class Tail:
 
 
 @dataclass(frozen=True, eq=False)
-class Face:
+class EscapeDirection:
     """The problem with the combination that grows fastest at one end moved to the last place."""
 
     problem: Problem
@@ -43,8 +43,9 @@ class Face:
     name: str
 
     @property
-    def reduced(self) -> Problem:
-        return self.problem.leading(self.problem.size - 1)
+    def two_sided(self) -> bool:
+        """Whether it grows with both signs, so that its multiplier can only be zero."""
+        return len(self.signs) == 2
 
 
 def find_tails(problem: Problem, mesh: Mesh) -> list[Tail]:
@@ -66,9 +67,9 @@ def find_tails(problem: Problem, mesh: Mesh) -> list[Tail]:
     return tails
 
 
-def find_faces(problem: Problem, tails: list[Tail]) -> list[Face]:
-    """One face for each direction of escape; first those that escape with both signs."""
-    faces: list[Face] = []
+def escape_directions(problem: Problem, tails: list[Tail]) -> list[EscapeDirection]:
+    """One for each way in which mass can escape; first those that escape with both signs."""
+    directions: list[EscapeDirection] = []
     seen: list[Tail] = []
     for tail in tails:
         if tail.direction is None or any(_alignment(tail, other) for other in seen):
@@ -82,8 +83,8 @@ def find_faces(problem: Problem, tails: list[Tail]) -> list[Face]:
         rows = np.vstack([np.delete(rows, last, axis=0), identity(problem.size + 1)[last]])
         unchanged = (rows == identity(problem.size + 1)).all()
         ordered = problem if unchanged else problem.combined(rows)
-        faces.append(Face(ordered, tail.place, signs, function_name(problem, last)))
-    return sorted(faces, key=lambda face: -len(face.signs))
+        directions.append(EscapeDirection(ordered, tail.place, signs, problem.functions.name(last)))
+    return sorted(directions, key=lambda face: -len(face.signs))
 
 
 def never_integrable(tails: list[Tail]) -> bool:
@@ -99,12 +100,6 @@ def never_integrable(tails: list[Tail]) -> bool:
 
     free = rows.shape[1] - 1
     return linprog(np.zeros(free), -rows[:, 1:], rows[:, 0] - 1e-6, bounds=(None, None)).status == 2
-
-
-def function_name(problem: Problem, index: int) -> str:
-    if problem.has_power_moments:
-        return "x" if index == 1 else f"x**{index}"
-    return str(problem.formulas[index - 1])
 
 
 def _alignment(first: Tail, second: Tail) -> int:

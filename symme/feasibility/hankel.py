@@ -14,7 +14,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from symme._core.numbers import ONE, ZERO, Exact, Objects, is_infinite, show, to_float
-from symme.errors import BoundaryRoundingError, InfeasibleError
+from symme.errors import BoundaryRoundingError, InfeasibleError, Wording
 from symme.feasibility.messages import PASS_EXACT
 from symme.problem.domains import Interval
 from symme.problem.moments import shifted
@@ -134,6 +134,7 @@ def infeasible(problem: Problem, gap: Gap, allowed: tuple[Exact, Exact]) -> Infe
         f" {gap.order}: {name} is {show(moment, digits)}, but{given} it must lie strictly {span}."
     )
     points = masses = None
+    advice: tuple[Wording, ...] = ()
     if gap.size == 0 or not gap.certain:
         points, masses = point_masses(gap, problem.independent_targets.values)
         listed = ", ".join(f"{m:.6g} at {p:.10g}" for p, m in zip(points, masses, strict=True))
@@ -142,14 +143,15 @@ def infeasible(problem: Problem, gap: Gap, allowed: tuple[Exact, Exact]) -> Infe
     if problem.targets.sampled:
         message += f" The sample has too few distinct values: use an order below {gap.order}."
     elif not gap.certain:
-        message += f" If the true value is just inside, floats have lost that. {PASS_EXACT}"
+        message += " If the true value is just inside, floats have lost that. "
+        advice = (PASS_EXACT,)
     else:
         if gap.order == 4:
             message += _kurtosis_bound(problem)
         message += " Check the values and the support, and that the moments are raw, not central."
     bounds = to_float(allowed[0]), to_float(allowed[1])
     kind = InfeasibleError if gap.certain else BoundaryRoundingError
-    return kind(message, order=gap.order, allowed=bounds, points=points, masses=masses)
+    return kind(message, *advice, order=gap.order, allowed=bounds, points=points, masses=masses)
 
 
 def _kurtosis_bound(problem: Problem) -> str:

@@ -172,19 +172,6 @@ def read_choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def read_random(random_state: Any) -> np.random.Generator:
-    """As in SciPy, the default follows NumPy's global state."""
-    source: Any = np.random if random_state is None else random_state
-    try:
-        if hasattr(source, "randint"):
-            source = source.randint(2**31, size=4)
-        return np.random.default_rng(source)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"random_state is a seed from 0 up or a generator, not {random_state!r:.60}."
-        ) from None
-
-
 def read_floats(values: Any) -> Floats:
     try:
         array = as_array(values)
@@ -203,14 +190,31 @@ def read_confidence(confidence: ArrayLike) -> Floats:
 
 
 def read_draws(size: Any, random_state: Any) -> tuple[tuple[int, ...], Any]:
-    """The shape of the draws, and a generator for them."""
+    """The shape of the draws, and their source: anything with NumPy's method `random`."""
     try:
         shape = np.broadcast_shapes(() if size is None else size)
-        if random_state is None:
-            return shape, np.random
-        usable = hasattr(random_state, "random")
-        return shape, random_state if usable else np.random.default_rng(random_state)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError):
+        raise InputError(f"size must be a count or a shape, not {size!r:.60}.") from None
+    return shape, _random_source(random_state)
+
+
+def read_random(random_state: Any) -> np.random.Generator:
+    """A `Generator`, seeded from the source if that is one of NumPy's older kind."""
+    source = _random_source(random_state)
+    if hasattr(source, "randint"):
+        return np.random.default_rng(source.randint(2**31, size=4))
+    return source
+
+
+def _random_source(random_state: Any) -> Any:
+    """As in SciPy, the default is NumPy's global state."""
+    if random_state is None:
+        return np.random
+    if hasattr(random_state, "random"):
+        return random_state
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
         raise InputError(
-            f"size must be a count or a shape, and random_state a seed or a generator: {error}."
+            f"random_state is a seed from 0 up or a generator, not {random_state!r:.60}."
         ) from None

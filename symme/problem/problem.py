@@ -62,6 +62,12 @@ class Problem:
         return self.domain
 
     @property
+    def box(self) -> Box:
+        """The domain, for code that takes only problems on a box."""
+        assert isinstance(self.domain, Box)
+        return self.domain
+
+    @property
     def span(self) -> Span:
         return self.constraints.span
 

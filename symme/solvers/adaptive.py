@@ -1,4 +1,4 @@
-"""The adaptive solver: Newton's method on a mesh that follows the density.
+"""The adaptive route: Newton's method on a mesh that follows the density.
 
 Newton sees only a window of panels. Each round it runs to convergence there; then every panel,
 inside the window or not, is reviewed under the result. The window widens and panels split until
@@ -9,132 +9,161 @@ import numpy as np
 
 from symme._core.numbers import EPSILON, Floats, Integers, Mask, to_pair
 from symme.errors import ConvergenceError, SymmeError
-from symme.feasibility.separation import impossible, on_boundary
+from symme.feasibility.separation import impossible
 from symme.problem.problem import Problem
 from symme.quadrature.estimate import NEGLIGIBLE, Grid
 from symme.quadrature.mesh import Mesh
 from symme.solvers.first_mesh import FIRST_WINDOW, lay_out
-from symme.solvers.iterative_refinement import sharpened
+from symme.solvers.iterative_refinement import refined
 from symme.solvers.on_nodes import (
-    Fitted,
-    best_between,
+    Iterate,
+    best_blend,
+    failure,
     first_basis,
-    fit_nodes,
     log_sum,
+    mean_sizes,
     newton,
-    usual_sizes,
+    solve_on_nodes,
 )
 from symme.solvers.polynomials import PolynomialBasis
 from symme.solvers.solution import AdaptiveSolution, Diagnostics
 
 CONFIRMED, TOLERATED = 1e-11, 1e-8
 """The change that the second rule may ask for; and that, once refining no longer lessens it."""
-_ROUNDS, _MOST_PANELS, _MOST_STEPS = 120, 4000, 20_000
+
+_MAX_ROUNDS, _MAX_PANELS, _MAX_STEPS, _MAX_CONFIRMATIONS = 120, 4000, 20_000, 5
+
 _RUNAWAY = np.log(1e3)
+"""A panel outside the window with this log weight will change the density altogether."""
+
+_LOST_BEYOND = NEGLIGIBLE + 10
+"""With this log weight past the end of the mesh, the answer would be incomplete."""
+
+_PEAK_BEYOND = -1000
+"""A peak of log f this high past the end of the mesh may carry part of a moment."""
+
+_FORBIDDEN = -1e300
+"""The log prior of a node at which the prior is zero."""
+
+_DOUBTFUL_PIECES = 6
+
 _BEYOND = (
     "These values need mass, or part of a moment, further out than floats reach (or nearer to a"
     " singular point). Narrow the support."
 )
 
+Landmarks = tuple[Floats, Floats]
+"""Every point at which log f can peak, and log f there."""
 
-class Search:
-    """The state of one solve, so that it can pause when the density first runs off the window."""
 
-    paused: AdaptiveSolution
-    """The density on the window at the pause."""
+class AdaptiveSearch:
+    """The state of one solve, which can stop when the mass first runs off the window, and go on."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.layout = layout = lay_out(problem)
-        self.grid = Grid(layout.mesh, problem.prior.log_at if problem.prior else None)
-        self.remoteness = layout.remoteness
+        self.first = first = lay_out(problem)
+        self.grid = self._grid_on(first.mesh)
+        self.remoteness = first.remoteness
         self.window = max(FIRST_WINDOW, self.remoteness.min())
-        centre = layout.mesh.anchors.points[0] if layout.centre is None else layout.centre
-        self.centre = to_pair(centre)
-        self.basis = first_basis(problem, self.centre[0], layout.scale)
-        self.fitted: Fitted | None = None
+        self.centre = to_pair(
+            first.mesh.anchors.points[0] if first.centre is None else first.centre
+        )
+        self.basis = first_basis(problem, self.centre[0], first.scale)
+        self.latest: Iterate | None = None
+        self.escaping: AdaptiveSolution | None = None
+        """The density on the window, if `solve_while_confined` stopped at it."""
         self.steps = self.rounds = 0
 
-    def run(self, pause: bool) -> AdaptiveSolution | None:
-        """The confirmed solution; or, if `pause`, None when a density on the window runs off it."""
+    def solve(self) -> AdaptiveSolution:
+        """The confirmed solution, however far the window must widen."""
+        solution = self._run(stop_at_escape=False)
+        assert solution is not None
+        return solution
+
+    def solve_while_confined(self) -> AdaptiveSolution | None:
+        """The confirmed solution, or None as soon as the mass runs off the window."""
+        return self._run(stop_at_escape=True)
+
+    def _run(self, stop_at_escape: bool) -> AdaptiveSolution | None:
         with np.errstate(all="ignore"):
-            polished = 0
-            while self._may_go_on():
-                fitted = self._fit()
-                if fitted.separated:
-                    self._seek_counterexample(fitted)
+            confirmations = 0
+            while self._within_limits() and confirmations < _MAX_CONFIRMATIONS:
+                found = self._solve_on_window()
+                if found.separates:
+                    self._seek_counterexample(found)
                     continue
                 table = self.basis.table(self.grid.nodes)
-                values = fitted.exponent.at(self.grid.nodes, table)
-                weight, pieces, beyond = self._review(fitted, table, values)
-                runaway = max(weight[~self._active].max(initial=beyond), beyond) > _RUNAWAY
-                if pause and fitted.settled and runaway:
-                    self.paused = self._solution(self.grid.mesh.take(self._active), np.inf)
+                values = found.exponent.at(self.grid.nodes, table)
+                weight, pieces, beyond = self._review(found, table, values)
+                escapes = weight[~self._active].max(initial=beyond) > _RUNAWAY
+                if stop_at_escape and found.settled and escapes:
+                    self.escaping = self._solution(found, self.grid.mesh.take(self._active))
                     self._adapt(weight, pieces)
                     return None
                 if self._adapt(weight, pieces):
                     continue
-                if not fitted.settled:
+                if not found.settled:
                     break
-                if beyond > NEGLIGIBLE + 10:
-                    if pause:
-                        self.paused = self._solution(self.grid.mesh, np.inf)
-                        return None
-                    raise ConvergenceError(_BEYOND)
-                if fitted.fresh:
-                    error = self._confirm(fitted, table, values)
-                    polished += 1
-                    if error <= (CONFIRMED if polished == 1 else TOLERATED):
-                        return self._solution(self.grid.mesh, error)
-                    if polished > 4:
-                        break
+                if beyond > _LOST_BEYOND:
+                    if not stop_at_escape:
+                        raise ConvergenceError(_BEYOND)
+                    self.escaping = self._solution(found, self.grid.mesh)
+                    return None
+                if found.basis_fits:
+                    error = self._step_on_second_rule(found, table, values)
+                    if error <= (TOLERATED if confirmations else CONFIRMED):
+                        return self._solution(found, self.grid.mesh, error)
+                    confirmations += 1
             raise self._failure()
 
-    def _solution(self, mesh: Mesh, error: float) -> AdaptiveSolution:
-        assert self.fitted is not None
-        return AdaptiveSolution(
-            self.problem, self.fitted.exponent, mesh, Diagnostics(self.steps, error)
-        )
+    def _solution(self, found: Iterate, mesh: Mesh, error: float = np.inf) -> AdaptiveSolution:
+        return AdaptiveSolution(self.problem, found.exponent, mesh, Diagnostics(self.steps, error))
+
+    def _grid_on(self, mesh: Mesh) -> Grid:
+        prior = self.problem.prior
+        return Grid(mesh, prior.log_at if prior else None)
 
     @property
     def _active(self) -> Mask:
         return self.remoteness <= self.window
 
-    def _may_go_on(self) -> bool:
+    def _within_limits(self) -> bool:
         self.rounds += 1
-        within = len(self.grid.mesh) <= _MOST_PANELS and self.steps <= _MOST_STEPS
-        finite = self.fitted is None or np.isfinite(self.fitted.exponent.coefficients).all()
-        return bool(self.rounds <= _ROUNDS and within and finite)
+        if self.latest is not None and not np.isfinite(self.latest.exponent.coefficients).all():
+            return False
+        panels = len(self.grid.mesh)
+        return self.rounds <= _MAX_ROUNDS and panels <= _MAX_PANELS and self.steps <= _MAX_STEPS
 
-    def _fit(self) -> Fitted:
-        chosen = self.grid.rule(self._active)
+    def _solve_on_window(self) -> Iterate:
+        """Start from a normal or a uniform, blended with the latest exponent if there is one."""
+        problem, chosen = self.problem, self.grid.rule(self._active)
         nodes, log_weight = self.grid.nodes.take(chosen), self.grid.log_weight[chosen]
         table = self.basis.table(nodes)
-        exponent, mean = np.zeros(len(chosen)), 0.0
-        if self.layout.centre is not None and self.problem.prior is None:
+        start, start_mean = np.zeros(len(chosen)), 0.0
+        if self.first.centre is not None and problem.prior is None:
             distance = (nodes.high - self.centre[0]) + (nodes.low - self.centre[1])
-            exponent, mean = (distance / self.layout.scale) ** 2 / 2, 0.5
-        if (last := self.fitted) is not None:
-            latest = last.exponent.at(nodes, table)
-            exponent = best_between(log_weight, exponent - mean, latest - last.mean)
-        self.fitted = fit_nodes(self.problem, self.basis, nodes, table, log_weight, exponent)
-        if self.fitted.settled and not self.fitted.separated and self.problem.targets.noise is None:
-            self.fitted = sharpened(self.problem, self.fitted, nodes, log_weight)
-        self.basis = self.fitted.exponent.basis
-        self.steps += self.fitted.steps
-        return self.fitted
+            start, start_mean = (distance / self.first.scale) ** 2 / 2, 0.5
+        if self.latest is not None:
+            latest = self.latest.exponent.at(nodes, table) - self.latest.targets.linear_part
+            start = best_blend(log_weight, start - start_mean, latest)
+        found = solve_on_nodes(problem, self.basis, nodes, table, log_weight, start)
+        if found.settled and not found.separates and problem.targets.noise is None:
+            found = refined(problem, found, nodes, log_weight)
+        self.latest, self.basis = found, found.basis
+        self.steps += found.steps
+        return found
 
-    def _landmarks(self, fitted: Fitted) -> tuple[Floats, Floats] | None:
-        """For a polynomial, every point where the exponent can be least, and minus it there."""
+    def _landmarks(self, found: Iterate) -> Landmarks | None:
+        """The ends and stationary points, which are known only for a polynomial with no prior."""
         basis = self.basis
         if not isinstance(basis, PolynomialBasis) or self.problem.prior is not None:
             return None
         lower, upper = np.clip(self.problem.support.floats(), -1e300, 1e300)
-        x = basis.stationary_points(fitted.exponent.coefficients)
+        x = basis.stationary_points(found.exponent.coefficients)
         x = np.append(x[(x > lower) & (x < upper)], [lower, upper])
-        return x, -fitted.exponent.of(self.grid.mesh.anchors, x)
+        return x, -found.exponent.of(self.grid.mesh.anchors, x)
 
-    def _past_cuts(self, landmarks: tuple[Floats, Floats] | None) -> float:
+    def _highest_past_cuts(self, landmarks: Landmarks | None) -> float:
         """The greatest value at a landmark that the mesh does not reach."""
         if landmarks is None:
             return -np.inf
@@ -148,23 +177,23 @@ class Search:
         return values[past.any(axis=1)].max(initial=-np.inf)
 
     def _review(
-        self, fitted: Fitted, table: Floats, exponent: Floats
+        self, found: Iterate, table: Floats, values: Floats
     ) -> tuple[Floats, Integers, float]:
+        """Each panel's log weight and needed pieces, and the log weight past the cuts."""
         grid, chosen = self.grid, self.grid.rule(self._active)
-        noise = fitted.exponent.noise(table, exponent)
-        if fitted.judge is not None:
-            table = fitted.judge[0].table(grid.nodes)
-        scales = usual_sizes(table[:, chosen], grid.log_weight[chosen] - exponent[chosen])
+        noise = found.exponent.noise(table, values)
         noise += 4 * EPSILON * np.minimum(abs(grid.log_prior), 1e10)
-        landmarks = self._landmarks(fitted)
-        review = grid.review(grid.log_prior - exponent, table, scales, noise, landmarks)
-        beyond = np.inf if self._past_cuts(landmarks) > -1000 else review.beyond
+        if found.residual_basis is not None:
+            table = found.residual_basis[0].table(grid.nodes)
+        scales = mean_sizes(table[:, chosen], grid.log_weight[chosen] - values[chosen])
+        landmarks = self._landmarks(found)
+        review = grid.review(grid.log_prior - values, table, scales, noise, landmarks)
+        beyond = np.inf if self._highest_past_cuts(landmarks) > _PEAK_BEYOND else review.beyond
         return review.weight, review.pieces, beyond
 
     def _adapt(self, weight: Floats, pieces: Integers) -> bool:
         """Split panels in the window, and widen it. Returns whether anything changed."""
-        active = self._active
-        wanted = ~active & ~(weight <= NEGLIGIBLE)
+        wanted = ~self._active & ~(weight <= NEGLIGIBLE)
         runaway = wanted & ~(weight <= _RUNAWAY)
         if runaway.any():
             # The density will change altogether, so refining for it now would be wasted.
@@ -176,54 +205,53 @@ class Search:
             self._split(pieces)
         return bool(wanted.any() or (pieces > 1).any())
 
-    def _seek_counterexample(self, fitted: Fitted) -> None:
+    def _seek_counterexample(self, found: Iterate) -> None:
         """The exponent exceeds its mean at every node. Find where it does not, or refuse."""
-        mean = fitted.most
-        landmarks = self._landmarks(fitted)
-        landmarks = landmarks and (landmarks[0], landmarks[1] + mean)
-        while len(self.grid.mesh) <= _MOST_PANELS:
+        mean, landmarks = found.targets.greatest_mean, self._landmarks(found)
+        if landmarks is not None:
+            landmarks = landmarks[0], landmarks[1] + mean
+        while len(self.grid.mesh) <= _MAX_PANELS:
             grid = self.grid
-            deficit = mean - fitted.exponent.at(grid.nodes)
-            forbidden = grid.log_prior <= -1e300
+            deficit = mean - found.exponent.at(grid.nodes)
+            forbidden = grid.log_prior <= _FORBIDDEN
             deficit[forbidden] = deficit[~forbidden].min()
             worst = grid.summits(deficit, landmarks).max(axis=1)
             broken = ~(deficit < 0).reshape(len(worst), -1).all(axis=1)
-            doubtful = (~(worst < 0) | grid.may_vanish(-deficit)) & grid.mesh.divisible()
             if broken.any():
-                self._adapt(np.where(broken, np.inf, -np.inf), np.where(broken, 6, 1))
+                self._adapt(
+                    np.where(broken, np.inf, -np.inf), np.where(broken, _DOUBTFUL_PIECES, 1)
+                )
                 return
+            doubtful = (~(worst < 0) | grid.may_vanish(-deficit)) & grid.mesh.divisible()
             if not doubtful.any():
                 last, inner = grid.outermost(deficit)
-                if (last - inner > 1e-12 * abs(last)).any() or self._past_cuts(landmarks) >= 0:
+                still_rising = (last - inner > 1e-12 * abs(last)).any()
+                if still_rising or self._highest_past_cuts(landmarks) >= 0:
                     raise ConvergenceError(_BEYOND)
                 if not worst.max() < 0:
                     break
-                raise impossible(self.problem, fitted.exponent, -worst.max())
-            self._split(np.where(doubtful, 6, 1))
+                raise impossible(self.problem, found.exponent, -worst.max())
+            self._split(np.where(doubtful, _DOUBTFUL_PIECES, 1))
         raise self._failure()
 
     def _split(self, pieces: Integers) -> None:
-        self.grid = Grid(
-            self.grid.mesh.split(pieces), self.problem.prior.log_at if self.problem.prior else None
-        )
+        self.grid = self._grid_on(self.grid.mesh.split(pieces))
         self.remoteness = self.remoteness.repeat(pieces)
 
-    def _confirm(self, fitted: Fitted, table: Floats, values: Floats) -> float:
+    def _step_on_second_rule(self, found: Iterate, table: Floats, values: Floats) -> float:
         """The size of the step that Newton would take on the rule that it has not seen."""
         chosen = self.grid.rule(self._active, main=False)
         log_mass = self.grid.log_weight[chosen] - values[chosen]
-        size = newton(
-            self.problem, table[:, chosen], log_mass, fitted.targets, fitted.noise, limit=1
-        )[2]
-        if fitted.judge is not None:
-            basis, targets = fitted.judge
-            judged = basis.table(self.grid.nodes.take(chosen))
-            misses = abs(judged @ np.exp(log_mass) - targets) / usual_sizes(judged, log_mass)
-            size = max(size, misses.max())
+        _, minimum = newton(self.problem, table[:, chosen], log_mass, found.targets, max_steps=1)
+        size = minimum.last_step
+        if found.residual_basis is not None:
+            basis, targets = found.residual_basis
+            table = basis.table(self.grid.nodes.take(chosen))
+            residuals = abs(table @ np.exp(log_mass) - targets) / mean_sizes(table, log_mass)
+            size = max(size, residuals.max())
         return max(size, abs(log_sum(log_mass)))
 
     def _failure(self) -> SymmeError:
-        assert self.fitted is not None
-        allowed = self.grid.log_prior > -1e300
-        nodes = self.grid.nodes.take(allowed)
-        return on_boundary(self.problem, self.fitted, nodes, not allowed.all())
+        assert self.latest is not None
+        allowed = self.grid.log_prior > _FORBIDDEN
+        return failure(self.problem, self.latest, self.grid.nodes.take(allowed), not allowed.all())

@@ -39,6 +39,8 @@ _MOST_CANCELLATION = 1e5
 
 
 class Basis(Protocol):
+    """Functions φ_0 … φ_k with the span of 1 and the constraints."""
+
     @property
     def matrix(self) -> Objects:
         """Row j gives φ_j exactly, as a combination of 1 and the constraints; φ_0 = 1."""
@@ -52,6 +54,10 @@ class Basis(Protocol):
 
     def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
         """Σ c_j·φ_j(x)"""
+
+
+class AdaptiveBasis(Basis, Protocol):
+    """A basis that the solver can fit to the density as that changes."""
 
     def rebased(self, nodes: Nodes, table: Floats, log_mass: Floats) -> tuple[Self, Integers]:
         """The basis for a density with this mass at the nodes, and its pivots among them."""

@@ -14,7 +14,6 @@ from symme.quadrature.mesh import Anchors, Mesh, Nodes
 from symme.solvers.chebyshev_cdf import from_series
 from symme.solvers.exponent import Exponent
 from symme.solvers.first_mesh import lay_out
-from symme.solvers.linearisation import linearise, sensitivity
 from symme.solvers.polynomials import PolynomialBasis, from_chebyshev
 from symme.solvers.series import Series
 from symme.solvers.solution import Diagnostics, IntervalSolution
@@ -69,7 +68,7 @@ class ChebyshevSolution(IntervalSolution, kind="series"):
         dropped = problem.size + len(problem.span.relations) < len(problem.names)
         if bound <= _WORTH_MEASURING or dropped:
             return bound
-        return min(bound, sensitivity(problem, linearise(problem, self)))
+        return min(bound, self.linearisation.sensitivity(problem))
 
     @functools.cached_property
     def _newton_form(self) -> tuple[Exponent, float]:

@@ -1,131 +1,159 @@
-"""Solving on an interval, where the greatest entropy may not be attained.
+"""The adaptive route on an interval, with the faces on which its solution may lie."""
 
-The dual is convex, and finite only where the density decays at every open end. Its least value is
-either inside that region, which gives the solution, or on a face of it, where the fastest-growing
-constraint has a multiplier of zero. The face is a smaller problem. Its solution either meets that
-constraint too, or overshoots it (the least value is inside), or falls short (there is no maximum).
-"""
-
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
+from gmpy2 import mpq
 
 from symme._core.numbers import ZERO, is_infinite, show
-from symme.errors import ConvergenceError, NoMaximumError
-from symme.feasibility.faces import Face, Tail, find_faces, find_tails, never_integrable
+from symme.errors import NoMaximumError, Option, Part
+from symme.feasibility.faces import (
+    EscapeDirection,
+    Tail,
+    escape_directions,
+    find_tails,
+    never_integrable,
+)
 from symme.problem.problem import Problem
 from symme.problem.targets import ROUNDINGS
 from symme.solvers import chebyshev
-from symme.solvers.adaptive import Search
-from symme.solvers.linearisation import Response, linearise, sensitivity
-from symme.solvers.solution import Declined, UnivariateSolution
+from symme.solvers.adaptive import AdaptiveSearch
+from symme.solvers.faces import solve_inside_or_on_a_face
+from symme.solvers.linearisation import NodeLinearisation, linearise_on_finer_mesh
+from symme.solvers.solution import IntervalSolution
+
+_IDLE, _IDLE_WHILE_ESCAPING = 1e-10, 1e-4
+"""A multiplier that moves log f by less than this may be zero: in a solution, and short of one."""
+
+_SOLVED_TO = 1e-11
+_REMOTE_LOG_MASS, _REMOTE_SHARE = -100, 1e-3
+"""A mean diverges if nodes with less than this log mass carry this share of it."""
 
 _BOUND_IT = "Give a bounded support, on which a maximum exists"
 
 
-def solve_interval(problem: Problem) -> UnivariateSolution:
-    """The solution, with the problem less any constraints whose multipliers must be zero."""
-    search = Search(problem)
-    tails = find_tails(problem, search.layout.mesh)
-    faces = find_faces(problem, tails)
-    if faces and len(faces[0].signs) == 2:
-        solved = _on_face(faces[0])
-        assert solved is not None
-        return solved
-    solution = search.run(pause=True)
-    if solution is None and never_integrable(tails):
-        raise _spreads(problem, tails)
-    if solution is None and not faces and problem.size:
-        # A far end of a bounded support is as good as open when the last multiplier is noise.
-        last = Face(problem, "", frozenset(), "")
-        faces = [last] if _idle(last, search.paused, 1e-4) else []
-    for face in faces:
-        if (solution is None or _idle(face, solution, 1e-10)) and (solved := _on_face(face)):
-            return solved
-    solution = solution or search.run(pause=False)
-    assert solution is not None
-    if problem.targets.rounded:
-        return with_sensitivity(problem, solution)
-    return solution
+def solve_interval(problem: Problem) -> IntervalSolution:
+    return solve_inside_or_on_a_face(_IntervalSearch(problem))
 
 
-def with_sensitivity(problem: Problem, solution: UnivariateSolution) -> UnivariateSolution:
-    response = linearise(problem, solution)
-    if problem.targets.noise is not None:
-        response.targets[:, 0] = 0.0  # noisy values are not meant to be met
-    return solution.with_sensitivity(sensitivity(problem, response))
+class _IntervalSearch:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.search = problem, AdaptiveSearch(problem)
+        self.tails = find_tails(problem, self.search.first.mesh)
+        self.directions = escape_directions(problem, self.tails)
+        self.forced = bool(self.directions) and self.directions[0].two_sided
+
+    def solve_while_confined(self) -> IntervalSolution | None:
+        return None if self.forced else self.search.solve_while_confined()
+
+    def solve(self) -> IntervalSolution:
+        return self.search.solve()
+
+    def faces(self, inside: IntervalSolution | None) -> Iterator["_IntervalFace"]:
+        problem, escaping = self.problem, self.search.escaping
+        if inside is not None:
+            idle = (each for each in self.directions if _is_idle(each.problem, inside, _IDLE))
+            yield from map(_IntervalFace, idle)
+        elif not self.forced and never_integrable(self.tails):
+            raise _spreads(problem, self.tails)
+        elif self.directions:
+            yield from map(_IntervalFace, self.directions)
+        elif problem.size and escaping and _is_idle(problem, escaping, _IDLE_WHILE_ESCAPING):
+            # A far end of a bounded support is as good as open when the last multiplier is noise.
+            yield _IntervalFace(EscapeDirection(problem, "", frozenset(), ""))
 
 
-def _on_face(face: Face) -> UnivariateSolution | None:
-    """The solution if it lies on this face; None if it lies inside."""
-    forced = len(face.signs) == 2
-    try:
-        inner: UnivariateSolution | Declined = Declined("")
-        if chebyshev.SCOPE.objection(face.reduced) is None:
-            inner = chebyshev.solve_by_series(face.reduced)
-        if isinstance(inner, Declined):
-            inner = solve_interval(face.reduced)
-    except (NoMaximumError, ConvergenceError):
-        if forced:
-            raise
-        return None
-    face = replace(face, problem=face.problem.settled(inner.multipliers()))
-    response = linearise(face.problem, inner, refine=True)
-    excess = response.excess()
-    if excess in face.signs or (forced and response.divergent):
-        raise _escapes(face, response)
-    if excess:
-        return None
-    moved = sensitivity(face.problem, response) if face.problem.targets.rounded else 0.0
-    moved = max(moved, inner.diagnostics.sensitivity)
-    return inner.with_sensitivity(moved)
+@dataclass(frozen=True)
+class _IntervalFace:
+    """The face on which the last constraint of the direction's problem has no multiplier."""
+
+    direction: EscapeDirection
+
+    @property
+    def forced(self) -> bool:
+        return self.direction.two_sided
+
+    def solve(self) -> IntervalSolution:
+        whole = self.direction.problem
+        smaller = whole.leading(whole.size - 1)
+        if chebyshev.SCOPE.objection(smaller) is None:
+            series = chebyshev.solve_by_series(smaller)
+            if isinstance(series, IntervalSolution):
+                return series
+        return solve_interval(smaller).measured()
+
+    def extend(self, solution: IntervalSolution) -> IntervalSolution | None:
+        problem = self.direction.problem.settled(solution.multipliers())
+        noise = solution.exponent.basis.noise
+        linear = linearise_on_finer_mesh(problem, solution.mesh, solution.log_at, noise)
+        asked, *roundings = linear.whitened(problem.independent_targets.table)[-1]
+        terms = abs(linear.functions[-1]) * linear.masses
+        met = abs(asked) <= ROUNDINGS * sum(map(abs, roundings)) + _SOLVED_TO * terms.sum()
+        remote = linear.logs + linear.nodes.log_weight < _REMOTE_LOG_MASS
+        diverges = bool(terms[remote].sum() > _REMOTE_SHARE * terms.sum())
+        if (not met and np.sign(asked) in self.direction.signs) or (self.forced and diverges):
+            raise _escapes(self.direction, problem, linear, diverges)
+        if not met:
+            return None
+        if not problem.targets.rounded:
+            return solution
+        return solution.with_sensitivity(
+            max(linear.sensitivity(problem), solution.diagnostics.sensitivity)
+        )
 
 
-def _idle(face: Face, solution: UnivariateSolution, floor: float) -> bool:
-    """Whether the face's multiplier does no more to the density than rounding could."""
-    response = linearise(face.problem, solution)
-    mass = np.exp(response.logs + response.nodes.log_weight)
-    exponent = solution.exponent.at(response.nodes)
-    effect = abs(response.functions[-1] * mass @ exponent)
-    return not effect > floor + 4 * ROUNDINGS * abs(response.targets[:, 1:]).sum()
+def _is_idle(problem: Problem, solution: IntervalSolution, least_effect: float) -> bool:
+    """Whether the last constraint's multiplier does no more to the density than rounding could."""
+    linear = solution.linearised(problem)
+    effect = abs(linear.functions[-1] * linear.masses @ solution.exponent.at(linear.nodes))
+    roundings = linear.whitened(problem.independent_targets.table[:, 1:])
+    return not effect > least_effect + 4 * ROUNDINGS * abs(roundings).sum()
 
 
-def _escapes(face: Face, response: Response) -> NoMaximumError:
-    problem, name = face.problem, face.name
-    stated, gap = problem.independent_targets.table[-1, 0], response.gap()
-    reached = stated - gap if abs(stated - gap) > 1e-10 * abs(gap) else ZERO
-    digits = 5 + len(str(int(abs(stated / gap)))) if gap else 6
-    limit = "exactly" if len(face.signs) == 2 else "at most" if 1 in face.signs else "at least"
-    reason = (
-        f"a maximum needs E[{name}] to be {limit} {show(reached, digits)}, and it is"
-        f" {show(stated, digits)}. The difference"
-    )
-    if response.divergent:
-        reason = f"the tails are too heavy for E[{name}] to exist. Any value"
+def _escapes(
+    direction: EscapeDirection, problem: Problem, linear: NodeLinearisation, diverges: bool
+) -> NoMaximumError:
+    name, targets = direction.name, problem.independent_targets
+    reason = f"the tails are too heavy for E[{name}] to exist. Any value"
+    if not diverges:
+        stated = targets.values[-1]
+        # The last ψ is this multiple of the last constraint, plus earlier ones.
+        multiple = mpq(linear.whitening[-1, -1]) * linear.matrix[-1, -1]
+        gap = mpq(linear.whitened(targets.table)[-1, 0]) / multiple
+        reached = stated - gap if abs(stated - gap) > 1e-10 * abs(gap) else ZERO
+        digits = 5 + len(str(int(abs(stated / gap))))
+        limit = "at most" if 1 in direction.signs else "at least"
+        reason = (
+            f"a maximum needs E[{name}] to be {'exactly' if direction.two_sided else limit}"
+            f" {show(reached, digits)}, and it is {show(stated, digits)}. The difference"
+        )
     return NoMaximumError(
         f"Densities on {problem.support} have these values, but none has the greatest entropy."
         f" Given the other constraints, {reason} can be carried by an ever smaller mass ever nearer"
-        f" to x = {face.place}, at no cost in entropy. {_BOUND_IT}, or leave out {name}."
-        + _shape_advice(problem)
+        f" to x = {direction.place}, at no cost in entropy. {_BOUND_IT}, or leave out {name}.",
+        *_shape_advice(problem),
     )
 
 
-def _shape_advice(problem: Problem) -> str:
+def _shape_advice(problem: Problem) -> tuple[Part, ...]:
     """What to do about a skewness or a kurtosis on the real line, in those words."""
     plain = problem.states_powers and problem.prior is None
     if not (plain and is_infinite(problem.support.lower) and is_infinite(problem.support.upper)):
-        return ""
+        return ()
     if problem.size == 3:
-        return " A skewness other than 0 needs a kurtosis too, which is order 4."
+        return (" A skewness other than 0 needs a kurtosis too, which is order 4.",)
     if problem.size != 4:
-        return ""
+        return ()
     mean, square = problem.independent_targets.table[1:3, 0]
     x = f"(x {'-' if mean > 0 else '+'} {show(abs(mean), 15)})" if mean else "x"
     # Student's t(4) at this variance has an infinite kurtosis, so no finite one is past its limit.
     prior = f"(1 + {x}**2/{show(2 * (square - mean**2), 6)})**(-5/2)"
     return (
         " With no skewness, this is so for every kurtosis above a normal's. For such tails, add"
-        f' Student\'s t as the prior: prior="{prior}".'
+        " Student's t as the prior: ",
+        Option("prior", (f'"{prior}"',)),
+        ".",
     )
 
 

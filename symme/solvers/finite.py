@@ -1,19 +1,23 @@
 """The solver for a finite set of points, which are their own quadrature rule."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from symme._core.numbers import ZERO, Floats
-from symme.feasibility.separation import impossible, on_boundary
+from symme.feasibility.separation import impossible
 from symme.problem.domains import Points
 from symme.problem.problem import Problem
 from symme.quadrature.mesh import Anchors, Nodes
 from symme.solvers.adaptive import TOLERATED
+from symme.solvers.bases import AdaptiveBasis
 from symme.solvers.exponent import Exponent
-from symme.solvers.on_nodes import first_basis, fit_nodes
+from symme.solvers.linearisation import NodeLinearisation, linearise_on_nodes
+from symme.solvers.on_nodes import failure, first_basis, solve_on_nodes
 from symme.solvers.solution import Diagnostics, UnivariateSolution
 
+_MAX_ROUNDS = 6
 _ORIGIN = Anchors((ZERO,), (None,))
 
 
@@ -39,6 +43,14 @@ class FiniteSolution(UnivariateSolution):
     def anchors(self) -> Anchors:
         return _ORIGIN
 
+    def linearised(self, problem: Problem) -> NodeLinearisation:
+        nodes = point_nodes(problem)
+        with np.errstate(all="ignore"):
+            logs = nodes.log_weight - self.exponent.at(nodes)
+        unweighted = nodes._replace(log_weight=np.zeros(len(logs)))
+        own = self.exponent.basis if problem.size == self.problem.size else None
+        return linearise_on_nodes(problem, unweighted, logs, cast(AdaptiveBasis | None, own))
+
     def means(self) -> Floats:
         assert isinstance(self.problem.domain, Points)
         x = self.problem.domain.values
@@ -51,19 +63,20 @@ class FiniteSolution(UnivariateSolution):
 def solve_points(problem: Problem) -> FiniteSolution:
     nodes = point_nodes(problem)
     basis = first_basis(problem, nodes.high.mean(), np.ptp(nodes.high) or 1.0)
-    exponent, steps = np.zeros(len(nodes.high)), 0
+    values, steps = np.zeros(len(nodes.high)), 0
     with np.errstate(all="ignore"):
         table = basis.table(nodes)
-        for _ in range(6):
-            fitted = fit_nodes(problem, basis, nodes, table, nodes.log_weight, exponent)
-            basis = fitted.exponent.basis
-            table = basis.table(nodes)
-            exponent = fitted.exponent.at(nodes, table)
-            steps += fitted.steps
-            if fitted.separated:
-                raise impossible(problem, fitted.exponent, exponent.min() - fitted.most)
-            if not fitted.settled:
+        for _ in range(_MAX_ROUNDS):
+            found = solve_on_nodes(problem, basis, nodes, table, nodes.log_weight, values)
+            basis, table = found.basis, found.basis.table(nodes)
+            values = found.exponent.at(nodes, table)
+            steps += found.steps
+            if found.separates:
+                raise impossible(
+                    problem, found.exponent, values.min() - found.targets.greatest_mean
+                )
+            if not found.settled:
                 break
-            if fitted.fresh and fitted.size <= TOLERATED:
-                return FiniteSolution(problem, fitted.exponent, Diagnostics(steps, fitted.size))
-        raise on_boundary(problem, fitted, nodes)
+            if found.basis_fits and found.last_step <= TOLERATED:
+                return FiniteSolution(problem, found.exponent, Diagnostics(steps, found.last_step))
+        raise failure(problem, found, nodes)

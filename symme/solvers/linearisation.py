@@ -1,133 +1,164 @@
-"""How a density would answer a small change in the values of a problem's constraints."""
+"""How a density answers a small change in the values of its constraints.
+
+Let ψ be the constraints made orthonormal under the density. Moving their means by δ changes log f
+by δ·ψ, to first order. Sensitivities, standard errors and tests of faces all follow from that.
+"""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from gmpy2 import mpq
 
-from symme._core.numbers import Exact, Floats, to_floats
+from symme._core.linalg import product
+from symme._core.numbers import Floats, Objects, to_floats
 from symme.problem.problem import Problem
-from symme.problem.targets import ROUNDINGS
 from symme.quadrature.estimate import Grid
-from symme.quadrature.mesh import Nodes
-from symme.solvers.bases import Basis
-from symme.solvers.finite import point_nodes
+from symme.quadrature.mesh import Mesh, Nodes
+from symme.quadrature.resolve import LogDensity
+from symme.solvers.bases import AdaptiveBasis
 from symme.solvers.on_nodes import adapted, first_basis
-from symme.solvers.solution import UnivariateSolution
 
-_SOLVED_TO = 1e-11
+_LEAST_LOG_MASS, _LARGEST_VALUE = -700, 1e150
+"""Nodes past these are left out, since a mass would underflow or a square overflow."""
+
+_MAX_REFINEMENTS, _MAX_PANELS = 20, 2000
+
+_VANISHING_CHANGE = 0.3
+"""Where log f may move by this much, first order no longer holds, and the mass could vanish."""
+
+_LEAST_CARRIED, _MAX_REMOVALS = 0.1, 5
+"""Such mass is removed, up to this many times, if it carries this share of a variance."""
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
-    """The constraints made orthonormal under the density, in their order: ψ_1 … ψ_k."""
+class Linearisation:
+    """Functions ψ = whitening·φ that are orthonormal under the density, with ψ_0 = φ_0 = 1."""
 
-    functions: Floats
-    """The ψ (rows) at the nodes."""
-    targets: Floats
-    """Column 0 holds what the problem asks of each E[ψ], which is 0 under the density itself."""
-    nodes: Nodes
-    logs: Floats
-    """log f at the nodes, whose weights exclude the prior."""
-    basis: Basis
-    unit: Exact
-    """How much of the last constraint makes one of the last ψ."""
+    matrix: Objects
+    """Row j is φ_j as an exact combination of 1 and the problem's independent functions."""
+    whitening: Floats
+    """Lower triangular, so that ψ_j ends with φ_j."""
 
-    def gap(self) -> Exact:
-        """What the last constraint asks for beyond the density's own mean of it."""
-        return mpq(self.targets[-1, 0]) * self.unit
+    @classmethod
+    def from_covariance(cls, matrix: Objects, means: Floats, covariance: Floats) -> Self:
+        """From the moments of φ_1 … φ_k. If they are singular in floats, the whitening is inf."""
+        sizes = np.sqrt(abs(np.diag(covariance)) + means**2)
+        try:
+            root = np.linalg.cholesky(covariance / sizes / sizes[:, None])
+            lower = np.tril(np.linalg.inv(root)) / sizes
+        except np.linalg.LinAlgError:
+            lower = np.full_like(covariance, np.inf)
+        whitening = np.eye(len(means) + 1)
+        whitening[1:, 0], whitening[1:, 1:] = -lower @ means, lower
+        return cls(matrix, whitening)
 
-    @property
-    def divergent(self) -> bool:
-        """Whether the last constraint's mean comes from mass under e**-100, so has no end."""
-        terms = abs(self.functions[-1]) * np.exp(self.logs + self.nodes.log_weight)
-        remote = self.logs + self.nodes.log_weight < -100
-        return bool(terms[remote].sum() > 1e-3 * terms.sum())
+    def whitened(self, table: Objects) -> Floats:
+        """Rows ψ_1 … ψ_k of a table that has a row for 1 and for each independent function.
 
-    def excess(self) -> int:
-        """Whether the last constraint asks for less (-1) or more (1) than the density has, or 0."""
-        asked, *roundings = self.targets[-1]
-        usual = abs(self.functions[-1]) @ np.exp(self.logs + self.nodes.log_weight)
-        slack = ROUNDINGS * sum(map(abs, roundings)) + _SOLVED_TO * usual
-        return 0 if abs(asked) <= slack else int(np.sign(asked))
+        For a problem's targets, column 0 is then 0 if the density meets them.
+        """
+        return self.whitening[1:] @ to_floats(product(self.matrix, table))
 
-
-def linearise(problem: Problem, solution: UnivariateSolution, refine: bool = False) -> Response:
-    """`refine` the mesh if the solution was found for fewer constraints than the problem has."""
-    with np.errstate(all="ignore"):
-        if solution.mesh is None:
-            nodes = point_nodes(problem)
-            logs = nodes.log_weight - solution.exponent.at(nodes)
-            nodes = nodes._replace(log_weight=np.zeros(len(logs)))
-            return _orthonormalise(problem, solution.exponent.basis, nodes, logs)
-        mesh, basis = solution.mesh, None
-        for _ in range(20):
-            nodes = mesh.nodes()
-            response = _orthonormalise(problem, basis, nodes, solution.log_at(nodes))
-            if not refine:
-                break
-            grid, basis = (
-                Grid(mesh, problem.prior.log_at if problem.prior else None),
-                response.basis,
-            )
-            table, logs = (
-                np.nan_to_num(basis.table(grid.nodes)).clip(-1e200, 1e200),
-                solution.log_at(grid.nodes),
-            )
-            logs = np.fmax(logs, -1e300)
-            scales = abs(table) @ np.exp(logs + grid.log_weight - grid.log_prior) + 1e-300
-            noise = (
-                8 * (basis.noise + solution.exponent.basis.noise) * (1 + abs(logs).clip(max=1e3))
-            )
-            pieces = grid.review(logs, table, scales, noise, (np.empty(0), np.empty(0))).pieces
-            if (pieces == 1).all() or len(mesh) > 2000:
-                break
-            mesh = mesh.split(pieces)
-        return response
+    def sensitivity(self, problem: Problem) -> float:
+        """How far the rounding of the values could move the density, as an r.m.s. share of it."""
+        roundings = self.whitened(problem.independent_targets.table[:, 1:])
+        return float(np.linalg.norm(roundings, axis=0).sum())
 
 
-def sensitivity(problem: Problem, response: Response) -> float:
-    """How far rounding, with any values left unmet, could move the density, against its peak."""
-    worst = 0.0
-    with np.errstate(all="ignore"):
-        for _ in range(5):
-            change = abs(response.targets.T @ response.functions).sum(axis=0)
-            worst = max(worst, (change * np.exp(response.logs - response.logs.max())).max())
-            # A faint far peak may absorb the rounding only until it has vanished. Then the rest
-            # of the density must, so measure again without the parts that could vanish.
-            firm = change < 0.3
-            carried = response.functions[:, ~firm] ** 2 @ np.exp(
-                (response.logs + response.nodes.log_weight)[~firm]
-            )
-            if not worst < 0.3 or carried.max(initial=0) < 0.1 or firm.sum() <= problem.size:
-                break
-            kept = response.nodes.take(firm), response.logs[firm]
-            response = _orthonormalise(problem, response.basis, *kept)
-    return worst if worst == worst else np.inf
+def orthonormalise(table: Floats, mass: Floats) -> tuple[Floats, Floats]:
+    """A lower triangular whitening of the table's rows under these masses, and the rows whitened.
 
-
-def _orthonormalise(problem: Problem, basis: Basis | None, nodes: Nodes, logs: Floats) -> Response:
-    held = logs + nodes.log_weight > -700
-    nodes, logs = nodes.take(held), logs[held]
-    log_mass = logs + nodes.log_weight
-    if basis is None:
-        centre = nodes.high[log_mass.argmax()]
-        basis = first_basis(problem, centre, abs(nodes.high - centre) @ np.exp(log_mass))
-    table = basis.table(nodes)
-    finite = abs(table).max(axis=0) < 1e150
-    nodes, logs, log_mass = nodes.take(finite), logs[finite], log_mass[finite]
-    basis, table, _ = adapted(basis, nodes, table[:, finite], log_mass)
-    count, mass = len(logs), np.exp(log_mass)
-    both = np.hstack([table, to_floats(basis.matrix @ problem.independent_targets.table)])
-    # Gram–Schmidt, twice. A QR factorisation would lose a projection that is small only because
-    # the function's variance is infinite.
+    This is Gram–Schmidt, done twice. A QR factorisation would lose a projection that is small only
+    because the function's variance is infinite.
+    """
+    count = len(mass)
+    both = np.hstack([table, np.eye(len(table))])
     for j in range(len(both)):
         for _ in range(2):
             both[j] -= (both[:j, :count] @ (both[j, :count] * mass)) @ both[:j]
-        norm = np.sqrt(both[j, :count] * mass @ both[j, :count])
-        both[j] /= norm
-    # Each function keeps the sign of the constraint that it ends with.
-    signs = np.array([1 if entry > 0 else -1 for entry in np.diag(basis.matrix)])[:, None]
-    both = (signs * both)[1:]
-    unit = mpq(np.nan_to_num(norm)) / abs(basis.matrix[-1, -1])
-    return Response(both[:, : len(logs)], both[:, len(logs) :], nodes, logs, basis, unit)
+        both[j] /= np.sqrt(both[j, :count] * mass @ both[j, :count])
+    return both[:, count:], both[:, :count]
+
+
+@dataclass(frozen=True, eq=False)
+class NodeLinearisation(Linearisation):
+    """A linearisation that keeps the nodes on which it was made."""
+
+    basis: AdaptiveBasis
+    nodes: Nodes
+    logs: Floats
+    """log f at the nodes, whose weights exclude the prior."""
+    functions: Floats
+    """ψ_1 … ψ_k (rows) at the nodes. Each has the sign of the constraint that it ends with."""
+
+    @property
+    def masses(self) -> Floats:
+        return np.exp(self.logs + self.nodes.log_weight)
+
+    def sensitivity(self, problem: Problem) -> float:
+        """How far rounding, and any value left unmet, could move the density, against its peak."""
+        table = problem.independent_targets.table
+        if problem.targets.noise is not None:
+            table = table[:, 1:]  # noisy values are not meant to be met
+        worst, current = 0.0, self
+        with np.errstate(all="ignore"):
+            for _ in range(_MAX_REMOVALS):
+                change = abs(current.whitened(table).T @ current.functions).sum(axis=0)
+                worst = max(worst, (change * np.exp(current.logs - current.logs.max())).max())
+                # A faint far peak may absorb the rounding only until it has vanished. Then the rest
+                # of the density must, so measure again without the parts that could vanish.
+                firm = change < _VANISHING_CHANGE
+                carried = current.functions[:, ~firm] ** 2 @ current.masses[~firm]
+                if not worst < _VANISHING_CHANGE or carried.max(initial=0) < _LEAST_CARRIED:
+                    break
+                if firm.sum() <= problem.size:
+                    break
+                nodes, logs = current.nodes.take(firm), current.logs[firm]
+                current = linearise_on_nodes(problem, nodes, logs, current.basis)
+        return np.inf if np.isnan(worst) else worst
+
+
+def linearise_on_nodes(
+    problem: Problem, nodes: Nodes, logs: Floats, basis: AdaptiveBasis | None = None
+) -> NodeLinearisation:
+    """For the problem's independent functions, under the density with these logs at the nodes."""
+    with np.errstate(all="ignore"):
+        held = logs + nodes.log_weight > _LEAST_LOG_MASS
+        nodes, logs = nodes.take(held), logs[held]
+        log_mass = logs + nodes.log_weight
+        if basis is None:
+            centre = nodes.high[log_mass.argmax()]
+            basis = first_basis(problem, centre, abs(nodes.high - centre) @ np.exp(log_mass))
+        table = basis.table(nodes)
+        finite = abs(table).max(axis=0) < _LARGEST_VALUE
+        nodes, logs, log_mass = nodes.take(finite), logs[finite], log_mass[finite]
+        basis, table, _ = adapted(basis, nodes, table[:, finite], log_mass)
+        whitening, functions = orthonormalise(table, np.exp(log_mass))
+    signs = np.array([[1 if entry > 0 else -1] for entry in np.diag(basis.matrix)])
+    functions = (signs * functions)[1:]
+    return NodeLinearisation(basis.matrix, signs * whitening, basis, nodes, logs, functions)
+
+
+def linearise_on_finer_mesh(
+    problem: Problem, mesh: Mesh, log_at: LogDensity, exponent_noise: float
+) -> NodeLinearisation:
+    """For a density that was solved on this mesh for fewer constraints than the problem has."""
+    basis = None
+    for _ in range(_MAX_REFINEMENTS):
+        nodes = mesh.nodes()
+        with np.errstate(all="ignore"):
+            found = linearise_on_nodes(problem, nodes, log_at(nodes), basis)
+            grid, basis = Grid(mesh, problem.prior.log_at if problem.prior else None), found.basis
+            table = np.nan_to_num(basis.table(grid.nodes)).clip(-1e200, 1e200)
+            logs = np.fmax(log_at(grid.nodes), -1e300)
+            scales = abs(table) @ np.exp(logs + grid.log_weight - grid.log_prior) + 1e-300
+            noise = 8 * (basis.noise + exponent_noise) * (1 + abs(logs).clip(max=1e3))
+            pieces = grid.review(logs, table, scales, noise, (np.empty(0), np.empty(0))).pieces
+        if (pieces == 1).all() or len(mesh) > _MAX_PANELS:
+            break
+        mesh = mesh.split(pieces)
+    return found
+
+
+def linearise(problem: Problem, solution):  # type: ignore[no-untyped-def]
+    return solution.linearised(problem)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numba.extending import overload
@@ -15,8 +15,11 @@ from symme._core.numbers import EPSILON
 Numbers: TypeAlias = NDArray[Any]
 """An array of floats, or of mpmath's or gmpy2's numbers."""
 
-Dual: TypeAlias = Callable[[Numbers, Numbers, Numbers], Any]
-"""At the multipliers, it returns the dual's value and writes its gradient and Hessian in place."""
+
+class Dual(Protocol):
+    def __call__(self, multipliers: Any, gradient: Any, hessian: Any, /) -> Any:
+        """The dual's value at the multipliers. Its gradient and Hessian are written in place."""
+
 
 _ARMIJO, _CURVATURE = 1e-4, 0.9
 """The constants of Wolfe's two conditions: sufficient decrease, and a flatter slope."""

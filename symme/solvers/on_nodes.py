@@ -2,95 +2,112 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from symme._core.linalg import identity
 from symme._core.numbers import Floats, Integers, to_float, to_floats
+from symme.errors import SymmeError
+from symme.feasibility.messages import undecided
+from symme.feasibility.separation import on_boundary, stated_weights
+from symme.problem.domains import Interval
 from symme.problem.problem import Problem
 from symme.quadrature.mesh import Nodes
-from symme.solvers.bases import Basis, FormulaBasis
+from symme.solvers.bases import AdaptiveBasis, FormulaBasis
 from symme.solvers.duals import TableDual
 from symme.solvers.exponent import Exponent
-from symme.solvers.newton import Settings, minimise
+from symme.solvers.newton import Dual, Minimum, Settings, minimise
 from symme.solvers.polynomials import PolynomialBasis
 
 SETTLED = 1e-6
 """A step this small leaves an error of its square."""
-_SHARES = np.concatenate([[1.0, 0.0], 1 - 4.0 ** -np.arange(1, 26), 2.0 ** -np.arange(1, 56, 2)])
-_STEPS, _REBASINGS = 25, 40
+
+_STEPS_PER_BASIS, _MAX_REBASINGS, _MAX_ELIMINATIONS = 25, 40, 4
+
+_TRIANGULAR = 1e-3
+"""A basis is eliminated again if its table at the pivots is this far from a unit triangle."""
+
+_SMALL_CHANGE, _WILD_CHANGE = 3, 1e12
+"""Coefficients that move less than the first leave the basis fit; the second, only a direction."""
+
+_SEPARATING_MARGIN = 1e-12
+"""The share of the exponent's terms by which it must exceed its mean, to rule out rounding."""
+
+_LOWEST_LOG_WEIGHT = -1e12
+_SAFE_LOG_RISE = 30
+"""Newton's method copes with a start whose log density peaks no more than this too high."""
+
+_BLEND_SHARES = np.concatenate(
+    [[1.0, 0.0], 1 - 4.0 ** -np.arange(1, 26), 2.0 ** -np.arange(1, 56, 2)]
+)
+_ON_BOUNDARY = 1e-13
+"""A combination whose least value is its mean to this share of its terms lies on the boundary."""
+
+_LEAST_ATOM = 1e-12
+
+
+class BasisTargets(NamedTuple):
+    """The problem's values as Newton's method sees them, for a change from some exponent."""
+
+    means: Floats
+    """The means that φ_0 … φ_k should have."""
+    noise: Floats | None
+    """The covariance of those of φ_1 … φ_k."""
+    linear_part: float
+    """The dual at that exponent, less the logarithm of its mass."""
+    greatest_mean: float
+    """The greatest mean that the values allow the exponent."""
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class Iterate:
     """Where Newton's method stopped. The exponent is normalised on its nodes."""
 
     exponent: Exponent
-    targets: Floats
-    """The means that φ_0 … φ_k should have."""
-    noise: Floats | None
-    mean: float
-    """The dual, less the logarithm of the mass."""
-    most: float
-    """The greatest mean that the values allow the exponent."""
+    basis: AdaptiveBasis
+    targets: BasisTargets
     steps: int
-    size: float
-    """Of the last step."""
-    fresh: bool
+    last_step: float
+    basis_fits: bool
     """Whether the basis was made for nearly this density."""
-    separated: bool
+    separates: bool
     """Whether the exponent shows that no distribution on the nodes has the targets."""
-    drift: Floats
+    change: Floats
     """How the coefficients moved in this basis."""
-    judge: tuple[Basis, Floats] | None = None
+    residual_basis: tuple[AdaptiveBasis, Floats] | None = None
     """A better basis in which to measure residuals, and its targets."""
 
     @property
     def settled(self) -> bool:
-        return self.size <= SETTLED
+        return self.last_step <= SETTLED
 
 
-def aim(problem: Problem, exponent: Exponent) -> tuple[Floats, Floats | None, float, float]:
-    """The targets for a change from this exponent, their noise, and `Fitted`'s two means."""
-    matrix = exponent.basis.matrix
-    if problem.targets.noise is None:
-        targets = to_floats(matrix @ problem.independent_targets.values)
-        mean = float(exponent.coefficients @ targets)
-        return targets, None, mean, mean
-    weights = exponent.exact()
-    shift = problem.independent_targets.noise @ weights
-    mean, variance = (
-        to_float(weights @ problem.independent_targets.values),
-        abs(to_float(weights @ shift)),
-    )
-    noise = to_floats(matrix @ problem.independent_targets.noise @ matrix.T)[1:, 1:]
-    most = mean + math.sqrt(problem.targets.max_misfit * variance)
-    return (
-        to_floats(matrix @ (problem.independent_targets.values + shift)),
-        noise,
-        mean + variance / 2,
-        most,
-    )
+def dual_floor(problem: Problem, least_log_weight: float) -> float:
+    """A bound under the dual's minimum, if any distribution on the nodes has the targets.
+
+    The dual is at least that distribution's entropy, less half its χ².
+    """
+    return max(least_log_weight, _LOWEST_LOG_WEIGHT) - 1 - problem.targets.max_misfit / 2
 
 
-def first_basis(problem: Problem, centre: float, scale: float) -> Basis:
+def first_basis(problem: Problem, centre: float, scale: float) -> AdaptiveBasis:
     if problem.has_power_moments:
         return PolynomialBasis(np.repeat([[centre], [0.0], [1 / scale]], problem.size, axis=1))
     return FormulaBasis(problem.formulas, identity(problem.size + 1))
 
 
 def adapted(
-    basis: Basis, nodes: Nodes, table: Floats, log_mass: Floats
-) -> tuple[Basis, Floats, Integers]:
+    basis: AdaptiveBasis, nodes: Nodes, table: Floats, log_mass: Floats
+) -> tuple[AdaptiveBasis, Floats, Integers]:
     """A basis for this mass at the nodes, its table there, and its pivots."""
-    for _ in range(4):
+    for _ in range(_MAX_ELIMINATIONS):
         basis, pivots = basis.rebased(nodes, table, log_mass)
         table = basis.table(nodes)
         # Elimination in floats gains 16 digits at most, so heavy cancellation needs it again.
         if (
             isinstance(basis, PolynomialBasis)
-            or abs(np.tril(table[:, pivots]) - np.eye(len(table))).max() < 1e-3
+            or abs(np.tril(table[:, pivots]) - np.eye(len(table))).max() < _TRIANGULAR
         ):
             break
     return basis, table, pivots
@@ -100,75 +117,73 @@ def newton(
     problem: Problem,
     table: Floats,
     log_mass: Floats,
-    targets: Floats,
-    noise: Floats | None,
+    targets: BasisTargets,
     floor: float = -math.inf,
-    limit: int = _STEPS,
-) -> tuple[Floats, int, float, Floats]:
-    """One run in one basis: the change, the steps, the last one's size and the factored Hessian."""
-    compilable = problem.functions.polynomial and noise is None
-    rows = table.copy()
-    rows[0] = log_mass
-    change, hessian = np.zeros(len(table)), np.empty((problem.size, problem.size))
-    steps, size = 1, 0.0
+    max_steps: int = _STEPS_PER_BASIS,
+    hessian: Floats | None = None,
+) -> tuple[Floats, Minimum]:
+    """One run in one basis, from the density with this mass. Returns the exponent's change."""
+    change, minimum = np.zeros(len(table)), Minimum(1, 0.0, 0.0)
     if problem.size:
-        scales = usual_sizes(table[1:], log_mass) + abs(targets[1:])
-        if noise is not None:
-            scales += abs(noise).sum(axis=1)
-        dual: Any = TableDual.on(rows, targets[1:])
-        if not compilable:
-            from symme.symbolic.lambdified import LambdifiedDual, NoisyDual
-
-            dual = LambdifiedDual(rows, targets[1:])
-            dual = dual if noise is None else NoisyDual(dual, noise)
-        settings = Settings(SETTLED / 10, limit, floor)
-        steps, size, _ = minimise(dual, change[1:], scales, settings, hessian)
+        scales = mean_sizes(table[1:], log_mass) + abs(targets.means[1:])
+        if targets.noise is not None:
+            scales += abs(targets.noise).sum(axis=1)
+        dual = _dual(problem, np.vstack([log_mass, table[1:]]), targets)
+        settings = Settings(SETTLED / 10, max_steps, float(floor))
+        minimum = minimise(dual, change[1:], scales, settings, hessian)
     change[0] = log_sum(log_mass - change @ table)
-    return change, steps, size, hessian
+    return change, minimum
 
 
-def fit_nodes(
-    problem: Problem, basis: Basis, nodes: Nodes, table: Floats, log_weight: Floats, values: Floats
-) -> Fitted:
+def solve_on_nodes(
+    problem: Problem,
+    basis: AdaptiveBasis,
+    nodes: Nodes,
+    table: Floats,
+    log_weight: Floats,
+    values: Floats,
+) -> Iterate:
     """Minimise the dual on the nodes, from these values of the exponent."""
-    total = 0
-    # The dual is at least the entropy of any distribution that fits, so at least this.
-    floor = max(log_weight.min(), -1e12) - 1
-    floor -= 0 if problem.targets.noise is None else problem.targets.max_misfit / 2
-    for _ in range(_REBASINGS):
+    steps, floor = 0, dual_floor(problem, log_weight.min())
+    for _ in range(_MAX_REBASINGS):
         values = values + log_sum(log_weight - values)
         basis, table, pivots = adapted(basis, nodes, table, log_weight - values)
         start = Exponent.through(basis, nodes.take(pivots), table[:, pivots], values[pivots])
-        targets, noise, mean, most = aim(problem, start)
-        values = start.at(nodes, table)
-        change, steps, size, _ = newton(
-            problem, table, log_weight - values, targets, noise, floor - mean
+        targets, values = _targets_from(problem, start), start.at(nodes, table)
+        change, minimum = newton(
+            problem, table, log_weight - values, targets, floor - targets.linear_part
         )
-        total += steps
+        steps += minimum.steps
         exponent, values = start.plus(change), values + change @ table
-        if noise is None:
-            mean = most = mean + float(change @ targets)
+        if targets.noise is None:
+            mean = targets.linear_part + float(change @ targets.means)
+            targets = BasisTargets(targets.means, None, mean, mean)
         elif np.isfinite(change).all():
-            targets, noise, mean, most = aim(problem, exponent)
-        margin = values.min() - most
-        separated = margin > 1e-12 * (1 + abs(exponent.coefficients) @ abs(targets))
-        fresh = steps == 1 or abs(change).max() < 3
-        if (size <= SETTLED and fresh) or separated or not np.isfinite(values).all():
+            targets = _targets_from(problem, exponent)
+        terms = 1 + abs(exponent.coefficients) @ abs(targets.means)
+        separates = values.min() - targets.greatest_mean > _SEPARATING_MARGIN * terms
+        basis_fits = minimum.steps == 1 or abs(change).max() < _SMALL_CHANGE
+        converged = minimum.last_step <= SETTLED and basis_fits
+        if converged or separates or not np.isfinite(values).all():
             break
-        if not abs(change).max() < 1e12:
-            # A wild step leaves only its direction meaningful.
-            values = best_between(log_weight, np.zeros(len(values)), values - mean)
-    return Fitted(exponent, targets, noise, mean, most, total, size, fresh, separated, change)
+        if not abs(change).max() < _WILD_CHANGE:
+            values = best_blend(log_weight, np.zeros(len(values)), values - targets.linear_part)
+    return Iterate(
+        exponent, basis, targets, steps, minimum.last_step, basis_fits, separates, change
+    )
 
 
-def best_between(log_weight: Floats, safe: Floats, latest: Floats) -> Floats:
+def best_blend(log_weight: Floats, safe: Floats, latest: Floats) -> Floats:
     """The blend of two exponents, each of mean 0, with the least dual.
 
     New nodes can reveal a peak of e**1000 in the latest exponent, from which Newton is lost.
     """
-    if -30 < latest.min() < 0 and (log_weight - latest).max() < (log_weight - safe).max() + 30:
+    highest_safe = (log_weight - safe).max() + _SAFE_LOG_RISE
+    if -_SAFE_LOG_RISE < latest.min() < 0 and (log_weight - latest).max() < highest_safe:
         return latest
-    shares = np.append(_SHARES, _SHARES[-20:] * 2**40 / max(1, abs(latest.min())))[:, None]
+    # However deep the latest exponent falls, some shares make that depth moderate.
+    to_scale = _BLEND_SHARES[-20:] * 2**40 / max(1, abs(latest.min()))
+    shares = np.append(_BLEND_SHARES, to_scale)[:, None]
     blends = (1 - shares) * safe + shares * latest
     logs = log_weight - blends
     peaks = logs.max(axis=1)
@@ -176,7 +191,32 @@ def best_between(log_weight: Floats, safe: Floats, latest: Floats) -> Floats:
     return blends[np.argmin(np.nan_to_num(duals, nan=np.inf))]
 
 
-def usual_sizes(table: Floats, log_mass: Floats) -> Floats:
+def failure(problem: Problem, last: Iterate, nodes: Nodes, has_gaps: bool = False) -> SymmeError:
+    """Why Newton's method did not end: the values are on the boundary, if that can be shown.
+
+    Then the multipliers run off in a direction whose least value on the support is its mean.
+    `has_gaps` says that the prior is zero on a part of the support.
+    """
+    continuous = isinstance(problem.domain, Interval)
+    # Hankel's test has already placed power moments on an interval strictly inside.
+    known_inside = problem.has_power_moments and continuous and not has_gaps
+    if not known_inside and problem.targets.noise is None:
+        table = last.basis.table(nodes)
+        for direction in (last.change, last.exponent.coefficients):
+            if not (np.isfinite(direction).all() and direction[1:].any()):
+                continue
+            weights, unit = stated_weights(problem, Exponent(last.basis, direction))
+            excess = direction[1:] @ (table[1:] - last.targets.means[1:, None])
+            clear = excess[excess > 1e-9 * abs(direction[1:]).sum()]
+            terms = to_float(abs(weights) @ abs(problem.targets.values)) * unit
+            if len(clear) and abs(excess.min()) <= _ON_BOUNDARY * (terms or np.median(clear)):
+                return on_boundary(problem, weights, None if continuous else _atoms(last, nodes))
+    return undecided(
+        problem, "lie extremely near the edge of what is possible", "a narrower support"
+    )
+
+
+def mean_sizes(table: Floats, log_mass: Floats) -> Floats:
     """E|φ_j|, against which a residual is judged: rounding alone leaves about 1e-16 of it."""
     return np.maximum(abs(table) @ np.exp(log_mass), 1e-300)
 
@@ -184,3 +224,37 @@ def usual_sizes(table: Floats, log_mass: Floats) -> Floats:
 def log_sum(logs: Floats) -> float:
     peak = logs.max()
     return peak + math.log(np.exp(logs - peak).sum())
+
+
+def _atoms(last: Iterate, nodes: Nodes) -> tuple[Floats, Floats]:
+    """The points that still have mass, and their masses."""
+    logs = nodes.log_weight - last.exponent.at(nodes)
+    masses = np.exp(logs - log_sum(logs))
+    return nodes.x[masses > _LEAST_ATOM], masses[masses > _LEAST_ATOM]
+
+
+def _dual(problem: Problem, table: Floats, targets: BasisTargets) -> Dual:
+    """The compiled kernel for polynomials, and otherwise SymPy's lambdified derivatives."""
+    if problem.functions.polynomial and targets.noise is None:
+        return TableDual.on(table, targets.means[1:])
+    from symme.symbolic.lambdified import LambdifiedDual, NoisyDual
+
+    dual = LambdifiedDual(table, targets.means[1:])
+    return dual if targets.noise is None else NoisyDual(dual, targets.noise)
+
+
+def _targets_from(problem: Problem, exponent: Exponent) -> BasisTargets:
+    matrix, targets = exponent.basis.matrix, problem.independent_targets
+    if targets.noise is None:
+        means = to_floats(matrix @ targets.values)
+        mean = float(exponent.coefficients @ means)
+        return BasisTargets(means, None, mean, mean)
+    weights = exponent.exact()
+    shift = targets.noise @ weights
+    mean, variance = to_float(weights @ targets.values), abs(to_float(weights @ shift))
+    return BasisTargets(
+        to_floats(matrix @ (targets.values + shift)),
+        to_floats(matrix @ targets.noise @ matrix.T)[1:, 1:],
+        mean + variance / 2,
+        mean + math.sqrt(problem.targets.max_misfit * variance),
+    )

@@ -23,7 +23,7 @@ from symme.problem.problem import Problem
 from symme.problem.scope import Scope
 from symme.solvers import chebyshev
 from symme.solvers.active_set import solve_within
-from symme.solvers.existence import solve_interval, with_sensitivity
+from symme.solvers.existence import solve_interval
 from symme.solvers.finite import solve_points
 from symme.solvers.solution import Declined, Solution
 
@@ -46,11 +46,6 @@ def _test_hankel(problem: Problem) -> Declined:
     return Declined("the moments pass it")
 
 
-def _solve_finite(problem: Problem) -> Solution:
-    solution = solve_points(problem)
-    return with_sensitivity(problem, solution) if problem.targets.rounded else solution
-
-
 def tensor_route(effort: float = float("inf")) -> Route:
     """The route for a box. `effort` limits it, for a caller that can do without the answer."""
 
@@ -70,7 +65,7 @@ ROUTES = (
     Route(chebyshev.SCOPE, chebyshev.solve_by_series),
     _HANKEL,
     Route(Scope("The adaptive route", (Interval,)), solve_interval),
-    Route(Scope("The finite route", (Points,)), _solve_finite),
+    Route(Scope("The finite route", (Points,)), solve_points),
     tensor_route(),
 )
 
@@ -100,7 +95,7 @@ def solve_as(kind: type[Found], problem: Problem, routes: Sequence[Route] = ROUT
 
 
 def _solve_plain(problem: Problem, routes: Sequence[Route], count_usable: bool = False) -> Solution:
-    solution = _first_solution(problem, routes)
+    solution = _first_solution(problem, routes).measured()
     if (sensitivity := solution.diagnostics.sensitivity) > MAX_SENSITIVITY:
         usable = _usable_count(problem, problem.size, routes) if count_usable else None
         amount = f"by {min(sensitivity, 1):.0%} {solution.measure} or more"

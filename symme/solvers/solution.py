@@ -14,6 +14,7 @@ from symme.problem.problem import Problem
 from symme.quadrature.cdf import BULK_DEPTH, Cumulative, cumulative
 from symme.quadrature.mesh import Anchors, Mesh, Nodes
 from symme.solvers.exponent import Exponent
+from symme.solvers.linearisation import Linearisation, NodeLinearisation, linearise_on_nodes
 from symme.storage.fields import Field
 from symme.storage.stored import Stored
 
@@ -52,6 +53,13 @@ class Solution(Stored, abc.ABC):
     def means(self) -> Floats:
         """The mean of each constraint as stated, measured by quadrature."""
 
+    def _linearise(self) -> Linearisation:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def linearisation(self) -> Linearisation:
+        return self._linearise()
+
     def multipliers(self) -> Objects:
         """The exact values of λ0 … λk, for the constraints as stated and a mass of 1."""
         span, weights = self.problem.span, self.weights()
@@ -64,6 +72,12 @@ class Solution(Stored, abc.ABC):
     def restated(self, problem: Problem) -> Self:
         """The same density, for a problem that has the same independent functions."""
         return self._with(problem=problem)
+
+    def measured(self) -> Self:
+        """The solution with its sensitivity to rounding, if its route did not give that."""
+        if self.diagnostics.sensitivity or not self.problem.targets.rounded:
+            return self
+        return self.with_sensitivity(self._linearise().sensitivity(self.problem))
 
     def with_sensitivity(self, sensitivity: float) -> Self:
         return self._with(diagnostics=self.diagnostics._replace(sensitivity=sensitivity))
@@ -84,6 +98,13 @@ class UnivariateSolution(Solution):
     @property
     @abc.abstractmethod
     def anchors(self) -> Anchors: ...
+
+    @abc.abstractmethod
+    def linearised(self, problem: Problem) -> NodeLinearisation:
+        """The linearisation for this problem, which may have more constraints than was solved."""
+
+    def _linearise(self) -> NodeLinearisation:
+        return self.linearised(self.problem)
 
     def weights(self) -> Objects:
         return self.exponent.exact()
@@ -120,6 +141,11 @@ class IntervalSolution(UnivariateSolution):
         stated = self.problem.constraints.stated
         integrands = map(stated.integrand, range(1, len(stated) + 1))
         return np.array([self.bulk.mean(self.anchors, self.log_at, *each) for each in integrands])
+
+    def linearised(self, problem: Problem) -> NodeLinearisation:
+        nodes = self.mesh.nodes()
+        with np.errstate(all="ignore"):
+            return linearise_on_nodes(problem, nodes, self.log_at(nodes))
 
     def _tabulate(self) -> Cumulative:
         return cumulative(self.mesh, self.log_at, BULK_DEPTH, wary=False)
