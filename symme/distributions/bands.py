@@ -7,21 +7,24 @@ whether or not the sample came from a member of the family.
 
 import abc
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from gmpy2 import mpq
+from numpy.typing import ArrayLike
 
 from symme._core.chebyshev import chebyshev_matrix
-from symme._core.numbers import EPSILON, Floats, Objects, to_floats
+from symme._core.clenshaw import chebyshev_rows
+from symme._core.numbers import EPSILON, Floats, Mask, Objects, to_floats
 from symme.errors import InputError, PrecisionError
 from symme.problem.arguments import read_floats
 from symme.problem.constraints import formula_table
 from symme.problem.problem import Problem
-from symme.quadrature.mesh import MAIN, Nodes
+from symme.quadrature.mesh import MAIN, Mesh, Nodes
+from symme.solvers.linearisation import orthonormalise
 from symme.storage.fields import (
     FINITE,
     POSITIVE,
@@ -40,8 +43,12 @@ if TYPE_CHECKING:
     from symme.distributions.maxent import Density
 
 KINDS = ("pdf", "cdf", "ppf")
-_MOST_DOUBT = 1e-2
+_MOST_ROUNDING = 1e-2
 """The largest relative error that rounding may leave in a variance."""
+_LEAST_SIZE = 1 + 1e-6
+"""An effective size under this is one sample, give or take rounding."""
+_POINTS_AT_A_TIME = 2048
+"""Each point needs the table at a panel's nodes, so this bounds the memory of a band."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +57,29 @@ class Band:
 
     Attributes
     ----------
-    estimate, lower, upper
+    estimate, lower, upper : ndarray or float
         The fit's own values and their limits, each in the shape of `at`.
-    robust
+    confidence : float
+        How often the limits at any one point should hold the true value.
+    robust : bool
         Whether the sample's own scatter was known. If not, the band trusts the model.
+
+    Examples
+    --------
+    >>> import symme
+    >>> density = symme.fit([0.1, 0.2, 0.25, 0.4, 0.45, 0.7], order=1, support=(0, 1))
+    >>> lower, upper = density.band("cdf", 0.5)
+    >>> bool(lower < density.cdf(0.5) < upper)
+    True
     """
 
-    estimate: Any
-    lower: Any
-    upper: Any
+    estimate: Floats
+    lower: Floats
+    upper: Floats
     confidence: float
     robust: bool
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Floats]:
         return iter((self.lower, self.upper))
 
 
@@ -97,10 +114,6 @@ class Line(Map, kind="line"):
         return checked(ends, lambda line: line.lower < line.upper, "a range")
 
 
-def chebyshev_table(v: Floats, order: int) -> Floats:
-    return np.polynomial.chebyshev.chebvander(v, order).T.astype(np.float64, copy=False)
-
-
 @dataclass(frozen=True, eq=False)
 class SumSampling:
     """What a sample's sums of Chebyshev polynomials say of its scatter."""
@@ -113,20 +126,24 @@ class SumSampling:
 
     @property
     def size(self) -> float:
+        """The effective number of samples."""
         return 1 / self.squares[0]
 
     def table(self, problem: Problem, nodes: Nodes) -> Floats:
-        return chebyshev_table(self.map.variable(nodes.high, nodes.low), len(self.sums) - 1)[1:]
+        """The functions (rows) at the nodes."""
+        return chebyshev_rows(self.map.variable(nodes.high, nodes.low), len(self.sums) - 1)[1:]
 
     def matrix(self, problem: Problem) -> Objects:
+        """The leading functions (rows), as combinations of 1 and the stated constraints."""
         return self.map.matrix(len(problem.names))[1:]
 
     def scatter(self) -> tuple[Floats | None, Floats]:
-        """The covariance of the functions at one sample, and the scale of each one's rounding."""
+        """The functions' covariance at one sample, if known, and the scale of their rounding."""
         means, j = self.sums[1:] / self.sums[0], np.arange(1, len(self.sums))
         if len(self.squares) <= 2 * len(j):
             return None, np.full(len(j), EPSILON**0.5)
         squares = self.squares / self.squares[0]
+        # T_i·T_j = (T_{i+j} + T_{|i-j|}) / 2
         products = (squares[j[:, None] + j] + squares[abs(j[:, None] - j)]) / 2
         cross = np.outer(means, squares[j])
         return products - cross - cross.T + np.outer(means, means), np.ones(len(j))
@@ -204,17 +221,17 @@ class Sandwich:
 
     def __init__(self, density: "Density", sampling: Sampling) -> None:
         self.density, self.sampling = density, sampling
-        if not sampling.size > 1 + 1e-6:
+        if not sampling.size > _LEAST_SIZE:
             raise InputError("One sample has all the weight, so its scatter is unknown.")
         self.problem = density.problem
         self.mesh = density._table(0).mesh(density._mesh.anchors)
         table, mass = self._tabulate(self.mesh.nodes())
         self.means = table @ mass
-        root = np.linalg.qr(((table - self.means[:, None]) * np.sqrt(mass)).T, mode="r")
+        with np.errstate(all="ignore"):
+            whitening = orthonormalise(table - self.means[:, None], mass)[0]
         scatter, rounding = sampling.scatter()
-        # The inverse of a leading block of a triangle is the leading block of its inverse.
-        whitening = np.tril(np.linalg.inv(root).T)
-        sound = EPSILON * (abs(whitening) @ rounding) ** 2 < _MOST_DOUBT
+        # The whitening is triangular, so the leading ψ stand without those that rounding ruins.
+        sound = EPSILON * (abs(whitening) @ rounding) ** 2 < _MOST_ROUNDING
         self.kept = kept = int(np.logical_and.accumulate(sound).sum())
         if kept < len(sampling.matrix(self.problem)):
             raise PrecisionError(
@@ -226,76 +243,91 @@ class Sandwich:
         self.covariance = spread / (sampling.size - 1)
 
     def standard_errors(self) -> Floats:
+        """The standard error of each multiplier, with the spare functions held fixed."""
         matrix = self.sampling.matrix(self.problem)
         count = len(matrix)
         slopes = to_floats(matrix).reshape(count, len(self.problem.names) + 1)
         slopes[:, 0] -= self.means[:count]
-        sizes = abs(slopes).max(axis=0, initial=1e-300)
+        # Scaled, since the square of a multiplier's error may overflow.
+        sizes = abs(slopes).max(axis=0, initial=np.finfo(float).tiny)
         directions = self.whitening[:, :count] @ (slopes / sizes)
         directions[count:] = 0
         return self._errors(directions) * sizes
 
-    def band(self, kind: str, at: Any, confidence: float) -> Band:
+    def band(self, kind: str, at: ArrayLike, confidence: float) -> Band:
+        """Pointwise limits by the delta method."""
         if not (isinstance(kind, str) and kind in KINDS):
             raise InputError(f"A band is for one of {', '.join(KINDS)}; not {kind!r:.60}.")
         level = read_floats(confidence)
         if level.ndim or not 0 < level < 1:
             raise InputError(f"A confidence is between 0 and 1, as 0.95; not {confidence!r:.60}.")
         given = read_floats(at)
-        points, density = given.flatten(), self.density
-        signs = NormalDist().inv_cdf((1 - float(level)) / 2) * np.array([[1.0], [-1.0]])
-        estimate = getattr(density, kind)(points)
+        points = given.flatten()
+        # How many standard errors the lower (row 0) and upper limit lie from the estimate.
+        z = NormalDist().inv_cdf((1 - float(level)) / 2) * np.array([[1.0], [-1.0]])
+        estimate = getattr(self.density, kind)(points)
         with np.errstate(all="ignore"):
             if kind == "pdf":
-                table = self.sampling.table(self.problem, self.mesh.anchors.locate(points))
-                errors = self._errors(self.whitening @ (table - self.means[:, None]))
-                limits = np.exp(density.logpdf(points) + signs * errors)
-                varies = np.isfinite(density.logpdf(points)) & np.isfinite(errors)
+                limits, varies = self._pdf_limits(points, z)
             else:
                 # Limits for the log odds keep a probability in [0, 1], a quantile in the support.
-                x = points if kind == "cdf" else estimate
-                below, above = density.cdf(x), density.sf(x)
-                varies = below * above > 0
-                errors = self._errors(self._tail_means(x, below < above)) / (below * above)
-                odds = np.log(below / above) + signs * errors
+                odds, varies = self._log_odds_limits(points if kind == "cdf" else estimate, z)
                 limits = 1 / (1 + np.exp(-odds))
                 if kind == "ppf":
-                    upper = density.isf(1 / (1 + np.exp(odds)))
-                    limits = np.where(odds < 0, density.ppf(limits), upper)
+                    from_above = self.density.isf(1 / (1 + np.exp(odds)))
+                    limits = np.where(odds < 0, self.density.ppf(limits), from_above)
         limits = np.where(varies, limits, estimate)
         rows = estimate, np.minimum(limits[0], estimate), np.maximum(limits[1], estimate)
         estimate, lower, upper = (row.reshape(given.shape)[()] for row in rows)
         return Band(estimate, lower, upper, float(level), self.robust)
 
+    def _pdf_limits(self, x: Floats, z: Floats) -> tuple[Floats, Mask]:
+        """Limits that are symmetric in log f, and where they are defined."""
+        table = self.sampling.table(self.problem, self.mesh.anchors.locate(x))
+        errors = self._errors(self.whitening @ (table - self.means[:, None]))
+        logs = self.density.logpdf(x)
+        return np.exp(logs + z * errors), np.isfinite(logs) & np.isfinite(errors)
+
+    def _log_odds_limits(self, x: Floats, z: Floats) -> tuple[Floats, Mask]:
+        """Limits for log(cdf / sf), and where they are defined."""
+        below, above = self.density.cdf(x), self.density.sf(x)
+        errors = self._errors(self._tail_means(x, below < above)) / (below * above)
+        return np.log(below / above) + z * errors, below * above > 0
+
     def _errors(self, directions: Floats) -> Floats:
+        """The standard error of each combination (column) of the means of the ψ."""
         return np.sqrt((directions * (self.covariance @ directions)).sum(axis=0).clip(0))
 
     def _tabulate(self, nodes: Nodes) -> tuple[Floats, Floats]:
+        """The functions at the nodes, and the nodes' masses."""
         with np.errstate(all="ignore"):
             mass = np.nan_to_num(np.exp(self.density._log_at(nodes) + nodes.log_weight), posinf=0)
             return np.where(mass > 0, self.sampling.table(self.problem, nodes), 0), mass
 
-    def _integrals(self, mesh: Any) -> Floats:
+    def _integrals(self, mesh: Mesh) -> Floats:
         """∫ ψ·f over each panel."""
         table, mass = self._tabulate(mesh.nodes())
         terms = (table - self.means[:, None]) * mass
         return self.whitening @ terms.reshape(len(table), len(mesh), len(MAIN.nodes)).sum(axis=2)
 
     @functools.cached_property
-    def _before(self) -> Floats:
+    def _outer_integrals(self) -> Floats:
         """∫ ψ·f over all the panels below (row 0) and above (row 1) each panel."""
         padded = np.pad(self._integrals(self.mesh), ((0, 0), (1, 1)))
-        return np.array([padded.cumsum(1)[:, :-2], padded[:, ::-1].cumsum(1)[:, ::-1][:, 2:]])
+        from_below, from_above = padded.cumsum(1), padded[:, ::-1].cumsum(1)[:, ::-1]
+        return np.array([from_below[:, :-2], from_above[:, 2:]])
 
-    def _tail_means(self, x: Floats, below: Any) -> Floats:
+    def _tail_means(self, x: Floats, below: Mask) -> Floats:
         """∫ ψ·f over the smaller tail at each x. The other tail has the same with a minus sign."""
         mesh, found = self.mesh, np.empty((self.kept, len(x)))
         places = mesh.anchors.pairs[mesh.anchor, 0]
-        for first in range(0, len(x), 2048):
-            part = slice(first, first + 2048)
+        for first in range(0, len(x), _POINTS_AT_A_TIME):
+            part = slice(first, first + _POINTS_AT_A_TIME)
             panel = np.searchsorted((places + mesh.start)[1:], x[part], side="right")
             own, side = mesh.take(panel), below[part]
             split = (x[part] - places[panel]).clip(own.start, own.stop)
+            # Keep the part of each point's own panel that lies in its tail.
             own.start[~side], own.stop[side] = split[~side], split[side]
-            found[:, part] = np.where(side, *self._before[:, :, panel]) + self._integrals(own)
+            outer = np.where(side, *self._outer_integrals[:, :, panel])
+            found[:, part] = outer + self._integrals(own)
         return found

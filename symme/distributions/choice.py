@@ -9,6 +9,8 @@ CRITERIA = ("bic", "aic", "cv")
 WARPED_NAMES = (
     "Tj(v) is the Chebyshev polynomial of degree j in v = 2Q(x) - 1; Q is the prior's cdf."
 )
+_WHOLE = 1e-6
+"""A size this near a whole number is a plain count, which rounding has moved."""
 
 
 @dataclass(frozen=True)
@@ -17,18 +19,18 @@ class Trial:
 
     Attributes
     ----------
-    prior
+    prior : str
         "symmetric", "skewed", "free" or "uniform".
-    widening
+    widening : float
         How many times wider the prior is than the sample suggests.
-    order
+    order : int
         The number of constraints with the best score.
-    scores
+    scores : tuple of float
         The score of each order tried, from 0 up; inf if unsolved or too long-tailed. A score is
         -2·log likelihood with the criterion's penalty, so less is better.
-    parameters
+    parameters : tuple of float
         The prior's centre, scale, shift and width; none for the uniform prior.
-    padding
+    padding : float
         The weight of the prior that was added to the sample's, to blunt very narrow peaks.
     """
 
@@ -41,6 +43,7 @@ class Trial:
 
     @property
     def score(self) -> float:
+        """The score of the best order."""
         return self.scores[self.order]
 
 
@@ -50,14 +53,21 @@ class Choice:
 
     Attributes
     ----------
-    criterion
+    criterion : str
         "bic", "aic" or "cv".
-    trials
+    trials : tuple of Trial
         One for each prior, the winner first.
-    size
+    size : float
         The effective number of samples, (Σw)² / Σw².
-    tied
+    tied : float
         The share of the weight that was on repeated values, and was spread out.
+
+    Examples
+    --------
+    >>> import symme
+    >>> choice = symme.fit([0.1, 0.2, 0.25, 0.4, 0.45, 0.7], criterion="bic").choice
+    >>> choice.criterion, round(choice.size), choice.order == choice.trials[0].order
+    ('bic', 6, True)
     """
 
     criterion: str
@@ -67,15 +77,17 @@ class Choice:
 
     @property
     def order(self) -> int:
+        """The number of constraints that was chosen."""
         return self.trials[0].order
 
     @property
     def prior(self) -> str:
+        """The kind of prior that was chosen."""
         return self.trials[0].prior
 
     def __str__(self) -> str:
         best, name = self.trials[0], self.criterion.upper()
-        unit = "samples" if abs(self.size - round(self.size)) < 1e-6 else "effective samples"
+        unit = "samples" if abs(self.size - round(self.size)) < _WHOLE else "effective samples"
         lines = [
             f"{name} chose order {best.order} on a {best.prior} prior ({self.size:,.0f} {unit})."
         ]
@@ -91,11 +103,12 @@ class Choice:
         if self.tied:
             lines.append(f"Repeated values, {self.tied:.1%} of the sample, were spread out.")
         lines.append(f"{'prior':9}  widening  orders tried  best order  {name:>12}")
-        lines += [
-            f"{trial.prior:9}  {trial.widening:8g}  {f'0 to {len(trial.scores) - 1}':>12}"
-            f"  {trial.order:10}  {trial.score:12.1f}{'  padded' * bool(trial.padding)}"
-            for trial in self.trials
-        ]
+        for trial in self.trials:
+            tried, note = f"0 to {len(trial.scores) - 1}", "  padded" if trial.padding else ""
+            lines.append(
+                f"{trial.prior:9}  {trial.widening:8g}  {tried:>12}"
+                f"  {trial.order:10}  {trial.score:12.1f}{note}"
+            )
         return "\n".join(lines)
 
 

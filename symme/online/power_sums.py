@@ -13,39 +13,39 @@ from symme.errors import InputError
 from symme.problem.arguments import is_sequence, read_number
 from symme.problem.domains import LARGEST_END
 from symme.problem.moments import Moments, read_order
-from symme.problem.tally import COUNT, RANGE, empty_tally, widen
+from symme.problem.tally import Tally
 from symme.problem.targets import ROUNDINGS
+
+_SLACK = 1e-12
+"""How far past ±1 the mean of a T_j may lie, for the rounding of the range and the conversion."""
 
 
 @dataclass(frozen=True, eq=False)
 class Doubt:
-    """How far each of a tally's sums may be off, when they are expressed on this range."""
+    """Bounds on the errors of a tally's sums, when they are expressed on [lowest, highest]."""
 
     lowest: float
     highest: float
     errors: Floats
 
     def on(self, lowest: float, highest: float) -> Floats:
-        """The errors on a range that holds this one."""
+        """The bounds on a range that holds this one."""
         total = np.zeros(len(self.errors))
-        for j in np.flatnonzero(self.errors):
-            unit = empty_tally(len(total) - 1)
-            unit[RANGE], unit[j, 0] = (self.lowest, self.highest), self.errors[j]
-            widen(unit, lowest, highest)
-            total += abs(unit[:-2, 0])
+        # The errors may have any signs, so each is carried to the new range alone.
+        for alone in np.diag(self.errors)[self.errors > 0]:
+            total += abs(Tally.of_sums(alone, (self.lowest, self.highest)).sums_on(lowest, highest))
         return total
 
 
 def read_power_sums(
-    count: Any, minimum: Any, maximum: Any, sums: Any
-) -> tuple[Floats, Doubt | None]:
-    """The tally, and what the rounding of the sums leaves in doubt."""
+    count: object, minimum: object, maximum: object, sums: Any
+) -> tuple[Tally, Doubt | None]:
+    """The tally, and bounds on the errors that it has from the rounding of the sums."""
     if not is_sequence(sums):
         raise InputError(f"sums must be a sequence [Σx, Σx**2, …], not {sums!r:.60}.")
     order, total = read_order(len(sums)), read_number(count, "The count")[0]
-    tally = empty_tally(order)
     if total == 0:
-        return tally, None
+        return Tally.empty(order), None
     lowest = to_float(read_number(minimum, "The minimum")[0])
     highest = to_float(read_number(maximum, "The maximum")[0])
     if lowest > highest:
@@ -55,11 +55,12 @@ def read_power_sums(
     table, size = Moments.from_power_sums([total, *sums]).table, float(total)
     # Adding up n terms leaves about √n roundings.
     roundings = math.sqrt(max(size, 1.0))
+    # On a range of one point, every sample is at u = -1.
     means, errors = (-1.0) ** np.arange(1, order + 1), np.zeros(order)
     if lowest < highest and order:
         found = to_floats(chebyshev_means(table, mpq(lowest), mpq(highest)))
         means, errors = found[:, 0], abs(found[:, 1:]).sum(axis=1) * roundings
-        possible = (abs(means) <= 1 + 1e-12 + ROUNDINGS * errors).all()
+        possible = (abs(means) <= 1 + _SLACK + ROUNDINGS * errors).all()
     else:
         # Equal terms round alike, so their errors do not cancel.
         slack = (size + ROUNDINGS) * (EPSILON * abs(lowest) + to_float(abs(table[1:2, 1:]).sum()))
@@ -69,8 +70,7 @@ def read_power_sums(
             f"No {show(total)} values from {lowest:g} to {highest:g} have these power sums. Check"
             " that sums starts with Σx, not with the count."
         )
-    tally[:-2, 0] = size * np.append(1, means.clip(-1, 1))
-    tally[RANGE], tally[COUNT, 0] = (lowest, highest), size
+    tally = Tally.of_sums(size * np.append(1, means.clip(-1, 1)), (lowest, highest), size)
     # A Chebyshev polynomial's mean lies within ±1, so it cannot be off by more than 2.
     doubt = Doubt(lowest, highest, size * np.append(0, errors.clip(0, 2)))
     return tally, doubt if errors.any() else None

@@ -1,7 +1,7 @@
 """`MomentSketch`: a sample's moments in constant memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,27 +11,18 @@ from symme._core.numbers import Floats
 from symme.distributions.maxent import Density
 from symme.errors import InputError
 from symme.online.power_sums import Doubt, read_power_sums
-from symme.online.sketch_state import read_record, write_record
+from symme.online.sketch_state import State, as_dict, from_dict, saved_state
 from symme.problem.arguments import is_plain, read_count
 from symme.problem.domains import Interval, read_interval
-from symme.problem.moments import Moments, read_order
-from symme.problem.samples import require_within
-from symme.problem.tally import (
-    COUNT,
-    absorb_all,
-    absorb_one,
-    add_tally,
-    empty_tally,
-    range_of,
-    require_density,
-    tally_of,
-)
+from symme.problem.moments import Ends, Moments, Value, Values, moments_of_sums, read_order
+from symme.problem.samples import Data, require_within
+from symme.problem.tally import Tally, absorb_all, absorb_one, tally_of
 from symme.results import Savable
 from symme.samples.fixed import fit_tally
 from symme.storage.fields import Field
 
 _LONGEST_CALL = 1 << 27
-"""Python cannot be interrupted during a compiled call."""
+"""The most samples for one compiled call, during which Python cannot be interrupted."""
 
 
 class MomentSketch(Savable, kind="sketch"):
@@ -41,47 +32,93 @@ class MomentSketch(Savable, kind="sketch"):
 
     Parameters
     ----------
-    order
+    order : int
         The number of moments.
-    support
+    support : (lower, upper), optional
         The interval of the density; samples outside it are refused. By default, the data's range.
+
+    Examples
+    --------
+    >>> import symme
+    >>> sketch = symme.MomentSketch(order=2, support=(0, 1)).update([0.1, 0.2, 0.4])
+    >>> sketch.merge(symme.MomentSketch(order=2).update(0.7))
+    <MomentSketch of order 2: 4 samples from 0.1 to 0.7>
+    >>> print(f"{sketch.solve().mean():.3f}")
+    0.350
     """
 
-    def __init__(self, order: int, support: Any = None) -> None:
-        self._tally = empty_tally(read_order(order))
-        self._interval = None if support is None else read_interval(support)
-        self._bounds = (-math.inf, math.inf) if self._interval is None else self._interval.floats()
-        self._doubt: Doubt | None = None
+    def __init__(self, order: int, support: Ends | None = None) -> None:
+        tally = Tally.empty(read_order(order))
+        self._set(State(tally, None, None if support is None else read_interval(support)))
 
     @classmethod
     def from_power_sums(
-        cls, count: Any, minimum: Any, maximum: Any, sums: Sequence[Any], support: Any = None
+        cls,
+        count: Value,
+        minimum: Value | None,
+        maximum: Value | None,
+        sums: Values,
+        support: Ends | None = None,
     ) -> Self:
-        """From what databases and other sketches store. `sums` holds Σx, Σx**2, …
+        """A sketch from what databases and other sketches store.
 
-        Their rounding is kept, so `solve` raises `PrecisionError` if they have lost the answer.
+        Parameters
+        ----------
+        count : number
+            The number of samples.
+        minimum, maximum : number
+            The least and greatest sample. They may be None if the count is 0.
+        sums : sequence of numbers
+            Σx, Σx**2, … The rounding of floats is kept, so `solve` raises `PrecisionError` if
+            they have lost the answer.
+        support : (lower, upper), optional
+            As for a new sketch.
+
+        Returns
+        -------
+        MomentSketch
+            Its order is the number of sums.
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.MomentSketch.from_power_sums(3, 1, 4, [7, 21])
+        <MomentSketch of order 2: 3 samples from 1 to 4>
         """
-        return cls._of(*read_power_sums(count, minimum, maximum, sums), support)
-
-    @classmethod
-    def from_dict(cls, record: Any) -> Self:
-        """The sketch that `to_dict` wrote, to the bit."""
-        return cls._of(*read_record(record))
-
-    @classmethod
-    def _of(cls, tally: Floats, doubt: Doubt | None, support: Any) -> Self:
-        sketch = cls(len(tally) - 3, support)
+        tally, doubt = read_power_sums(count, minimum, maximum, sums)
+        sketch = cls._of(State(tally, doubt, None if support is None else read_interval(support)))
         sketch._require_within(tally)
-        sketch._tally, sketch._doubt = tally, doubt
         return sketch
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        """The sketch that `to_dict` wrote, to the bit.
+
+        Parameters
+        ----------
+        record : dict
+            What `to_dict` returned. It is refused if no samples could have led to it.
+
+        Returns
+        -------
+        MomentSketch
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.MomentSketch.from_dict(symme.MomentSketch(2).update([1, 2, 4]).to_dict())
+        <MomentSketch of order 2: 3 samples from 1 to 4>
+        """
+        return cls._of(from_dict(record))
 
     def to_dict(self) -> dict[str, Any]:
         """The whole state, in lists, finite numbers, strings and None, as JSON holds them."""
-        return write_record(self._tally, self._doubt, self._interval)
+        return as_dict(self._state())
 
     @property
     def order(self) -> int:
-        return len(self._tally) - 3
+        """The number of moments."""
+        return self._tally.order
 
     @property
     def support(self) -> tuple[float, float] | None:
@@ -91,29 +128,66 @@ class MomentSketch(Savable, kind="sketch"):
     @property
     def count(self) -> int:
         """The number of samples."""
-        return round(self._tally[COUNT, 0])
+        return round(self._tally.count)
 
     @property
     def weight(self) -> float:
         """The sum of their weights."""
-        return float(self._tally[0, 0])
+        return self._tally.weight
 
     @property
     def range(self) -> tuple[float, float]:
         """The least and greatest sample with weight; (inf, -inf) while there is none."""
-        return range_of(self._tally)
+        return self._tally.range
 
-    def update(self, samples: Any, weights: Any = None) -> Self:
-        """Add a number or an array of them. If they are refused, the sketch is unchanged."""
+    def update(self, samples: Data, weights: Data | None = None) -> Self:
+        """Add samples. If they are refused, the sketch is unchanged.
+
+        Parameters
+        ----------
+        samples : float or array_like
+            A finite number, or a column of them, which may be a memory map or a Dask column.
+        weights : float or array_like, optional
+            A weight for each sample; 1 by default.
+
+        Returns
+        -------
+        MomentSketch
+            This sketch.
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.MomentSketch(2).update([1, 2]).update(4, weights=0.5).weight
+        2.5
+        """
         if self._add_quickly(samples, weights):
             return self
         if np.isscalar(samples) or getattr(samples, "ndim", 1) == 0:
-            samples, weights = [samples], None if weights is None else np.reshape(weights, -1)
+            samples = [samples]  # type: ignore[assignment]
+            weights = None if weights is None else np.ravel(weights)  # type: ignore[arg-type]
         self._add(tally_of(samples, self.order, weights))
         return self
 
     def merge(self, other: "MomentSketch") -> Self:
-        """Add the samples of another sketch of the same order to this one."""
+        """Add the samples of another sketch to this one.
+
+        Parameters
+        ----------
+        other : MomentSketch
+            Of the same order, with no sample outside this sketch's support. It is left unchanged.
+
+        Returns
+        -------
+        MomentSketch
+            This sketch.
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.MomentSketch(2).update([1, 2]).merge(symme.MomentSketch(2).update(4)).range
+        (1.0, 4.0)
+        """
         if not isinstance(other, MomentSketch):
             raise InputError(f"Only another MomentSketch can be merged, not {other!r:.60}.")
         if other.order != self.order:
@@ -127,52 +201,95 @@ class MomentSketch(Savable, kind="sketch"):
         return self
 
     def moments(self) -> Moments:
-        """The moments so far, for `solve` or `approximate`."""
-        require_density(self._tally)
-        return Moments.from_tally(self._tally, self._doubt.on(*self.range) if self._doubt else None)
+        """The moments so far, for `symme.solve` or `symme.approximate`."""
+        self._tally.require_density()
+        return moments_of_sums(self._tally.sums, *self.range, self._errors(self.order))
 
-    def solve(self, order: int | None = None, support: Any = None) -> Density:
-        """The density with the moments so far, or with the first `order` of them."""
-        kept = 1 + (self.order if order is None else read_count(order, "The order", 0, self.order))
-        require_density(self._tally)
+    def solve(self, order: int | None = None, support: Ends | None = None) -> Density:
+        """The density of greatest entropy with the moments so far.
+
+        Parameters
+        ----------
+        order : int, optional
+            How many of the moments to match; all by default.
+        support : (lower, upper), optional
+            By default the sketch's own support or, if it has none, the samples' range.
+
+        Returns
+        -------
+        Density
+            Later updates do not change it.
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.MomentSketch(4).update([1, 2, 3, 6]).solve(order=1)
+        <Density on [1, 6]: E[x] = 3>
+        """
+        order = self.order if order is None else read_count(order, "The order", 0, self.order)
+        self._tally.require_density()
         interval = self._interval if support is None else read_interval(support)
-        doubt = self._doubt.on(*self.range)[:kept] if self._doubt else None
-        return fit_tally(self._tally, interval or Interval(*map(mpq, self.range)), doubt, kept - 1)
+        interval = interval or Interval(*map(mpq, self.range))
+        return fit_tally(self._tally.copy(), order, interval, self._errors(order))
+
+    def copy(self) -> Self:
+        """A sketch of the same samples, which changes apart from this one."""
+        return self._of(State(self._tally.copy(), self._doubt, self._interval))
+
+    __copy__ = copy
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_tally": self._tally.packed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An array that was pickled out of band, as Dask does, may come back read-only or shared.
-        self.__dict__.update(state, _tally=state["_tally"].copy())
-
-    def copy(self) -> Self:
-        return self._of(self._tally.copy(), self._doubt, self._interval)
-
-    __copy__ = copy
+        vars(self).update(state, _tally=Tally(state["_tally"].copy()))
 
     def __repr__(self) -> str:
         seen = " from {:.6g} to {:.6g}".format(*self.range) if self.weight else ""
         return f"<MomentSketch of order {self.order}: {self.count:,} samples{seen}>"
 
+    @classmethod
+    def _of(cls, state: State) -> Self:
+        sketch = cls.__new__(cls)
+        sketch._set(state)
+        return sketch
+
+    def _set(self, state: State) -> None:
+        self._tally, self._doubt, self._interval = state
+        self._bounds = (-math.inf, math.inf) if state.support is None else state.support.floats()
+
+    def _state(self) -> State:
+        return State(self._tally, self._doubt, self._interval)
+
+    def _errors(self, order: int) -> Floats | None:
+        """Bounds on the errors of the sums up to this order, if any came from power sums."""
+        return self._doubt.on(*self.range)[: order + 1] if self._doubt else None
+
     def _add_quickly(self, samples: Any, weights: Any) -> bool:
-        """Plain valid floats take one compiled call. False, with nothing added, for all else."""
+        """Add plain valid floats in one compiled call. For all else, add nothing and say False."""
+        lower, upper = self._bounds
         if type(samples) is np.ndarray:
             plain = samples.dtype == np.float64 and samples.ndim == 1 and samples.flags.carray
-            plain = plain and weights is None and len(samples) <= _LONGEST_CALL
-            return plain and absorb_all(self._tally, samples, *self._bounds)
+            if not plain or weights is not None or len(samples) > _LONGEST_CALL:
+                return False
+            return absorb_all(self._tally.packed, samples, lower, upper)
         weight = 1.0 if weights is None else weights
         if not (is_plain(samples) and is_plain(weight)):
             return False
-        return absorb_one(self._tally, float(samples), float(weight), *self._bounds)
+        return absorb_one(self._tally.packed, float(samples), float(weight), lower, upper)
 
-    def _add(self, tally: Floats) -> None:
+    def _add(self, tally: Tally) -> None:
         self._require_within(tally)
-        add_tally(self._tally, tally)
+        self._tally.merge(tally)
 
-    def _require_within(self, tally: Floats) -> None:
+    def _require_within(self, tally: Tally) -> None:
         if self._interval is not None:
-            require_within(*range_of(tally), self._interval)
+            require_within(*tally.range, self._interval)
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.online.records import SKETCH
-
-        return SKETCH
+        state = saved_state()
+        return Field(
+            lambda sketch: state.write(sketch._state()), lambda data: cls._of(state.read(data))
+        )

@@ -1,63 +1,118 @@
-"""A sketch's state as plain data. docs/online.md describes the fields."""
+"""A sketch's state, as `to_dict` and a saved file hold it, and the one check of it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from symme._core.numbers import EPSILON, Exact, Floats, is_infinite
 from symme.errors import InputError
 from symme.online.power_sums import Doubt
-from symme.problem.domains import LARGEST_END, Interval
-from symme.problem.moments import read_order
-from symme.problem.tally import COUNT, RANGE, empty_tally, range_of
+from symme.problem.domains import LARGEST_END, Interval, read_interval
+from symme.problem.limits import MAX_ORDER
+from symme.problem.samples import require_within
+from symme.problem.tally import NO_RANGE, Tally
+from symme.storage.fields import (
+    FLOAT,
+    Field,
+    FlawError,
+    checked,
+    floats,
+    listed,
+    need,
+    need_shape,
+    optional,
+    record,
+    whole,
+)
 
 VERSION = 1
-_FIELDS = ("version", "order", "support", "count", "weighted", "range", "sums", "doubt")
+_LARGEST = 1e300
+"""A larger count or sum could overflow in a merge."""
+_SLACK = 1e-9
+"""The share by which rounding may carry a sum of w·T_j past the sum of the weights."""
 
 
-def write_record(tally: Floats, doubt: Doubt | None, support: Interval | None) -> dict[str, Any]:
-    errors = doubt and {"range": [doubt.lowest, doubt.highest], "errors": doubt.errors.tolist()}
+class State(NamedTuple):
+    tally: Tally
+    doubt: Doubt | None
+    support: Interval | None
+
+
+def as_dict(state: State) -> dict[str, Any]:
+    """The state as plain data. docs/online.md describes the fields."""
+    tally, doubt, support = state
     return {
         "version": VERSION,
-        "order": len(tally) - 3,
+        "order": tally.order,
         "support": support and [_spelled(support.lower), _spelled(support.upper)],
-        "count": float(tally[COUNT, 0]),
-        "weighted": float(tally[COUNT, 1]),
-        "range": tally[RANGE].tolist() if tally[0, 0] else None,
-        "sums": tally[:-2].tolist(),
-        "doubt": errors,
+        "count": tally.count,
+        "weighted": tally.weighted,
+        "range": list(tally.range) if tally.weight else None,
+        "sums": tally.pairs.tolist(),
+        "doubt": doubt
+        and {"range": [doubt.lowest, doubt.highest], "errors": doubt.errors.tolist()},
     }
 
 
-def read_record(record: Any) -> tuple[Floats, Doubt | None, Any]:
-    """The tally, its doubt, and the support as it was written."""
-    _require(isinstance(record, Mapping), f"it is a {type(record).__name__}, not a dict")
-    _require(record.get("version") == VERSION, f"its version is not {VERSION}")
-    _require(set(record) == set(_FIELDS), f"its fields are not {', '.join(_FIELDS)}")
-    order = read_order(record["order"])
-    tally = empty_tally(order)
-    tally[:-2] = _numbers(record, "sums", (order + 1, 2))
-    tally[COUNT, 0] = count = _numbers(record, "count", ())
-    tally[COUNT, 1] = weighted = _numbers(record, "weighted", ())
-    _require(0 <= weighted <= count, "it has more weighted samples than samples")
-    weight, (highs, lows) = tally[0, 0], abs(tally[:-2]).T
-    _require(weight >= 0 and count >= 0, "its count or weight is negative")
-    _require(count > 0 or not weight, "it has weight but no samples")
-    _require((record["range"] is None) == (not weight), "it has only one of range and weight")
-    if weight:
-        tally[RANGE] = _range(record)
-    doubt, slack = None, np.zeros(order + 1)
-    if (given := record["doubt"]) is not None:
-        _require(isinstance(given, Mapping), "its doubt is not a dict")
-        doubt = Doubt(*_range(given), _numbers(given, "errors", (order + 1,)))
-        lowest, highest = range_of(tally)
-        _require(lowest <= doubt.lowest <= doubt.highest <= highest, "its doubt is out of range")
-        _require((doubt.errors >= 0).all(), "an error is negative")
-        slack = doubt.on(lowest, highest)
-    possible = (highs <= weight * (1 + 1e-9) + slack).all() and (lows <= EPSILON * highs).all()
-    _require(possible, "no samples have its sums")
-    return tally, doubt, record["support"]
+def from_dict(data: object) -> State:
+    """The inverse of `as_dict`."""
+    try:
+        need(isinstance(data, Mapping), f"it is a {type(data).__name__}, not a dict")
+        return _DICT.read(_as_json(data))
+    except (FlawError, OverflowError) as flaw:
+        place = "".join(f"in {name}, " for name in getattr(flaw, "place", ()))
+        raise InputError(f"This is not a sketch as to_dict() writes one: {place}{flaw}.") from None
+
+
+def saved_state() -> Field:
+    """The state in a saved file, which has its own version and leaves out what is None."""
+    from symme.problem.records import INTERVAL
+
+    return record(
+        _checked_state,
+        support=optional(INTERVAL),
+        count=(_NUMBER, "tally.count"),
+        weighted=(_NUMBER, "tally.weighted"),
+        range=(optional(_RANGE), lambda state: state.tally.range if state.tally.weight else None),
+        sums=(floats(2), "tally.pairs"),
+        doubt=optional(_DOUBT),
+    )
+
+
+def _checked_state(
+    support: Interval | None,
+    count: float,
+    weighted: float,
+    range: tuple[float, float] | None,
+    sums: Floats,
+    doubt: Doubt | None,
+) -> State:
+    """The state with these fields, if any samples could have led to it."""
+    need(0 < len(sums) <= MAX_ORDER + 1, "it has too few or too many sums")
+    need(sums.shape[1] == 2, "its sums are not pairs")
+    tally = Tally.of_sums(sums, range or NO_RANGE, count, weighted)
+    weight, (lowest, highest) = tally.weight, tally.range
+    need(0 <= weight < _LARGEST, "its weight is negative or too large")
+    need(weighted <= count, "it has more weighted samples than samples")
+    need(count > 0 or not weight, "it has weight but no samples")
+    need((range is None) == (not weight), "it has only one of range and weight")
+    slack = [0.0] * len(sums)
+    if doubt is not None:
+        need_shape("errors", doubt.errors, len(sums))
+        need(lowest <= doubt.lowest and doubt.highest <= highest, "its doubt is out of range")
+        slack = doubt.on(lowest, highest).tolist()
+    for (high, low), error in zip(sums.tolist(), slack, strict=True):
+        possible = abs(high) <= weight * (1 + _SLACK) + error and abs(low) <= EPSILON * abs(high)
+        need(possible, "no samples have its sums")
+    if support is not None:
+        require_within(lowest, highest, support)
+    return State(tally, doubt, support)
+
+
+def _checked_dict(version: int, order: int, support: object, **fields: Any) -> State:
+    need(len(fields["sums"]) == order + 1, "its order does not match its sums")
+    return _checked_state(None if support is None else read_interval(support), **fields)
 
 
 def _spelled(end: Exact) -> float | str:
@@ -65,20 +120,42 @@ def _spelled(end: Exact) -> float | str:
     return float(end) if float(end) == end and not is_infinite(end) else str(end)
 
 
-def _numbers(record: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Floats:
-    fault = f"its {name} must be " + (f"finite numbers of shape {shape}" if shape else "a number")
-    entries = np.array(record.get(name), dtype=object)
-    _require(entries.shape == shape, fault)
-    _require(all(type(x) in (int, float) and abs(x) < 1e300 for x in entries.flat), fault)
-    return entries.astype(np.float64)
+def _as_json(data: Any) -> Any:
+    """The data with lists and dicts for the tuples, arrays and mappings of other serialisers."""
+    if isinstance(data, list | tuple):
+        return [entry if type(entry) is float else _as_json(entry) for entry in data]
+    if isinstance(data, np.ndarray | np.generic):
+        return data.tolist()
+    if isinstance(data, Mapping):
+        return {name: _as_json(entry) for name, entry in data.items()}
+    return data
 
 
-def _range(record: Mapping[str, Any]) -> tuple[float, float]:
-    lowest, highest = _numbers(record, "range", (2,)).tolist()
-    _require(-LARGEST_END <= lowest <= highest <= LARGEST_END, "a range is reversed or too large")
-    return lowest, highest
+def _nullable(field: Field) -> Field:
+    return optional(field)._replace(required=True)
 
 
-def _require(holds: Any, fault: str) -> None:
-    if not holds:
-        raise InputError(f"This is not a sketch as to_dict() writes one: {fault}.")
+_NUMBER = checked(
+    FLOAT, lambda value: 0 <= value < _LARGEST, "a finite number that is not negative"
+)
+_RANGE = checked(
+    listed(FLOAT, 2, 2),
+    lambda ends: -LARGEST_END <= ends[0] <= ends[1] <= LARGEST_END,
+    f"ends in order, within ±{LARGEST_END}",
+)
+_DOUBT = record(
+    lambda range, errors: Doubt(range[0], range[1], np.array(errors)),
+    range=(_RANGE, lambda doubt: (doubt.lowest, doubt.highest)),
+    errors=listed(_NUMBER),
+)
+_DICT = record(
+    _checked_dict,
+    version=whole(VERSION, VERSION),
+    order=whole(0, MAX_ORDER),
+    support=_nullable(Field(list, lambda ends: ends)),
+    count=_NUMBER,
+    weighted=_NUMBER,
+    range=_nullable(_RANGE),
+    sums=floats(2),
+    doubt=_nullable(_DOUBT),
+)

@@ -3,12 +3,14 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from fractions import Fraction
+from typing import Any, Literal, Self, SupportsFloat, TypeAlias, overload
 
 import numpy as np
 from gmpy2 import mpq, sqrt
+from numpy.typing import NDArray
 
 from symme._core.chebyshev import powers_in_chebyshev
 from symme._core.linalg import identity
@@ -27,8 +29,15 @@ from symme._core.numbers import (
 from symme.errors import InputError
 from symme.problem.arguments import as_entries, as_fraction, is_sequence, read_count, read_number
 from symme.problem.limits import MAX_ORDER
+from symme.problem.samples import Data
 
+Value: TypeAlias = SupportsFloat | str
+"""A number as users give it. A float is known to within its rounding, and any other is exact."""
+Values: TypeAlias = Sequence[Value] | NDArray[Any]
+Ends: TypeAlias = Values
+"""A pair (lower, upper)."""
 Number = tuple[Exact, Exact]
+"""A value, and the most that rounding may have moved it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +46,22 @@ class Moments:
 
     Conversions are exact, so a mean of 1e9 with a standard deviation of 1 loses nothing. The
     rounding of each float that went in is carried along.
+
+    Attributes
+    ----------
+    order : int
+        The highest power.
+    mass : float
+        The total that the moments were divided by.
+
+    Examples
+    --------
+    >>> import symme
+    >>> moments = symme.Moments.from_central(10, [4])
+    >>> moments.raw().tolist()
+    [1.0, 10.0, 104.0]
+    >>> print(f"{symme.solve(moments).std():.3f}")
+    2.000
     """
 
     table: Objects
@@ -52,8 +77,24 @@ class Moments:
             )
 
     @classmethod
-    def from_raw(cls, moments: Sequence[Any]) -> Self:
-        """From the integrals of 1, x, x**2, … over a density of any mass."""
+    def from_raw(cls, moments: Values) -> Self:
+        """From raw moments.
+
+        Parameters
+        ----------
+        moments : sequence of numbers
+            The integrals of 1, x, x**2, … over a density of any mass.
+
+        Returns
+        -------
+        Moments
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.Moments.from_raw([2, 1, 0.6])
+        Moments(raw=[1, 0.5, 0.3], mass=2)
+        """
         _require_powers_in_order(moments)
         numbers = _read_all(moments, "The moment of order {}", 0)
         mass = numbers[0][0] if numbers else ZERO
@@ -62,19 +103,73 @@ class Moments:
         return cls(normalised(numbers), mass)
 
     @classmethod
-    def from_power_sums(cls, sums: Sequence[Any]) -> Self:
-        """From the count, Σx, Σx**2, …, as databases and sketches store them."""
+    def from_power_sums(cls, sums: Values) -> Self:
+        """From power sums, as databases and sketches store them.
+
+        Parameters
+        ----------
+        sums : sequence of numbers
+            The count, Σx, Σx**2, …
+
+        Returns
+        -------
+        Moments
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.Moments.from_power_sums([4, 10, 30])
+        Moments(raw=[1, 2.5, 7.5], mass=4)
+        """
         return cls.from_raw(sums)
 
     @classmethod
-    def from_central(cls, mean: Any, central: Sequence[Any], mass: Any = 1) -> Self:
-        """From the mean and the central moments of orders 2, 3, …, the variance first."""
+    def from_central(cls, mean: Value, central: Values, mass: Value = 1) -> Self:
+        """From the mean and the central moments.
+
+        Parameters
+        ----------
+        mean : number
+            E[x].
+        central : sequence of numbers
+            The central moments of orders 2, 3, …, the variance first.
+        mass : number
+            The total mass, which results report. The density is normalised whatever it is.
+
+        Returns
+        -------
+        Moments
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.Moments.from_central(1, [2, 0])
+        Moments(raw=[1, 1, 3, 7], mass=1)
+        """
         numbers = [read_number(mean, "The mean"), *_read_all(central, "Central moment {}", 2)]
-        return cls._through(lambda v: shifted([ONE, ZERO, *v[1:]], v[0]), numbers, mass)
+        return cls._converted(lambda v: shifted([ONE, ZERO, *v[1:]], v[0]), numbers, mass)
 
     @classmethod
-    def from_cumulants(cls, cumulants: Sequence[Any], mass: Any = 1) -> Self:
-        """From the cumulants of orders 1, 2, …"""
+    def from_cumulants(cls, cumulants: Values, mass: Value = 1) -> Self:
+        """From cumulants.
+
+        Parameters
+        ----------
+        cumulants : sequence of numbers
+            Those of orders 1, 2, …, the mean first.
+        mass : number
+            The total mass, which results report. The density is normalised whatever it is.
+
+        Returns
+        -------
+        Moments
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.Moments.from_cumulants([0, 1, 0, 0])
+        Moments(raw=[1, 0, 1, 0, 3], mass=1)
+        """
 
         def raw(values: list[Exact]) -> list[Exact]:
             moments = [ONE]
@@ -84,24 +179,47 @@ class Moments:
                 )
             return moments
 
-        return cls._through(raw, _read_all(cumulants, "Cumulant {}", 1), mass)
+        return cls._converted(raw, _read_all(cumulants, "Cumulant {}", 1), mass)
 
     @classmethod
     def from_standardized(
         cls,
-        mean: Any,
-        std: Any,
-        skewness: Any = None,
+        mean: Value,
+        std: Value,
+        skewness: Value | None = None,
         *,
-        excess_kurtosis: Any = None,
-        pearson_kurtosis: Any = None,
-        higher: Sequence[Any] = (),
-        mass: Any = 1,
+        excess_kurtosis: Value | None = None,
+        pearson_kurtosis: Value | None = None,
+        higher: Values = (),
+        mass: Value = 1,
         kurtosis: None = None,
     ) -> Self:
         """From the mean, the standard deviation and the moments of (x - mean) / std.
 
-        `higher` holds the standardized moments of orders 5, 6, …
+        Parameters
+        ----------
+        mean, std : number
+            The mean and the standard deviation.
+        skewness : number, optional
+            The standardized moment of order 3.
+        excess_kurtosis, pearson_kurtosis : number, optional
+            At most one of them. For a normal, the first is 0 and the second is 3.
+        higher : sequence of numbers
+            The standardized moments of orders 5, 6, …
+        mass : number
+            The total mass, which results report. The density is normalised whatever it is.
+        kurtosis : None
+            Always refused, since the word has two meanings.
+
+        Returns
+        -------
+        Moments
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.Moments.from_standardized(0, 2, 0, excess_kurtosis=0)
+        Moments(raw=[1, 0, 4, 0, 48], mass=1)
         """
         if kurtosis is not None or (excess_kurtosis is not None and pearson_kurtosis is not None):
             raise InputError(
@@ -116,14 +234,7 @@ class Moments:
         if excess_kurtosis is not None or pearson_kurtosis is not None:
             if skewness is None:
                 raise InputError("A kurtosis needs a skewness too; give 0 for a symmetric shape.")
-            excess = pearson_kurtosis is None
-            value, radius = read_number(
-                excess_kurtosis if excess else pearson_kurtosis, "The kurtosis"
-            )
-            # An excess kurtosis was computed as Pearson's, less 3, and has that rounding.
-            numbers.append(
-                (value + 3, radius and radius + mpq(EPSILON)) if excess else (value, radius)
-            )
+            numbers.append(_read_kurtosis(excess_kurtosis, pearson_kurtosis))
         beyond = _read_all(higher, "Standardized moment {}", 5)
         if beyond and len(numbers) < 4:
             raise InputError("Moments of order 5 and up need a skewness and a kurtosis too.")
@@ -133,33 +244,58 @@ class Moments:
             standard = [ONE, ZERO, ONE, *values[2:]]
             return shifted([m * values[1] ** r for r, m in enumerate(standard)], values[0])
 
-        return cls._through(raw, numbers, mass)
+        return cls._converted(raw, numbers, mass)
 
     @classmethod
-    def from_samples(cls, samples: Any, order: int, weights: Any = None) -> Self:
-        """The sample's moments, summed as Chebyshev polynomials on its own range."""
-        from symme.problem.tally import require_density, tally_of
+    def from_samples(cls, samples: Data, order: int, weights: Data | None = None) -> "Moments":
+        """A sample's moments, summed as Chebyshev polynomials on its own range.
+
+        Parameters
+        ----------
+        samples : array_like
+            One column of finite numbers, which may be a memory map or a Dask column.
+        order : int
+            The highest power.
+        weights : array_like, optional
+            A weight for each sample.
+
+        Returns
+        -------
+        Moments
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.Moments.from_samples([1, 2, 3, 4], order=2)
+        Moments(raw=[1, 2.5, 7.5], mass=4)
+        """
+        from symme.problem.tally import tally_of
 
         tally = tally_of(samples, read_order(order), weights)
-        require_density(tally)
-        return cls.from_tally(tally)
+        tally.require_density()
+        return moments_of_sums(tally.sums, *tally.range)
 
     @classmethod
-    def from_tally(cls, tally: Floats, doubt: Floats | None = None) -> Self:
-        """From sums of Chebyshev polynomials (see `problem.sums`), and any errors in them."""
-        sums, (lower, upper), order = tally[:-2, 0], tally[-2], len(tally) - 3
-        means = exact_array(sums) / mpq(sums[0])
-        # Each T_j is off by a few roundings at a sample, and the errors mostly cancel.
-        errors = EPSILON + (np.zeros(order) if doubt is None else doubt[1:] / sums[0])
-        roundings = identity(order + 1)[:, 1:] * exact_array(errors)
-        middle, half = (mpq(upper) + mpq(lower)) / 2, (mpq(upper) - mpq(lower)) / 2
-        scaled = powers_in_chebyshev(order) @ np.column_stack([means, roundings])
-        raw = shifted([row * half**r for r, row in enumerate(scaled)], middle)
-        return cls(np.array(raw, dtype=object), mpq(sums[0]), sampled=True)
+    def from_histogram(cls, counts: Values, edges: Values, order: int) -> Self:
+        """The moments of a histogram, each bin filled evenly.
 
-    @classmethod
-    def from_histogram(cls, counts: Sequence[Any], edges: Sequence[Any], order: int) -> Self:
-        """The moments of a histogram, as `numpy.histogram` gives it, each bin filled evenly."""
+        Parameters
+        ----------
+        counts, edges : sequence of numbers
+            As `numpy.histogram` gives them, with one more edge than counts.
+        order : int
+            The highest power.
+
+        Returns
+        -------
+        Moments
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.Moments.from_histogram([3, 1], [0, 1, 2], order=1)
+        Moments(raw=[1, 0.75], mass=4)
+        """
         order = read_order(order)
         if not (is_sequence(counts) and is_sequence(edges)):
             raise InputError("A histogram is a sequence of counts and a sequence of edges.")
@@ -175,9 +311,10 @@ class Moments:
         return cls.from_raw([heights @ np.diff(cuts**r) / r for r in range(1, order + 2)])
 
     @classmethod
-    def _through(
-        cls, raw: Callable[[list[Exact]], list[Exact]], numbers: list[Number], mass: Any
+    def _converted(
+        cls, raw: Callable[[list[Exact]], list[Exact]], numbers: list[Number], mass: Value
     ) -> Self:
+        """The moments that `raw` makes of these numbers, with the effect of each one's rounding."""
         read_count(len(numbers), "The order", 0, MAX_ORDER)
         total = read_number(mass, "The mass")[0]
         if total <= 0:
@@ -192,6 +329,7 @@ class Moments:
 
     @property
     def order(self) -> int:
+        """The highest power."""
         return len(self.table) - 1
 
     @property
@@ -199,16 +337,34 @@ class Moments:
         """The total that the moments were divided by: a mass, a count or a sum of weights."""
         return to_float(self.exact_mass)
 
-    def raw(self, exact: bool = False) -> Any:
+    @overload
+    def raw(self, exact: Literal[False] = False) -> Floats: ...
+    @overload
+    def raw(self, exact: Literal[True]) -> list[Fraction]: ...
+    @overload
+    def raw(self, exact: bool) -> Floats | list[Fraction]: ...
+    def raw(self, exact: bool = False) -> Floats | list[Fraction]:
         """E[x**r] for r = 0 … order: floats, or Fractions if `exact`."""
         return _result(self.table[:, 0], exact)
 
-    def central(self, exact: bool = False) -> Any:
-        """E[(x - mean)**r] for r = 0 … order."""
+    @overload
+    def central(self, exact: Literal[False] = False) -> Floats: ...
+    @overload
+    def central(self, exact: Literal[True]) -> list[Fraction]: ...
+    @overload
+    def central(self, exact: bool) -> Floats | list[Fraction]: ...
+    def central(self, exact: bool = False) -> Floats | list[Fraction]:
+        """E[(x - mean)**r] for r = 0 … order: floats, or Fractions if `exact`."""
         return _result(self._central(), exact)
 
-    def cumulants(self, exact: bool = False) -> Any:
-        """The cumulants of orders 1 … order."""
+    @overload
+    def cumulants(self, exact: Literal[False] = False) -> Floats: ...
+    @overload
+    def cumulants(self, exact: Literal[True]) -> list[Fraction]: ...
+    @overload
+    def cumulants(self, exact: bool) -> Floats | list[Fraction]: ...
+    def cumulants(self, exact: bool = False) -> Floats | list[Fraction]:
+        """The cumulants of orders 1 … order: floats, or Fractions if `exact`."""
         raw = self.table[:, 0]
         found: list[Exact] = []
         for n in range(self.order):
@@ -223,7 +379,7 @@ class Moments:
             raise InputError("Standardized moments need a positive variance.")
         std = mpq(sqrt(central[2]))
         scales = [central[2] ** (r // 2) * std ** (r % 2) for r in range(len(central))]
-        return _result([m / scale for m, scale in zip(central, scales, strict=True)], False)
+        return to_floats(np.array(central, dtype=object) / scales)
 
     def _central(self) -> list[Exact]:
         return shifted(self.table[:, 0], -self.table[1, 0] if self.order else ZERO)
@@ -233,7 +389,22 @@ class Moments:
         return f"Moments(raw=[{raw}], mass={show(self.exact_mass, 6)})"
 
 
-def read_order(order: Any) -> int:
+def moments_of_sums(
+    sums: Floats, lower: Exact, upper: Exact, errors: Floats | None = None
+) -> Moments:
+    """The moments from sums Σ w·T_j on [lower, upper], with any errors beyond their rounding."""
+    order = len(sums) - 1
+    means = exact_array(sums) / mpq(sums[0])
+    # Each T_j is off by a few roundings at a sample, and the errors mostly cancel.
+    radii = EPSILON + (np.zeros(order) if errors is None else errors[1:] / sums[0])
+    roundings = identity(order + 1)[:, 1:] * exact_array(radii)
+    middle, half = (mpq(upper) + mpq(lower)) / 2, (mpq(upper) - mpq(lower)) / 2
+    scaled = powers_in_chebyshev(order) @ np.column_stack([means, roundings])
+    raw = shifted([row * half**r for r, row in enumerate(scaled)], middle)
+    return Moments(np.array(raw, dtype=object), mpq(sums[0]), sampled=True)
+
+
+def read_order(order: object) -> int:
     return read_count(order, "The order", 0, MAX_ORDER)
 
 
@@ -250,7 +421,7 @@ def normalised(numbers: list[Number]) -> Objects:
     return table
 
 
-def shifted(moments: Any, shift: Exact) -> list[Any]:
+def shifted(moments: Iterable[Exact], shift: Exact) -> list[Exact]:
     """The moments of x + shift, from those of x."""
     rows, result = list(moments), []
     while rows:
@@ -270,7 +441,17 @@ def _require_powers_in_order(moments: Any) -> None:
             )
 
 
+def _read_kurtosis(excess: Value | None, pearson: Value | None) -> Number:
+    """Pearson's kurtosis, from whichever of the two was given."""
+    if pearson is not None:
+        return read_number(pearson, "The kurtosis")
+    value, radius = read_number(excess, "The kurtosis")
+    # A float was computed as Pearson's kurtosis less 3, and has the rounding of that.
+    return value + 3, radius + mpq(EPSILON) if radius else radius
+
+
 def _read_all(values: Any, what: str, first: int) -> list[Number]:
+    """Read moments whose orders start at `first`. `what` names one in errors, given its order."""
     values = as_entries(values)
     if not is_sequence(values):
         raise InputError(f"Moments must be given as a sequence of numbers, not {values!r:.60}.")
@@ -278,7 +459,7 @@ def _read_all(values: Any, what: str, first: int) -> list[Number]:
     return [read_number(value, what.format(order)) for order, value in enumerate(values, first)]
 
 
-def _result(values: Any, exact: bool) -> Any:
+def _result(values: Objects | list[Exact], exact: bool) -> Floats | list[Fraction]:
     if exact:
         return list(map(as_fraction, values))
     return to_floats(np.array(values, dtype=object))

@@ -1,12 +1,13 @@
 """Sums of Chebyshev polynomials over samples, on the samples' own range.
 
 Raw power sums lose data at 299,850 ± 80. These stay well conditioned, and move to any wider range
-without loss. A tally is one array of pairs: Σ w·T_j for j = 0 … k, each to 32 digits; then the
-least and greatest sample; then the number of samples, and of those whose weight is not 1.
+without loss. The kernels work on one array of pairs: Σ w·T_j for j = 0 … k, each to 32 digits; then
+the least and greatest sample; then the number of samples, and of those whose weight is not 1.
+Only this file knows that layout.
 """
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numba
 import numpy as np
@@ -16,80 +17,150 @@ from symme._core.numbers import Floats
 from symme.errors import InputError
 from symme.problem.domains import LARGEST_END
 from symme.problem.samples import (
-    CHUNK,
+    Data,
+    chunks,
+    is_dask,
+    not_finite,
     read_column,
-    read_samples,
     read_weights,
     require_spread,
-    take_chunk,
 )
 
-RANGE, COUNT = -2, -1
-NO_WEIGHTS = np.empty(0)
+NO_RANGE = math.inf, -math.inf
+"""The range of no samples, which any sample widens."""
+
+_RANGE, _COUNT = -2, -1
+_EXTRA_ROWS = 2
+_NO_WEIGHTS = np.empty(0)
 _BLOCK = 1024
 """Longer blocks would be a little faster, but their plain sums would round more."""
+_PASS = 8
+"""The sums that one pass over a block makes, each in a register of its own."""
+_NARROWEST = 1e-300
+"""A narrower range counts as one point, since the reciprocal of its width could overflow."""
+_FAN_IN = 16
+"""How many tallies one Dask task merges."""
 
 
-def empty_tally(order: int) -> Floats:
-    tally = np.zeros((order + 3, 2))
-    tally[RANGE] = math.inf, -math.inf
-    return tally
+class Tally:
+    """A sample's sums Σ w·T_j(u) for j = 0 … order, where u runs from -1 to 1 over `range`."""
+
+    __slots__ = ("packed",)
+
+    def __init__(self, packed: Floats) -> None:
+        self.packed = packed
+
+    @classmethod
+    def empty(cls, order: int, span: tuple[float, float] = NO_RANGE) -> Self:
+        """No samples yet. The range starts as `span`, and grows to hold those that come."""
+        packed = np.zeros((order + 1 + _EXTRA_ROWS, 2))
+        packed[_RANGE] = span
+        return cls(packed)
+
+    @classmethod
+    def of_sums(
+        cls, sums: Floats, span: tuple[float, float], count: float = 0.0, weighted: float = 0.0
+    ) -> Self:
+        """From sums on the range `span`: floats, or `pairs` of them."""
+        tally = cls.empty(len(sums) - 1, span)
+        (tally.sums if sums.ndim == 1 else tally.pairs)[:] = sums
+        tally.packed[_COUNT] = count, weighted
+        return tally
+
+    @property
+    def order(self) -> int:
+        return len(self.packed) - 1 - _EXTRA_ROWS
+
+    @property
+    def sums(self) -> Floats:
+        """A view of the sums, rounded to floats."""
+        return self.packed[:-_EXTRA_ROWS, 0]
+
+    @property
+    def pairs(self) -> Floats:
+        """A view of the sums, each beside its rounding error."""
+        return self.packed[:-_EXTRA_ROWS]
+
+    @property
+    def weight(self) -> float:
+        """The sum of the weights."""
+        return self.packed.item(0, 0)
+
+    @property
+    def count(self) -> float:
+        """The number of samples."""
+        return self.packed.item(_COUNT, 0)
+
+    @property
+    def weighted(self) -> float:
+        """The number of samples whose weight is not 1."""
+        return self.packed.item(_COUNT, 1)
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """The least and greatest sample with weight; (inf, -inf) while there is none."""
+        return self.packed.item(_RANGE, 0), self.packed.item(_RANGE, 1)
+
+    def copy(self) -> Self:
+        return type(self)(self.packed.copy())
+
+    def sums_on(self, lowest: float, highest: float, order: int | None = None) -> Floats:
+        """The sums, or those up to `order`, for a range that holds the tally's own."""
+        kept = self.pairs if order is None else self.packed[: order + 1]
+        packed = np.concatenate((kept, self.packed[-_EXTRA_ROWS:]))
+        _widen(packed, lowest, highest)
+        return packed[:-_EXTRA_ROWS, 0].copy()
+
+    def add(self, values: Floats, weights: Floats | None = None) -> bool:
+        """Add contiguous floats. It stops part way, with False, at a value that is not finite."""
+        return _absorb(self.packed, values, _NO_WEIGHTS if weights is None else weights)
+
+    def merge(self, other: "Tally") -> None:
+        """Add the samples of a tally of the same order."""
+        _merge(self.packed, other.packed)
+
+    def require_density(self) -> None:
+        """Refuse a sample that no density could describe."""
+        if not self.weight:
+            raise InputError("The weights are all zero." if self.count else "The sample is empty.")
+        require_spread(*self.range)
 
 
-def tally_of(samples: Any, order: int, weights: Any = None) -> Floats:
+def tally_of(samples: Data, order: int, weights: Data | None = None) -> Tally:
     """The tally of one column, which may be empty, a memory map or a Dask collection."""
-    if hasattr(samples, "__dask_graph__") and hasattr(samples, "to_delayed"):
+    if is_dask(samples):
         return _dask_tally(samples, order, weights)
-    values = read_column(samples)
-    weights = read_weights(weights, len(values), some=False)
-    tally = empty_tally(order)
-    for start in range(0, len(values), CHUNK):
-        shares = NO_WEIGHTS if weights is None else take_chunk(weights, start)
-        if not absorb(tally, take_chunk(values, start), shares):
-            read_samples(values)  # names the value that is not finite
+    values, tally = read_column(samples), Tally.empty(order)
+    checked = read_weights(weights, len(values), allow_all_zero=True)
+    for start, chunk, chunk_weights in chunks(values, checked):
+        if not tally.add(chunk, chunk_weights):
+            raise not_finite("Sample", chunk, start)
     return tally
 
 
-def range_of(tally: Floats) -> tuple[float, float]:
-    """The least and greatest sample with weight; (inf, -inf) while there is none."""
-    return float(tally[RANGE, 0]), float(tally[RANGE, 1])
-
-
-def require_density(tally: Floats) -> None:
-    """Refuse a sample that no density could describe."""
-    if not tally[0, 0]:
-        raise InputError("The weights are all zero." if tally[COUNT, 0] else "The sample is empty.")
-    require_spread(*tally[RANGE])
-
-
-def merged(*tallies: Floats) -> Floats:
-    total = tallies[0].copy()
-    for tally in tallies[1:]:
-        add_tally(total, tally)
-    return total
-
-
-def _dask_tally(samples: Any, order: int, weights: Any) -> Floats:
+def _dask_tally(samples: Any, order: int, weights: Any) -> Tally:
     import dask.array
 
     if getattr(samples, "ndim", 1) > 1 and samples.shape[1:] != (1,):
         raise InputError(f"The samples must be one column, not {samples.shape[1:]} to a row.")
     blocks = _blocks(samples)
-    shares: list[Any] = [None] * len(blocks)
+    weight_blocks: list[Any] = [None] * len(blocks)
     if weights is not None:
         if hasattr(samples, "chunks") and np.shape(weights) == samples.shape:
             weights = dask.array.asarray(weights).rechunk(samples.chunks)
-        if not hasattr(weights, "to_delayed") or len(shares := _blocks(weights)) != len(blocks):
+        weight_blocks = _blocks(weights) if is_dask(weights) else []
+        if len(weight_blocks) != len(blocks):
             raise InputError(
                 "The weights of Dask samples must be an array of their shape, or a Dask column in"
                 " the same blocks."
             )
     parts = [
-        dask.delayed(_block_tally)(number, block, order, share)
-        for number, (block, share) in enumerate(zip(blocks, shares, strict=True))
+        dask.delayed(_block_tally)(number, block, order, weight_blocks[number])
+        for number, block in enumerate(blocks)
     ]
     while len(parts) > 1:
-        parts = [dask.delayed(merged)(*parts[i : i + 16]) for i in range(0, len(parts), 16)]
+        starts = range(0, len(parts), _FAN_IN)
+        parts = [dask.delayed(_merged)(*parts[i : i + _FAN_IN]) for i in starts]
     return parts[0].compute()
 
 
@@ -98,28 +169,40 @@ def _blocks(collection: Any) -> list[Any]:
     return blocks if isinstance(blocks, list) else list(blocks.flat)
 
 
-def _block_tally(number: int, block: Any, order: int, weights: Any) -> Floats:
+def _block_tally(number: int, block: Data, order: int, weights: Data | None) -> Tally:
     try:
         return tally_of(block, order, weights)
     except InputError as error:
-        raise InputError(f"In block {number} (counting from 0): {error}") from None
+        raise InputError(f"In block {number} (counting from 0): ", error) from None
+
+
+def _merged(first: Tally, *others: Tally) -> Tally:
+    total = first.copy()
+    for other in others:
+        total.merge(other)
+    return total
+
+
+# The kernels, whose `tally` is a `Tally.packed`. Streams call the public ones directly, since a
+# method around one would add a tenth to the time of a scalar update.
 
 
 @compiled
-def absorb(tally: Floats, values: Floats, weights: Floats) -> bool:
-    """Add samples, with a weight each or none. False, part way through, at one not finite."""
-    # Only a second pass of `add_block` needs room for the values.
-    work = np.empty((4, min(len(values), _BLOCK) * (len(tally) > 10) + len(tally) + 8))
+def _absorb(tally: Floats, values: Floats, weights: Floats) -> bool:
+    """Add samples block by block, and widen the range for each block that needs it."""
+    # Only a second pass over a block needs the recurrence's state at each value.
+    room = min(len(values), _BLOCK) if len(tally) - _EXTRA_ROWS > _PASS else 0
+    work = np.empty((4, room + len(tally) + _PASS))
     # A literal 0 would compile the callee a second time.
-    start = _add_blocks(tally, values, weights, work, 0 * len(values))
+    start = _add_blocks(tally, values, weights, work, np.int64(0))  # type: ignore[arg-type]
     while start < len(values):
-        lowest, highest = tally[RANGE, 0], tally[RANGE, 1]
+        lowest, highest = tally[_RANGE, 0], tally[_RANGE, 1]
         for i in range(start, min(start + _BLOCK, len(values))):
             if not abs(values[i]) <= LARGEST_END:
                 return False
             if not len(weights) or weights[i] > 0:
                 lowest, highest = min(lowest, values[i]), max(highest, values[i])
-        widen(tally, lowest, highest)
+        _widen(tally, lowest, highest)
         start = _add_blocks(tally, values, weights, work, start)
     return True
 
@@ -129,11 +212,11 @@ def _add_blocks(tally: Floats, values: Floats, weights: Floats, work: Floats, fi
     """Add blocks from `first` on. Returns the start of one that the range must grow to hold."""
     for start in range(first, len(values), _BLOCK):
         part, shares = values[start : start + _BLOCK], weights[start : start + _BLOCK]
-        if not add_block(tally, part, shares, work):
+        if not _add_block(tally, part, shares, work):
             return start
-        tally[COUNT, 0] += len(part)
+        tally[_COUNT, 0] += len(part)
         for share in shares:
-            tally[COUNT, 1] += share != 1
+            tally[_COUNT, 1] += share != 1
     return len(values)
 
 
@@ -142,32 +225,54 @@ def absorb_one(tally: Floats, value: float, weight: float, lower: float, upper: 
     """Add a sample if it lies within the bounds and its weight is valid."""
     if not (lower <= value <= upper and abs(value) <= LARGEST_END and 0 <= weight <= LARGEST_END):
         return False
-    both = np.empty(2)
-    both[0], both[1] = value, weight
-    return absorb(tally, both[:1], both[1:])
+    sample = np.empty(2)
+    sample[0], sample[1] = value, weight
+    return _absorb(tally, sample[:1], sample[1:])
 
 
 @compiled
 def absorb_all(tally: Floats, values: Floats, lower: float, upper: float) -> bool:
     """Add unweighted samples if they all lie within the bounds, and otherwise none."""
     trial = tally.copy()
-    if not absorb(trial, values, values[:0]) or trial[RANGE, 0] < lower or trial[RANGE, 1] > upper:
+    finite = _absorb(trial, values, values[:0])
+    if not finite or trial[_RANGE, 0] < lower or trial[_RANGE, 1] > upper:
         return False
     for j in range(len(tally)):
         tally[j, 0], tally[j, 1] = trial[j, 0], trial[j, 1]
     return True
 
 
+@compiled
+def absorb_step(tally: Floats, window: Floats, steps: int, value: float, factor: float) -> None:
+    """Scale the sums by `factor` and add a value, which the range must already hold.
+
+    `window`, unless it is empty, is a ring of the last values, of which there have been `steps`.
+    The value that leaves it takes out exactly what it put in, so the sums do not drift.
+    """
+    work, sample = np.empty((4, len(tally) + _PASS)), np.empty(2)
+    values, weights = sample[:1], sample[1:]
+    for j in range(len(tally) - _EXTRA_ROWS):
+        tally[j, 0], tally[j, 1] = pair_multiply((tally[j, 0], tally[j, 1]), (factor, 0.0))
+    if len(window):
+        slot = steps % len(window)
+        if steps >= len(window):
+            values[0], weights[0] = window[slot], -1.0
+            _add_block(tally, values, weights, work)
+        window[slot] = value
+    values[0], weights[0] = value, 1.0
+    _add_block(tally, values, weights, work)
+
+
 @in_place
-def add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> bool:
+def _add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> bool:
     """Add values, eight orders to a pass. False, with nothing added, if the range must grow."""
-    size, plain = len(tally) - 2, not len(weights)
-    if plain and size <= 7:
+    size, plain = len(tally) - _EXTRA_ROWS, not len(weights)
+    if plain and size < _PASS:
         # With its flags constant, the usual case compiles to a loop that is twice as fast.
-        if not _eight_sums(tally, values, weights, work, 0, 7, True):
+        if not _eight_sums(tally, values, weights, work, 0, _PASS - 1, True):
             return False
     else:
-        for j in range(0, size, 8):
+        for j in range(0, size, _PASS):
             if not _eight_sums(tally, values, weights, work, j, size - j, plain):
                 return False
     _accumulate(tally, work[3])
@@ -178,13 +283,15 @@ def add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> b
 def _eight_sums(
     tally: Floats, values: Floats, weights: Floats, work: Floats, j: int, left: int, plain: bool
 ) -> bool:
-    """Run T_{j+1} = 2u·T_j - T_{j-1} from order j, into `work[3]`. False if a value strays.
+    """Run T_{j+1} = 2u·T_j - T_{j-1} from order j, and put eight sums in `work[3]`.
 
-    `left` is the number of sums still wanted, or more.
+    Returns False if a value is outside the range. `left` is at least the number of sums still
+    wanted. The other rows of `work` carry 2u and the next two terms to the following pass.
     """
-    lowest, highest = tally[RANGE, 0], tally[RANGE, 1]
+    lowest, highest = tally[_RANGE, 0], tally[_RANGE, 1]
     twice, older, newer, sums = work[0], work[1], work[2], work[3]
-    scale, inside = 4 / (highest - lowest) if highest - lowest > 1e-300 else 0.0, 0
+    scale = 4 / (highest - lowest) if highest - lowest > _NARROWEST else 0.0
+    inside = 0
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
     for i in range(len(values)):
         if j:
@@ -204,8 +311,9 @@ def _eight_sums(
         t7 = v * t6 - t5
         s0, s1, s2, s3 = s0 + t0, s1 + t1, s2 + t2, s3 + t3
         s4, s5, s6, s7 = s4 + t4, s5 + t5, s6 + t6, s7 + t7
-        if left > 8:
-            twice[i], older[i], newer[i] = v, v * t7 - t6, v * (v * t7 - t6) - t7
+        if left > _PASS:
+            t8 = v * t7 - t6
+            twice[i], older[i], newer[i] = v, t8, v * t8 - t7
     for n, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
         sums[j + n] = total if n < left else 0.0
     return j > 0 or inside == len(values)
@@ -213,19 +321,19 @@ def _eight_sums(
 
 @strictly_in_place
 def _accumulate(tally: Floats, sums: Floats) -> None:
-    for j in range(len(tally) - 2):
+    for j in range(len(tally) - _EXTRA_ROWS):
         tally[j, 0], tally[j, 1] = pair_add((tally[j, 0], tally[j, 1]), (sums[j], 0.0))
 
 
 @compiled
-def widen(tally: Floats, lowest: float, highest: float) -> None:
+def _widen(tally: Floats, lowest: float, highest: float) -> None:
     """Express the sums on a range that holds the present one."""
-    count, width = len(tally) - 2, highest - lowest
-    grows = lowest < tally[RANGE, 0] or highest > tally[RANGE, 1]
-    if grows and width > 1e-300 and tally[RANGE, 0] <= tally[RANGE, 1]:
+    count, width = len(tally) - _EXTRA_ROWS, highest - lowest
+    grows = lowest < tally[_RANGE, 0] or highest > tally[_RANGE, 1]
+    if grows and width > _NARROWEST and tally[_RANGE, 0] <= tally[_RANGE, 1]:
         # The new variable is slope·u + offset. Both are formed from the growth at each end, so that
         # many small steps add up to no more error than one large one.
-        below, above = (tally[RANGE, 0] - lowest) / width, (highest - tally[RANGE, 1]) / width
+        below, above = (tally[_RANGE, 0] - lowest) / width, (highest - tally[_RANGE, 1]) / width
         slope = pair_add(pair_add((1.0, 0.0), (-below, 0.0)), (-above, 0.0))
         offset = pair_add((below, 0.0), (-above, 0.0))
         # Entry i of row j is Σ w·T_j(new)·T_i(u); only two rows are needed at a time.
@@ -233,7 +341,9 @@ def widen(tally: Floats, lowest: float, highest: float) -> None:
         for i in range(count):
             rows[0, i, 0], rows[0, i, 1] = tally[i, 0], tally[i, 1]
         for j in range(count - 1):
-            this, other, share = rows[j % 2], rows[1 - j % 2], 1.0 if j else 0.5
+            this, other = rows[j % 2], rows[1 - j % 2]
+            # T_1 is u·T_0, without the recurrence's factor of 2.
+            share = 1.0 if j else 0.5
             for i in range(count - 1 - j):
                 n = abs(i - 1)
                 beside = pair_add((this[i + 1, 0], this[i + 1, 1]), (this[n, 0], this[n, 1]))
@@ -242,17 +352,17 @@ def widen(tally: Floats, lowest: float, highest: float) -> None:
                 older = (-other[i, 0], -other[i, 1])
                 other[i, 0], other[i, 1] = pair_add((share * high, share * low), older)
             tally[j + 1, 0], tally[j + 1, 1] = other[0, 0], other[0, 1]
-    tally[RANGE, 0], tally[RANGE, 1] = lowest, highest
+    tally[_RANGE, 0], tally[_RANGE, 1] = lowest, highest
 
 
 @compiled
-def add_tally(tally: Floats, other: Floats) -> None:
-    lowest = min(tally[RANGE, 0], other[RANGE, 0])
-    highest = max(tally[RANGE, 1], other[RANGE, 1])
+def _merge(tally: Floats, other: Floats) -> None:
+    lowest = min(tally[_RANGE, 0], other[_RANGE, 0])
+    highest = max(tally[_RANGE, 1], other[_RANGE, 1])
     added = other.copy()
-    widen(tally, lowest, highest)
-    widen(added, lowest, highest)
-    for j in range(len(tally) - 2):
+    _widen(tally, lowest, highest)
+    _widen(added, lowest, highest)
+    for j in range(len(tally) - _EXTRA_ROWS):
         tally[j, 0], tally[j, 1] = pair_add((tally[j, 0], tally[j, 1]), (added[j, 0], added[j, 1]))
-    tally[COUNT, 0] += added[COUNT, 0]
-    tally[COUNT, 1] += added[COUNT, 1]
+    tally[_COUNT, 0] += added[_COUNT, 0]
+    tally[_COUNT, 1] += added[_COUNT, 1]

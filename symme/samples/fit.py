@@ -1,114 +1,161 @@
 """`fit`: from samples to a density."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
+from symme.distributions.choice import CRITERIA
 from symme.distributions.maxent import Density
 from symme.errors import InputError
-from symme.problem.domains import Interval, read_interval
-from symme.problem.moments import read_order
-from symme.problem.samples import (
-    CHUNK,
-    read_array,
-    read_column,
-    read_samples,
-    read_weights,
-    require_spread,
-    take_chunk,
-)
-from symme.problem.tally import RANGE, absorb, empty_tally, require_density, tally_of, widen
-from symme.samples.fixed import fit_tally
+from symme.problem.domains import read_interval
+from symme.problem.moments import Ends, read_order
+from symme.problem.samples import Data, is_dask, read_array, read_samples, require_spread
+from symme.samples.fixed import fit_order
 
-CRITERIA = ("bic", "aic", "cv")
+if TYPE_CHECKING:
+    import sympy
+
+    from symme.distributions.joint import JointDensity
+
+Criterion: TypeAlias = Literal["aic", "bic", "cv"]
+_Column: TypeAlias = Sequence[float] | np.ndarray[tuple[int], Any]
+_Rows: TypeAlias = Sequence[Sequence[float]] | np.ndarray[tuple[int, int], Any]
+_Box: TypeAlias = Mapping[str, Ends | None] | Sequence[Ends | None]
+_Formulas: TypeAlias = "Sequence[str | sympy.Expr]"
 
 
+@overload
 def fit(
-    samples: Any,
-    order: int | None = None,
-    support: Any = None,
-    weights: Any = None,
+    samples: Data,
+    order: None = None,
+    support: Ends | None = None,
+    weights: Data | None = None,
     *,
-    criterion: str = "aic",
-    constraints: Any = None,
-) -> Any:
+    constraints: _Formulas,
+) -> Density: ...
+@overload
+def fit(
+    samples: _Column,
+    order: int | None = None,
+    support: Ends | None = None,
+    weights: Data | None = None,
+    *,
+    criterion: Criterion | None = None,
+) -> Density: ...
+@overload
+def fit(
+    samples: _Rows,
+    order: int | None = None,
+    support: _Box | None = None,
+    weights: Data | None = None,
+    *,
+    criterion: Literal["bic"] | None = None,
+) -> "JointDensity": ...
+@overload
+def fit(
+    samples: Data,
+    order: int | None = None,
+    support: Ends | _Box | None = None,
+    weights: Data | None = None,
+    *,
+    criterion: Criterion | None = None,
+    constraints: "_Formulas | None" = None,
+) -> "Density | JointDensity": ...
+def fit(
+    samples: Data | _Rows,
+    order: int | None = None,
+    support: Ends | _Box | None = None,
+    weights: Data | None = None,
+    *,
+    criterion: Criterion | None = None,
+    constraints: "_Formulas | None" = None,
+) -> "Density | JointDensity":
     """The density of greatest entropy that has a sample's moments, or means of other functions.
 
     Parameters
     ----------
-    samples
+    samples : array_like
         Finite numbers: a list, an array, a memory map, or a column of pandas, polars or Dask. Two
         to four columns give a joint density.
-    order
-        The number of power moments to match. With neither this nor `constraints`, the sample
-        chooses a prior and constraints, and `choice` reports them.
-    support
-        The interval (lower, upper), which must hold the samples. The real line by default.
-    weights
+    order : int, optional
+        The number of power moments to match; for several columns, the highest total degree. With
+        neither this nor `constraints`, the sample chooses the model, and `choice` reports it.
+    support : (lower, upper), optional
+        The interval, which must hold the samples. The real line by default. For several columns,
+        an interval for each, in a list or by name.
+    weights : array_like, optional
         A weight for each sample. Only their ratios matter.
-    criterion
-        How an automatic fit chooses: "aic" predicts new samples best, "bic" keeps fewer
-        constraints, and "cv" is five-fold cross-validation.
-    constraints
+    criterion : {"aic", "bic", "cv"}, optional
+        How an automatic fit chooses: "aic", the default, predicts new samples best, "bic" keeps
+        fewer constraints, and "cv" is five-fold cross-validation. Several columns use "bic".
+    constraints : sequence of formulas, optional
         In place of `order`, formulas such as ["x", "log(x)"], whose sample means are matched.
 
     Returns
     -------
-    A density with the methods of a frozen SciPy distribution, `standard_errors` and `band`.
+    Density or JointDensity
+        For one column, a density with the methods of a frozen SciPy distribution,
+        `standard_errors` and `band`. For several, a joint density.
+
+    Raises
+    ------
+    InputError
+        If the samples have no density, or an argument does not apply to this kind of fit.
+    InfeasibleError, NoMaximumError, PrecisionError, ConvergenceError
+        As in `solve`.
+
+    Examples
+    --------
+    >>> import symme
+    >>> samples = [0.1, 0.2, 0.25, 0.4, 0.45, 0.7]
+    >>> print(f"{symme.fit(samples, order=2, support=(0, 1)).mean():.3f}")
+    0.350
+    >>> symme.fit(samples).choice.criterion
+    'aic'
     """
-    if not (isinstance(criterion, str) and criterion in CRITERIA):
-        raise InputError(f"The criterion is one of {', '.join(CRITERIA)}; not {criterion!r:.60}.")
-    if order is not None and constraints is not None:
-        raise InputError("Give either an order or constraints, not both.")
-    if not (lazy := hasattr(samples, "to_delayed")):
-        table, samples = samples, read_array(samples, "The samples")
-        if samples.ndim == 2 and samples.shape[1] > 1:
-            named = table if hasattr(table, "columns") else samples
-            return _fit_columns(named, order, support, weights, constraints)
+    lazy = is_dask(samples)
+    values: Any = samples if lazy else read_array(samples, "The samples")
+    joint = not lazy and values.ndim == 2 and values.shape[1] > 1
+    _check_model(order, constraints, criterion, values.shape if joint else None, lazy)
+    # The other fits are imported late: they need SymPy or SciPy, and one of a given order does not.
+    if joint:
+        from symme.samples.joint import fit_joint
+
+        return fit_joint(
+            samples if hasattr(samples, "columns") else values, order, support, weights
+        )
     interval = read_interval(support)
     if order is not None:
-        return _fit_order(samples, read_order(order), interval, weights)
-    if lazy:
-        raise InputError(
-            "Only a fit of a given order can be summed block by block. Give an order, or bring the"
-            " Dask column, or a random part of it, into memory with .compute()."
-        )
-    column = read_samples(samples, weights)
+        return fit_order(values, read_order(order), interval, weights)
+    column = read_samples(values, weights)
     require_spread(column.lowest, column.highest)
     column.require_within(interval)
-    # Imported late, since one needs SymPy and the other SciPy, and a plain fit needs neither.
     if constraints is not None:
         from symme.samples.formulas import fit_formulas
 
         return fit_formulas(column, constraints, interval)
     from symme.samples.automatic import fit_automatically
 
-    return fit_automatically(column, interval, criterion)
+    return fit_automatically(column, interval, criterion or "aic")
 
 
-def _fit_columns(samples: Any, order: Any, support: Any, weights: Any, constraints: Any) -> Any:
-    if constraints is not None:
-        raise InputError(f"With constraints, the samples must be one column, not {samples.shape}.")
-    from symme.samples.joint import fit_joint
-
-    return fit_joint(samples, order, support, weights)
-
-
-def _fit_order(samples: Any, order: int, interval: Interval, weights: Any) -> Density:
-    """The sums up to twice the order are all that standard errors need of the sample."""
-    if weights is None:
-        return fit_tally(tally_of(samples, 2 * order), interval, order=order)
-    if not (lazy := hasattr(samples, "to_delayed")):
-        samples = read_column(samples)
-        weights = read_weights(weights, len(samples), some=False)
-    tally = tally_of(samples, order, weights)
-    require_density(tally)
-    if lazy:
-        squares = tally_of(samples, 2 * order, (weights / tally[0, 0]) ** 2)
-    else:
-        squares = empty_tally(2 * order)
-        for start in range(0, len(samples), CHUNK):
-            shares = np.square(take_chunk(weights, start) / tally[0, 0])
-            absorb(squares, take_chunk(samples, start), shares)
-    widen(squares, *tally[RANGE])
-    return fit_tally(tally, interval, squares=squares[:-2, 0])
+def _check_model(
+    order: object,
+    constraints: object,
+    criterion: object,
+    joint_shape: tuple[int, ...] | None,
+    lazy: bool,
+) -> None:
+    """Refuse every argument that the kind of fit asked for would not use."""
+    if criterion is not None and not (isinstance(criterion, str) and criterion in CRITERIA):
+        raise InputError(f"The criterion is one of {', '.join(CRITERIA)}; not {criterion!r:.60}.")
+    if order is not None and constraints is not None:
+        raise InputError("Give either an order or constraints, not both.")
+    if joint_shape and constraints is not None:
+        raise InputError(f"With constraints, the samples must be one column, not {joint_shape}.")
+    if lazy and order is None:
+        raise InputError(
+            "Only a fit of a given order can be summed block by block. Give an order, or bring the"
+            " Dask column, or a random part of it, into memory with .compute()."
+        )

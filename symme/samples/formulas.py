@@ -16,13 +16,14 @@ from symme.problem.domains import Interval
 from symme.problem.evaluation import Expressions, float_table
 from symme.problem.formulas import as_formula
 from symme.problem.limits import MAX_CONSTRAINTS
-from symme.problem.samples import CHUNK, Samples, take_chunk
+from symme.problem.samples import Samples, chunks
 from symme.problem.statement import state
 from symme.solvers.route import solve_as
 from symme.solvers.solution import IntervalSolution
 
 
 def fit_formulas(samples: Samples, constraints: Any, support: Interval) -> Density:
+    """The density that has the sample's mean of each formula."""
     if isinstance(constraints, Mapping) or not is_sequence(constraints):
         raise InputError(
             'constraints must be a list of formulas, such as ["x", "log(x)"], whose means the'
@@ -30,35 +31,38 @@ def fit_formulas(samples: Samples, constraints: Any, support: Interval) -> Densi
         )
     if not 0 < len(constraints) <= MAX_CONSTRAINTS:
         raise InputError(f"Give from 1 to {MAX_CONSTRAINTS} formulas, not {len(constraints)}.")
-    stated = {key: g for key in constraints if (g := as_formula(key)) != 1}
+    given = {key: as_formula(key) for key in constraints}
+    # The mass is always matched, and is the sample's own.
+    stated = {key: formula for key, formula in given.items() if formula != 1}
     formulas = tuple(stated.values())
     mass = samples.mass
     means = np.zeros(len(formulas))
-    for table, shares in _chunks(samples, formulas, mass):
+    for table, shares in _tables(samples, formulas, mass):
         means += (table * shares).sum(axis=1)
     scatter, squares = np.zeros((len(means), len(means))), 0.0
-    for table, shares in _chunks(samples, formulas, mass):
+    for table, shares in _tables(samples, formulas, mass):
         centred = (table - means[:, None]) * shares
         with np.errstate(over="ignore"):
             scatter += centred @ centred.T
         squares += float(shares @ shares)
     problem = state(dict(zip(stated, means.tolist(), strict=True)), support)
-    source = solve_as(IntervalSolution, problem.with_targets(mass=mpq(mass), sampled=True))
-    independent = to_floats(source.problem.span.matrix[1:, 1:])
+    solution = solve_as(IntervalSolution, problem.with_targets(mass=mpq(mass), sampled=True))
+    independent = to_floats(solution.problem.span.matrix[1:, 1:])
     covariance = independent @ scatter @ independent.T / squares
-    return Density(source, functools.partial(FormulaSampling, covariance, 1 / squares))
+    return Density(solution, functools.partial(FormulaSampling, covariance, 1 / squares))
 
 
-def _chunks(
+def _tables(
     samples: Samples, formulas: Expressions, mass: float
 ) -> Iterator[tuple[Floats, Floats]]:
-    """The formulas at the samples that have weight, with each one's share of it."""
-    for start in range(0, len(samples.values), CHUNK):
-        x = take_chunk(samples.values, start)
-        weights = np.ones(len(x)) if samples.weights is None else take_chunk(samples.weights, start)
+    """Piece by piece, the formulas at the samples that have weight, and their shares of it."""
+    for start, x, weights in chunks(samples.values, samples.weights):
+        if weights is None:
+            weights = np.ones(len(x))
         kept = np.flatnonzero(weights)
         table = float_table(formulas, x[kept])
-        for row, column in np.argwhere(~np.isfinite(table))[:1]:
+        if not np.isfinite(table).all():
+            row, column = np.argwhere(~np.isfinite(table))[0]
             raise InputError(
                 f"{formulas[row]} is not a finite number at sample {start + kept[column]} (counting"
                 f" from 0), which is {x[kept[column]]:.15g}. Drop it, or change the formula."

@@ -1,29 +1,29 @@
 """The priors of an automatic fit, and the densities built on them.
 
 A prior q with cdf Q maps the support onto v = 2Q(x) - 1 in [-1, 1]. With the constraints T_j(v),
-the problem in v is that of the tuned path, and f(x) = 2·q(x)·g(v).
+the problem in v is that of the Chebyshev route, and f(x) = 2·q(x)·g(v).
 """
 
 import functools
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gmpy2 import mpq
 from scipy.special import erf, erfinv
 
+from symme._core.clenshaw import chebyshev_rows, chebyshev_sum
 from symme._core.linalg import identity
 from symme._core.numbers import (
     EPSILON,
     Floats,
-    Integers,
     Objects,
     exact_array,
     is_infinite,
     rational,
 )
-from symme.distributions.bands import Line, Map, chebyshev_table
+from symme.distributions.bands import Line, Map
 from symme.problem.constraints import Constraints, Formulas, Powers, Span
 from symme.problem.domains import Interval
 from symme.problem.priors import FormulaPrior
@@ -31,7 +31,7 @@ from symme.problem.problem import Problem
 from symme.problem.targets import Targets
 from symme.quadrature.mesh import Anchors, Mesh, Nodes
 from symme.quadrature.rules import gauss
-from symme.samples.warp_kernel import chebyshev_sum, scaled_erf
+from symme.samples.warp_kernel import scaled_erf
 from symme.solvers.chebyshev_solution import diagnostics_of
 from symme.solvers.exponent import Exponent
 from symme.solvers.series import Series
@@ -43,7 +43,12 @@ if TYPE_CHECKING:
 
 _FAR = np.array([3.0, 3.5, 4, 5, 6, 8, 11, 15, 20, 28])
 """Ends of panels in the tails, as values of y. The prior has fallen by e**-784 at the last."""
-_TAIL = 8.0
+_RULE_END, _RULE_NODES = 8.0, 256
+"""Rough means are taken over |y| up to the first, where the prior has fallen by e**-64."""
+_LOG_LARGEST = 690
+"""exp of this is still a float, with room to add the centre."""
+_LEAST_PANELS = 12
+"""Panels for the prior alone. A series adds more by the root of its curvature."""
 _CACHED = 8192
 """Points to evaluate at a time, so that the arrays between stay in the cache."""
 
@@ -89,17 +94,17 @@ class Warp(Map, kind="warp"):
 
     def rule(self) -> tuple[Floats, Floats]:
         """Points, and the logarithms of weights, for rough means over the prior and its tails."""
-        first, last = self._normal(np.array(self.support.floats())).clip(-_TAIL, _TAIL)
-        nodes, weights = gauss(256)
+        first, last = self._normal(np.array(self.support.floats())).clip(-_RULE_END, _RULE_END)
+        nodes, weights = gauss(_RULE_NODES)
         y = first + (last - first) * nodes
         return self._at(y), np.log(weights) - y**2
 
     def matrix(self, order: int) -> Objects:
-        """T_0 … T_k in terms of 1 and the constraints, which they are."""
+        """The identity, since T_1 … T_k are themselves the constraints."""
         return identity(order + 1)
 
     def formulas(self) -> "tuple[sympy.Expr, sympy.Expr]":
-        """v and log q."""
+        """v and log q, as expressions in x."""
         import sympy
 
         from symme.problem.formulas import X
@@ -129,12 +134,18 @@ class Warp(Map, kind="warp"):
         bulk = self.position(np.cos(np.linspace(0, math.pi, panels + 1)[1:-1]))
         edges = np.concatenate([bulk, self._at(_FAR), self._at(-_FAR), places, between])
         edges = np.unique(edges.clip(lower, upper))
-        anchor = np.searchsorted(between, edges[:-1], side="right")
-        cut = np.zeros(len(anchor), np.int64)
-        cut[0], cut[-1] = -math.isinf(lower), math.isinf(upper)
-        return Mesh(anchors, anchor, edges[:-1] - places[anchor], edges[1:] - places[anchor], cut)
+        # Each anchor has the edges up to halfway to its neighbours.
+        halfway = [-math.inf, *between, math.inf]
+        offsets = [
+            edges[(halfway[i] <= edges) & (edges <= halfway[i + 1])] - place
+            for i, place in enumerate(places)
+        ]
+        return Mesh.from_edges(
+            anchors, offsets, cut_below=math.isinf(lower), cut_above=math.isinf(upper)
+        )
 
     def _normal(self, x: Floats, low: Floats | float = 0.0) -> Floats:
+        """y at x + low."""
         with np.errstate(over="ignore"):
             return (self._angle(x, low) - self.shift) / self.width
 
@@ -142,8 +153,9 @@ class Warp(Map, kind="warp"):
         return np.arcsinh(((x - self.centre) + low) / self.scale)
 
     def _at(self, y: Floats) -> Floats:
-        reach = 690 - max(math.log(self.scale), 0)
-        return self.centre + self.scale * np.sinh((self.shift + self.width * y).clip(-reach, reach))
+        """The inverse of `_normal`."""
+        limit = _LOG_LARGEST - max(math.log(self.scale), 0)
+        return self.centre + self.scale * np.sinh((self.shift + self.width * y).clip(-limit, limit))
 
     @functools.cached_property
     def _window(self) -> tuple[float, float]:
@@ -176,7 +188,7 @@ class Flat(Line):
 
 @dataclass(frozen=True, eq=False)
 class WarpedBasis:
-    """T_0(v) … T_k(v)."""
+    """The `Basis` T_0(v) … T_k(v)."""
 
     warp: Warp
     order: int
@@ -190,13 +202,10 @@ class WarpedBasis:
         return EPSILON * (1 + self.order)
 
     def table(self, nodes: Nodes) -> Floats:
-        return chebyshev_table(self.warp.variable(nodes.high, nodes.low), self.order)
+        return chebyshev_rows(self.warp.variable(nodes.high, nodes.low), self.order)
 
     def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
         return chebyshev_sum(coefficients, self.warp.variable(x))
-
-    def rebased(self, nodes: Nodes, table: Floats, log_mass: Floats) -> tuple[Self, Integers]:
-        raise NotImplementedError("The basis of a finished fit is not adapted further.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,6 +217,7 @@ class WarpedSolution(IntervalSolution, kind="warped"):
     series: Series
     warp: Warp
     matched: Floats
+    """The means of T_0(v) … T_k(v)."""
     mass: float
 
     def ends(self) -> tuple[float, float]:
@@ -244,8 +254,8 @@ class WarpedSolution(IntervalSolution, kind="warped"):
 
     @functools.cached_property
     def mesh(self) -> Mesh:  # type: ignore[override]
-        bend = abs(self.exponent.coefficients) @ np.arange(self.series.order + 1) ** 2
-        return self.warp.mesh(12 + int(math.sqrt(bend)))
+        curvature = abs(self.exponent.coefficients) @ np.arange(self.series.order + 1) ** 2
+        return self.warp.mesh(_LEAST_PANELS + int(math.sqrt(curvature)))
 
     def logpdf(self, x: Floats) -> Floats:
         logs = np.empty(len(x))
@@ -260,7 +270,7 @@ class WarpedSolution(IntervalSolution, kind="warped"):
     def _log(self, x: Floats, low: Floats | float) -> Floats:
         return self.warp.logpdf(x, low, self.exponent.coefficients)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.series, self.warp, self.matched, self.mass)
 
     @classmethod

@@ -207,3 +207,18 @@ def test_a_memory_map_is_fitted_in_bounded_memory(tmp_path, kind):
         tracemalloc.stop()
     assert peak < 2e6 < mapped.nbytes / 5
     assert_same(found, expected)
+
+
+def test_a_state_may_come_back_with_tuples_or_arrays():
+    record = imported(X, 2, (0, 1)).to_dict()
+    tuples = {"sums": tuple(map(tuple, record["sums"])), "range": tuple(record["range"])}
+    for changed in (tuples, {"sums": np.array(record["sums"])}):
+        assert MomentSketch.from_dict(record | changed).to_dict() == record
+
+
+def test_a_solved_density_does_not_follow_later_updates():
+    sketch = MomentSketch(4, (0, 1)).update(X)
+    density, expected = sketch.solve(2), symme.fit(X, 2, (0, 1))
+    sketch.update(X / 2)
+    assert_allclose(density.multipliers, expected.multipliers, 1e-9)
+    assert_allclose(density.standard_errors, expected.standard_errors, 1e-9)

@@ -6,7 +6,8 @@ import pytest
 from numpy.polynomial.chebyshev import chebval
 
 import symme
-from symme.samples.warp_kernel import chebyshev_sum, scaled_erf
+from symme._core.clenshaw import chebyshev_sum
+from symme.samples.warp_kernel import scaled_erf
 
 
 def test_erf_is_right_to_rounding():
