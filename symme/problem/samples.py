@@ -18,7 +18,7 @@ Data: TypeAlias = ArrayLike | Iterable[float]
 Reals: TypeAlias = NDArray[Any]
 """An array of booleans, integers or floats of any width, which may be a memory map."""
 
-_CHUNK = 1 << 16
+_CHUNK = 1 << 15
 """Values converted to float64 at a time, so that a memory map is read in bounded memory."""
 LEAST_WEIGHT = 1e-280
 """A smaller weight loses digits to underflow when it is multiplied."""
