@@ -47,6 +47,10 @@ class MomentSketch(Savable, kind="sketch"):
     0.350
     """
 
+    _tally: Tally
+    _doubt: Doubt | None
+    _interval: Interval | None
+
     def __init__(self, order: int, support: Ends | None = None) -> None:
         tally = Tally.empty(read_order(order))
         self._set(State(tally, None, None if support is None else read_interval(support)))
