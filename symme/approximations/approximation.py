@@ -1,5 +1,6 @@
 """The result of a fast approximation, which has the moments but may go negative."""
 
+import abc
 import functools
 import itertools
 import math
@@ -13,11 +14,13 @@ from symme._core.numbers import Floats
 from symme.approximations.combination import Combination
 from symme.approximations.piecewise import Piecewise
 from symme.approximations.projection import Projection
-from symme.approximations.schemes import Subsets, panel_edges
+from symme.approximations.schemes import panel_edges
+from symme.distributions.base import read_function
 from symme.distributions.continuous import Continuous
 from symme.distributions.maxent import Density
-from symme.errors import InputError
-from symme.problem.arguments import read_count, read_floats
+from symme.distributions.methods import Univariate
+from symme.errors import InputError, Wording
+from symme.problem.arguments import read_floats
 from symme.problem.problem import Problem
 from symme.results import Drawings, Frozen, Result
 from symme.solvers.route import solve_as
@@ -28,195 +31,131 @@ from symme.storage.fields import Field
 if TYPE_CHECKING:
     import sympy
 
+_VALUE_ROUNDING, _AREA_ROUNDING = 1e-14, 1e-15
+"""The errors of a value and of an area, as shares of Σ|γ_j|."""
 
-class Approximation(Frozen, Result, kind="approximation"):
-    """The function Σ β_j·f_j of eq. 8. It is a density only if `negative_mass` is 0.
+_MASS_TOLERANCE = 1e-6
+"""How near 1 the mass must be to count as a density's. Rounding in eq. 9 moves it by less."""
+
+_MAX_SMOOTH_POWER = 1000
+"""The fixed rule of the panels integrates powers up to this one. Higher ones go to `expect`."""
+
+_LANDMARK_LEVELS = np.linspace(0, 1, 33).clip(1e-15, 1 - 1e-15)
+"""Panels that end at these quantiles of a density cannot miss its peaks."""
+
+
+class Approximation(Frozen, Result, Univariate[float]):
+    """The function Σ β_j·f_j of eq. 8, as `approximate` returns it.
+
+    It has the methods of a density. If `negative_mass` is above 0 then `logpdf` is NaN where `pdf`
+    is negative, and quantiles, draws and the entropy raise `InputError`.
 
     Attributes
     ----------
-    algorithm
+    algorithm : int
         The algorithm's number.
+    coefficients : ndarray
+        The β, for basis functions of u = (x - a)/(b - a) on [0, 1]. Algorithm 1's are those of
+        T_0(u), T_1(u), …; for the others, β_0 is the uniform density's and β_j that of f_j. Where
+        two basis functions coincide, theirs are infinite or NaN, while the sum is their limit.
+    expr : sympy.Expr
+        The approximation on its support, as an expression in `Symbol("x")`.
+    negative_mass : float
+        The area between the axis and the parts below it.
+    exact : Density
+        The maximum-entropy density with the same moments, which is found on first use.
+
+    Examples
+    --------
+    >>> import symme
+    >>> parabola = symme.approximate([1, 0.4, 0.18], (0, 1), algorithm=1)
+    >>> print(f"{parabola.mean():.2f} {parabola.negative_mass:.2f}")
+    0.40 0.08
+    >>> print(f"{parabola.project().median():.2f}")
+    0.43
     """
 
-    def __init__(
-        self,
-        algorithm: int,
-        fit: Floats,
-        order: int,
-        subsets: Subsets | None,
-        level: int,
-        mass_row: bool,
-        lower: float,
-        upper: float,
-        statement: Callable[[], Problem],
-    ) -> None:
-        self.__dict__["parts"] = (
-            algorithm,
-            fit,
-            order,
-            subsets,
-            level,
-            mass_row,
-            lower,
-            upper,
-            statement,
-        )
-
-    parts: tuple[Any, ...]
+    algorithm: int
 
     @property
-    def algorithm(self) -> int:
-        return self.parts[0]
-
-    @functools.cached_property
+    @abc.abstractmethod
     def problem(self) -> Problem:
-        return self.parts[-1]()
-
-    @functools.cached_property
-    def combination(self) -> Combination:
-        return Combination(*self.parts[1:6])
-
-    def support(self) -> tuple[float, float]:
-        return self.parts[6:8]
+        """What was stated."""
 
     @property
+    @abc.abstractmethod
     def coefficients(self) -> Floats:
-        """The β, for basis functions of u = (x - a)/(b - a) on [0, 1].
+        """The β of eq. 8."""
 
-        Algorithm 1's are those of T_0(u), T_1(u), …; for the others, β_0 is the uniform density's
-        and β_j that of f_j. Where two basis functions coincide, theirs are infinite or NaN, while
-        the approximation itself is their limit.
-        """
-        return self.combination.coefficients()
-
-    @functools.cached_property
+    @property
+    @abc.abstractmethod
     def expr(self) -> "sympy.Expr":
         """The approximation on its support, as an expression in `Symbol("x")`."""
-        return self.combination.expression(self.problem.support.lower, self.problem.support.upper)
-
-    @functools.cached_property
-    def negative_mass(self) -> float:
-        """The area between the axis and the parts below it."""
-        area = self._pieces.negative_area()
-        return area if area > 1e-15 * abs(self.combination.weights).sum() else 0.0
 
     @property
-    def integral(self) -> float:
-        """The whole integral, which is 1 unless `mass_row` was False."""
-        return self.moment(0)
+    @abc.abstractmethod
+    def negative_mass(self) -> float:
+        """The area between the axis and the parts below it."""
 
-    def pdf(self, x: ArrayLike) -> Any:
-        """The approximation, negative parts included; 0 outside the support."""
-        lower, upper = self.support()
-        points = read_floats(x)
-        values = self.combination(self._unit(points)) / (upper - lower)
-        return np.where((points < lower) | (points > upper), 0.0, values)[()]
-
-    def cdf(self, x: ArrayLike) -> Any:
-        """The integral of `pdf` up to x, which falls where that is negative."""
-        return self._pieces.integral(self._unit(read_floats(x)))[()]
-
-    def sf(self, x: ArrayLike) -> Any:
-        return self.cdf(np.inf) - self.cdf(x)
-
-    def moment(self, order: int) -> float:
-        """The integral of x**order times `pdf`."""
-        power = read_count(order, "The order", 0, 1000)
-        lower, upper = self.support()
-        return self._pieces.weighted(lambda u: (lower + (upper - lower) * u) ** power)
-
-    def expect(self, func: Callable[[Any], Any]) -> float:
-        """The integral of func times `pdf`, confirmed as a density's `expect` is."""
-        lower, upper = self.support()
-        uniform = solve([1], support=(0, 1))
-        return sum(
-            uniform.expect(lambda u: self._pieces(u) * func(lower + (upper - lower) * u), *panel)
-            for panel in itertools.pairwise(self._pieces.edges)
-        )
-
-    def mean(self) -> float:
-        return self.moment(1)
-
-    def var(self) -> float:
-        """The second moment about the mean, per unit of `integral`."""
-        lower, upper = self.support()
-        centre = self._pieces.weighted(lambda u: u) / self.integral
-        return (
-            self._pieces.weighted(lambda u: (u - centre) ** 2)
-            * (upper - lower) ** 2
-            / self.integral
-        )
-
-    def std(self) -> float:
-        """NaN if a free mass has made `var` negative."""
-        variance = self.var()
-        return math.sqrt(variance) if variance >= 0 else math.nan
-
-    @functools.cached_property
+    @property
+    @abc.abstractmethod
     def exact(self) -> Density:
         """The maximum-entropy density with the same moments."""
-        return Density(solve_as(IntervalSolution, self.problem))
 
+    @abc.abstractmethod
     def distance(self) -> float:
         """The L1 distance ∫|pdf - exact.pdf|."""
-        lower, upper = self.support()
-        width = upper - lower
-        landmarks = self._unit(self.exact.ppf(np.linspace(0, 1, 33).clip(1e-15, 1 - 1e-15)))
-        difference = Piecewise.of(
-            lambda u: self.combination(u) - width * self.exact.pdf(lower + width * u),
-            np.union1d(self._pieces.edges, landmarks),
-            self._noise + 1e-14 * max(abs(lower), abs(upper)) / width,
-        )
-        return 2 * difference.negative_area() + float(difference.integral(np.array(1.0)))
 
+    @abc.abstractmethod
     def project(self) -> Continuous:
         """The nearest true density in the mean square: max(pdf - c, 0), with c for a mass of 1.
 
         Its moments differ a little from the stated ones.
         """
-        return Projection(self._pieces, *self.support())
+
+    @property
+    def integral(self) -> float:
+        """The whole integral, which is 1 unless `mass_row` was False."""
+        return self._raw_moment(0)
+
+    def std(self) -> float:
+        """The standard deviation; NaN if negative parts make `var` negative."""
+        variance = self.var()
+        return math.sqrt(variance) if variance >= 0 else math.nan
 
     def ppf(self, q: ArrayLike) -> Any:
+        """The quantile: the inverse of `cdf`."""
         return self._density.ppf(q)
 
     def isf(self, q: ArrayLike) -> Any:
+        """The inverse of `sf`."""
         return self._density.isf(q)
 
-    def median(self) -> float:
-        return self._density.median()
-
-    def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
-        return self._density.interval(confidence)
-
-    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
+        """Random draws, as a density gives them."""
         return self._density.rvs(size, random_state)
+
+    def entropy(self) -> float:
+        """The differential entropy, in nats."""
+        return self._density.entropy()
 
     @functools.cached_property
     def _density(self) -> Continuous:
-        fault = f"is negative in places (an area of {self.negative_mass:.2g})"
-        if not self.negative_mass:
-            if abs(self.integral - 1) < 1e-6:
-                return self.project()
+        """This function as a density, if it is one."""
+        if self.negative_mass:
+            fault = f"is negative in places (an area of {self.negative_mass:.2g})"
+        elif abs(self.integral - 1) < _MASS_TOLERANCE:
+            return self.project()
+        else:
             fault = f"has a mass of {self.integral:.6g}"
         raise InputError(
-            f"This approximation {fault}, so it has no quantiles or draws. Call project() for the"
-            " nearest true density, or use symme.solve for the exact one."
+            f"This approximation {fault}, so it has no quantiles, draws or entropy. ",
+            Wording(
+                "Call project() for the nearest true density, or use symme.solve for the"
+                " exact one.",
+                "Leave out --algorithm for the exact density.",
+            ),
         )
-
-    @functools.cached_property
-    def _pieces(self) -> Piecewise:
-        return Piecewise.of(self.combination, panel_edges(self.combination.level), self._noise)
-
-    @property
-    def _noise(self) -> float:
-        return 1e-14 * abs(self.combination.weights).sum()
-
-    def _unit(self, x: Floats) -> Floats:
-        lower, upper = self.support()
-        return (np.clip(x, lower, upper) - lower) / (upper - lower)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self.parts
 
     def _refusal(self) -> str:
         return "An Approximation cannot be changed."
@@ -226,12 +165,6 @@ class Approximation(Frozen, Result, kind="approximation"):
             f"<Approximation by Algorithm {self.algorithm} on {self.problem.support}:"
             f" order {self.problem.size}, negative mass {self.negative_mass:.2g}>"
         )
-
-    @classmethod
-    def _record(cls) -> Field:
-        from symme.approximations.records import APPROXIMATION
-
-        return APPROXIMATION
 
     def _drawings(self) -> Drawings:
         from symme.plotting import comparisons, curves
@@ -246,56 +179,250 @@ class Approximation(Frozen, Result, kind="approximation"):
         return f"Algorithm {self.algorithm}"
 
 
-class Whole(Approximation, kind="exact_approximation"):
-    """An approximation in which one basis function has every moment, and so is `solve`'s answer."""
+class SumApproximation(Approximation, kind="approximation"):
+    """The usual case, a sum of basis functions. `statement` builds the problem on first use."""
 
-    def __init__(self, algorithm: int, order: int, index: int, exact: Density) -> None:
-        self.__dict__.update(
-            parts=(algorithm, order, index, exact), exact=exact, _density=exact, negative_mass=0.0
-        )
+    combination: Combination
+    _ends: tuple[float, float]
+    _statement: Callable[[], Problem]
+
+    def __init__(
+        self,
+        algorithm: int,
+        combination: Combination,
+        ends: tuple[float, float],
+        statement: Callable[[], Problem],
+    ) -> None:
+        # Algorithm 1 takes so little time that a call of `update` here would show.
+        fields = self.__dict__
+        fields["algorithm"], fields["combination"] = algorithm, combination
+        fields["_ends"], fields["_statement"] = ends, statement
 
     @functools.cached_property
     def problem(self) -> Problem:
-        return self.exact.problem
+        return self._statement()
 
     @property
     def coefficients(self) -> Floats:
-        _, order, index, _ = self.parts
-        return np.eye(order + 1)[index]
+        return self.combination.coefficients()
 
     @functools.cached_property
     def expr(self) -> "sympy.Expr":
-        return self.exact.expr
+        return self.combination.expression(self.problem.support.lower, self.problem.support.upper)
+
+    @functools.cached_property
+    def negative_mass(self) -> float:
+        area = self._pieces.negative_area()
+        return area if area > _AREA_ROUNDING * self._weight_sizes else 0.0
+
+    @functools.cached_property
+    def exact(self) -> Density:
+        return Density(solve_as(IntervalSolution, self.problem))
 
     def support(self) -> tuple[float, float]:
-        return self.exact.support()
+        return self._ends
 
     def pdf(self, x: ArrayLike) -> Any:
-        return self.exact.pdf(x)
+        """The approximation, negative parts included; 0 outside the support."""
+        lower, upper = self._ends
+        points = read_floats(x)
+        values = self.combination(self._to_unit(points)) / (upper - lower)
+        return np.where((points < lower) | (points > upper), 0.0, values)[()]
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The logarithm of `pdf`; NaN where that is negative."""
+        return self._log(self.pdf(x))
 
     def cdf(self, x: ArrayLike) -> Any:
-        return self.exact.cdf(x)
+        """The integral of `pdf` up to x, which falls where that is negative."""
+        return self._pieces.integral(self._to_unit(read_floats(x)))[()]
 
     def sf(self, x: ArrayLike) -> Any:
-        return self.exact.sf(x)
+        """The integral of `pdf` from x on."""
+        return self.cdf(np.inf) - self.cdf(x)
 
-    def moment(self, order: int) -> float:
-        return self.exact.moment(order)
+    def expect(
+        self,
+        func: Callable[[Any], Any] | None = None,
+        lb: float | None = None,
+        ub: float | None = None,
+        conditional: bool = False,
+    ) -> float:
+        """The integral of func times `pdf` over lb ≤ x ≤ ub, confirmed as a density's is."""
+        first, last = np.clip(read_limits(lb, ub), *self._ends)
+        function = np.asarray if func is None else read_function(func)
+        total = self._integrate(function, first, last)
+        if not conditional:
+            return total
+        mass = self._integrate(np.ones_like, first, last)
+        return total / mass if mass else math.nan
 
-    def expect(self, func: Callable[[Any], Any]) -> float:
-        return self.exact.expect(func)
+    def distance(self) -> float:
+        lower, upper = self._ends
+        width = upper - lower
+        landmarks = self._to_unit(self.exact.ppf(_LANDMARK_LEVELS))
+        # Far from the origin, x itself is rounded too.
+        noise = _VALUE_ROUNDING * (self._weight_sizes + max(abs(lower), abs(upper)) / width)
+        difference = Piecewise.of(
+            lambda u: self.combination(u) - width * self.exact.pdf(self._from_unit(u)),
+            np.union1d(self._pieces.edges, landmarks),
+            noise,
+        )
+        return 2 * difference.negative_area() + float(difference.integral(np.array(1.0)))
 
-    def var(self) -> float:
-        return self.exact.var()
+    def project(self) -> Continuous:
+        return Projection(self._pieces, *self._ends)
+
+    def _raw_moment(self, order: int) -> float:
+        return self._power_integral(self._from_unit, order)
+
+    def _central_moment(self, order: int) -> float:
+        lower, upper = self._ends
+        return self._unit_central_moment(order) * np.float64(upper - lower) ** order
+
+    def _standardized_moment(self, order: int) -> float:
+        variance = self._unit_central_moment(2)
+        return self._unit_central_moment(order, math.sqrt(variance)) if variance > 0 else math.nan
+
+    def _unit_central_moment(self, order: int, scale: float = 1.0) -> float:
+        """E[((u - E[u])/scale)**order], where each mean is per unit of `integral`."""
+        mass = self.integral
+        centre = self._pieces.weighted(lambda u: u) / mass
+        return self._power_integral(lambda u: (u - centre) / scale, order) / mass
+
+    def _power_integral(self, line: Callable[[Floats], Floats], order: int) -> float:
+        """The integral of line(u)**order times the sum."""
+        if order <= _MAX_SMOOTH_POWER:
+            return self._pieces.weighted(lambda u: line(u) ** order)
+        return self.expect(lambda x: line(self._to_unit(x)) ** order)
+
+    def _integrate(self, function: Callable[[Floats], Floats], first: float, last: float) -> float:
+        """The integral of a function of x times `pdf`, between two points of the support."""
+
+        def integrand(u: Floats) -> Floats:
+            # Rounding must not carry a node past a bound, where the function may be undefined.
+            x = np.clip(self._from_unit(np.atleast_1d(u)), first, last)
+            return self._pieces(u) * function(x)
+
+        edges = np.unique(self._pieces.edges.clip(*self._to_unit(np.array([first, last]))))
+        uniform = solve([1], support=(0, 1))
+        return sum((uniform.expect(integrand, *panel) for panel in itertools.pairwise(edges)), 0.0)
+
+    @functools.cached_property
+    def _pieces(self) -> Piecewise:
+        edges = panel_edges(self.combination.level)
+        return Piecewise.of(self.combination, edges, _VALUE_ROUNDING * self._weight_sizes)
+
+    @property
+    def _weight_sizes(self) -> float:
+        return abs(self.combination.weights).sum()
+
+    def _to_unit(self, x: Floats) -> Floats:
+        lower, upper = self._ends
+        return (np.clip(x, lower, upper) - lower) / (upper - lower)
+
+    def _from_unit(self, u: Floats) -> Floats:
+        lower, upper = self._ends
+        return lower + (upper - lower) * u
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.algorithm, self.combination, self._ends, self._statement)
+
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.approximations.records import sum_record
+
+        return sum_record(cls)
+
+
+class ExactApproximation(Approximation, kind="exact_approximation"):
+    """The case where basis function `index` has every moment, and so is `solve`'s answer."""
+
+    _index: int
+    _exact: Density
+
+    def __init__(self, algorithm: int, index: int, exact: Density) -> None:
+        self.__dict__.update(algorithm=algorithm, _index=index, _exact=exact)
+
+    @property
+    def problem(self) -> Problem:
+        return self._exact.problem
+
+    @property
+    def coefficients(self) -> Floats:
+        return np.eye(self.problem.size + 1)[self._index]
+
+    @property
+    def expr(self) -> "sympy.Expr":
+        return self._exact.expr
+
+    @property
+    def negative_mass(self) -> float:
+        return 0.0
+
+    @property
+    def exact(self) -> Density:
+        return self._exact
+
+    def support(self) -> tuple[float, float]:
+        return self._exact.support()
+
+    def pdf(self, x: ArrayLike) -> Any:
+        return self._exact.pdf(x)
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        return self._exact.logpdf(x)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return self._exact.cdf(x)
+
+    def sf(self, x: ArrayLike) -> Any:
+        return self._exact.sf(x)
+
+    def logcdf(self, x: ArrayLike) -> Any:
+        return self._exact.logcdf(x)
+
+    def logsf(self, x: ArrayLike) -> Any:
+        return self._exact.logsf(x)
+
+    def expect(
+        self,
+        func: Callable[[Any], Any] | None = None,
+        lb: float | None = None,
+        ub: float | None = None,
+        conditional: bool = False,
+    ) -> float:
+        return self._exact.expect(func, lb, ub, conditional)
 
     def distance(self) -> float:
         return 0.0
 
     def project(self) -> Continuous:
-        return self.exact
+        return self._exact
+
+    def _raw_moment(self, order: int) -> float:
+        return self._exact.moment(order)
+
+    def _central_moment(self, order: int) -> float:
+        return self._exact.moment(order, "central")
+
+    def _standardized_moment(self, order: int) -> float:
+        return self._exact.moment(order, "standardized")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.algorithm, self._index, self._exact)
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.approximations.records import EXACT_APPROXIMATION
+        from symme.approximations.records import exact_record
 
-        return EXACT_APPROXIMATION
+        return exact_record(cls)
+
+
+def read_limits(lb: float | None, ub: float | None) -> tuple[float, float]:
+    """The bounds of `expect`."""
+    lower = read_floats(-math.inf if lb is None else lb)
+    upper = read_floats(math.inf if ub is None else ub)
+    if lower.ndim or upper.ndim or not lower <= upper:
+        raise InputError(f"The bounds must be numbers with lb ≤ ub, not {lb} and {ub}.")
+    return float(lower), float(upper)

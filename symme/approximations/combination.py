@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     import sympy
 
 
+_TINY_MULTIPLIER = 1e-100
+"""Under this ε, expm1(-ε·v)/ε is taken as its limit -v, since the product could underflow."""
+
+_UNPRINTED_MULTIPLIER = 1e-17
+"""Under this ε the limit is right to rounding, so an expression shows the limit."""
+
+_CHECKED_POINTS = 129
+"""Across the support, where the form of a polynomial is checked for cancellation."""
+
+
 class Term(NamedTuple):
     """weight·exp(-exponent), times expm1(-last·direction)/last if there is a direction."""
 
@@ -24,15 +34,19 @@ class Term(NamedTuple):
     exponent: Floats
     direction: Floats | None = None
     last: float = 0.0
+    """ε, the multiplier of the one moment that the function's parent lacks."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Combination:
+    """A view of the array that `moment_system` fills, whose docstring defines g_j and ε."""
+
     fit: Floats
     order: int
     subsets: Subsets | None
     """None for Algorithm 1."""
     level: int = 0
+    """Of the quadrature rules that confirmed the basis."""
     mass_row: bool = True
 
     @property
@@ -47,11 +61,12 @@ class Combination:
             values = weight * np.exp(-polynomial.polyval(u, polynomial.polytrim(exponent)))
             if direction is not None:
                 v = polynomial.polyval(u, direction)
-                values *= np.expm1(-last * v) / last if abs(last) > 1e-100 else -v
+                values *= np.expm1(-last * v) / last if abs(last) > _TINY_MULTIPLIER else -v
             total += values
         return total
 
     def terms(self) -> list[Term]:
+        """The terms whose weight is not zero, for Algorithms 2 and up."""
         size = self.order + 1
         terms = []
         for j, weight in enumerate(self.weights):
@@ -69,13 +84,12 @@ class Combination:
             series = Chebyshev(self.weights, domain=[0, 1]).convert(kind=Chebyshev).coef
             found = np.zeros(self.order + 1)
             found[: len(series)] = series
-            found[-1] *= self.mass_row
+            if not self.mass_row:
+                found[-1] = 0.0
             return found
         links = [self._link(j) for j in range(self.order + 1)]
-        shares = [
-            weight / last if last else math.copysign(math.inf, weight) if weight else 0.0
-            for weight, (_, last) in zip(self.weights.tolist(), links, strict=True)
-        ]
+        weights = self.weights.tolist()
+        shares = [_quotient(weight, last) for weight, (_, last) in zip(weights, links, strict=True)]
         near = [j for j, (parent, _) in enumerate(links) if parent == 0]
         if near and not self.mass_row:
             # γ/ε may be 0/0 for the function nearest to the uniform, but β_0 = 0 fixes it.
@@ -88,9 +102,10 @@ class Combination:
         return np.array([betas[0] if self.mass_row else 0.0, *betas[1:]])
 
     def dropped_share(self) -> Floats:
-        """The row that gives, from γ, the share of the function that the literal reading lacks.
+        """The row whose product with γ is the coefficient that `mass_row=False` sets to zero.
 
-        That is the last polynomial, or else β_0: γ_0, less γ_j/ε for each function linked to f_0.
+        For Algorithm 1 that is the last one. Otherwise it is β_0: γ_0, less γ_j/ε for each
+        function whose parent is f_0.
         """
         row = np.zeros(self.order + 1)
         if self.subsets is None:
@@ -113,9 +128,9 @@ class Combination:
 
         width = mpq(upper - lower)
         u = np.array([-lower / width, 1 / width], dtype=object)
-        points = np.linspace(float(lower), float(upper), 129)
+        points = np.linspace(float(lower), float(upper), _CHECKED_POINTS)
 
-        def spelled(powers: Any) -> "sympy.Expr":
+        def in_terms_of_x(powers: Floats | Objects) -> "sympy.Expr":
             """A polynomial in u, moved to x exactly and then written so that it cancels little."""
             in_x = np.array([mpq(powers[-1])], dtype=object)
             for coefficient in powers[-2::-1]:
@@ -133,17 +148,17 @@ class Combination:
             return sympy.Mul(*number, *factors, evaluate=False)
 
         if self.subsets is None:
-            return product(float(1 / width), spelled(self._powers()))
+            return product(float(1 / width), in_terms_of_x(self._powers()))
         parts = []
         for weight, exponent, direction, last in self.terms():
             # Evaluating would move exp(-λ0) out in front, where it can overflow.
-            factors = [sympy.exp(spelled(-exponent), evaluate=False)]
-            if direction is not None and abs(last) > 1e-17:
+            factors = [sympy.exp(in_terms_of_x(-exponent), evaluate=False)]
+            if direction is not None and abs(last) > _UNPRINTED_MULTIPLIER:
                 weight /= last
-                # `spelled` bounds absolute errors, and the division by `last` magnifies them.
-                factors.append(expm1(product(last, spelled(-direction)), evaluate=False))
+                # `in_terms_of_x` bounds absolute errors, and the division by `last` magnifies them.
+                factors.append(expm1(product(last, in_terms_of_x(-direction)), evaluate=False))
             elif direction is not None:
-                factors.append(spelled(-direction))
+                factors.append(in_terms_of_x(-direction))
             parts.append(product(weight / float(width), *factors))
         return sympy.Add(*parts, evaluate=False)
 
@@ -152,9 +167,16 @@ class Combination:
         return exact_array(self.weights) @ chebyshev_matrix(self.order, ZERO, ONE)
 
     def _link(self, j: int) -> tuple[int | None, float]:
-        """The parent and ε of a function that was made regular; otherwise None and 1."""
+        """The parent and ε of a function that is held as a difference; otherwise None and 1."""
         assert self.subsets is not None
         if not self.fit[DIRECTIONS, j].any():
             return None, 1.0
         parent, count, *orders = subset_table(self.subsets)[j].tolist()
         return parent, float(self.fit[EXPONENTS, j, orders[count - 1]])
+
+
+def _quotient(weight: float, last: float) -> float:
+    """weight/last, which is infinite if only `last` is zero, and 0 if both are."""
+    if last:
+        return weight / last
+    return math.copysign(math.inf, weight) if weight else 0.0

@@ -14,40 +14,72 @@ from numba.extending import register_jitable
 from symme._core.jit import compiled, exp, in_place, pair_add, pair_multiply, two_sum, vectorised
 from symme._core.ldl import factorise, substitute
 from symme._core.numbers import EPSILON, Floats, Integers
+from symme.feasibility.float_hankel import is_inside
 from symme.solvers.conversion import change_basis, tabulate_powers
 from symme.solvers.duals import minimise_table, room_for
 from symme.solvers.newton import Settings
 
-# A fit is one array. Its planes have a row for each basis function.
-EXPONENTS, DIRECTIONS, SYSTEM, INVERSE, VECTORS = range(5)
-"""E_j and v_j = (E_j - E_parent)/ε in powers of u; the moments of the basis; their inverse."""
-# Rows of the last plane.
-WEIGHTS, MEANS, POWERS, FIGURES = range(4)
-"""The solution γ; E[T_r] and E[u**r] for r = 0 … k; and the figures below."""
-ROUNDING, GAIN, TERMS, SOLE = range(4)
-"""The error of the means; the L1 change for a unit error in each; Σ|γ_j|·‖g_j‖; and the first basis
-function that has every moment, or -1. That one is the exact solution, and no gain is measured."""
-MOST_ERROR = 1e-7
+# The kernels work in one array, the fit, since each array passed to compiled code takes time.
+# These are its planes:
+EXPONENTS = 0  # row j: E_j, in powers of u
+DIRECTIONS = 1  # row j: v_j = (E_j - E_parent)/ε, or zeros if f_j is used as it is
+SYSTEM = 2  # column j: the integrals of T_0 … T_k against basis function j
+INVERSE = 3  # the inverse of SYSTEM
+VECTORS = 4  # the rows below
+# The rows of VECTORS:
+WEIGHTS = 0  # the solution γ
+MEANS = 1  # E[T_r] for r = 0 … k
+POWERS = 2  # E[u**r] for r = 0 … k
+FIGURES = 3  # the entries below
+# The entries of FIGURES:
+ROUNDING = 0  # a bound on the error of the means
+GAIN = 1  # the L1 change of the sum for a unit error in every mean
+TERM_SIZES = 2  # Σ|γ_j|·‖g_j‖, which is large where the terms cancel
+EXACT_INDEX = 3  # the first basis function with every moment (so the exact density), or -1
+
+MAX_ERROR = 1e-7
 """The L1 error, from rounding in the system, past which a result is refused."""
-PLAIN = 1e-6
-"""An error in the means that Algorithm 1 need not look into."""
-_NEAR = 0.05
+
+_HARMLESS_ROUNDING = 1e-6
+"""An error in the means that Algorithm 1 cannot magnify to 1%, at any order."""
+
+_QUADRATURE_ERROR = 1e-13
+"""How far a moment on the fine rule may be off, besides the effects of rounding."""
+
+_NEAR_PARENT = 0.05
+"""The L1 distance between coefficients under which a function is replaced by its difference."""
+
+_BASIS_FUNCTION_SETTINGS = Settings(tolerance=1e-7, max_steps=200, floor=-40.0)
+_MAX_LAST_STEP = 1e-6
+"""Rounding may stall Newton short of its tolerance. Up to this, the fine rule is left to decide."""
+
+_UNIFORM_CURVATURE = 6
+"""1/(2σ²) for the variance 1/12 that the bounds alone give."""
+
+_NARROW_CURVATURE = 10
+"""Past this coefficient of u², a density is nearly a normal that is centred on its mean."""
+
+_NEGLIGIBLE_CORRECTION = 1e-16
+"""Under the rounding of a direction, whose leading coefficient is 1."""
 
 
 @register_jitable
 def empty_fit(order: int) -> Floats:
-    return np.zeros((5, max(order + 1, 4), max(order + 1, 4)))
+    size = order + 1 if order > FIGURES else FIGURES + 1
+    return np.zeros((VECTORS + 1, size, size))
 
 
 @compiled
 def read_moments(moments: Floats, lower: float, upper: float, fit: Floats) -> bool:
-    """Map the floats 1, E[x], …, E[x**k] to u. False unless they are plainly possible."""
+    """Put the floats 1, E[x], …, E[x**k] in the fit. False unless a density surely has them."""
     order = len(moments) - 1
     means, errors = fit[VECTORS, MEANS, : order + 1], fit[VECTORS, WEIGHTS, :order]
     work = np.empty((order + 1, order + 1, 2))
     if not (tabulate_powers(lower, upper, work) and change_basis(moments, work, means[1:], errors)):
         return False
-    means[0], rounding, shifted = 1.0, errors[-1], work[0]
+    means[0], rounding = 1.0, errors[-1]
+    # At step r, row i of `shifted` holds E[(x - lower)**r · x**i] as a pair of floats.
+    shifted = work[0]
     for r in range(order + 1):
         shifted[r, 0], shifted[r, 1] = moments[r], 0.0
     width = two_sum(upper, -lower)[0]
@@ -58,25 +90,6 @@ def read_moments(moments: Floats, lower: float, upper: float, fit: Floats) -> bo
             shifted[i, 0], shifted[i, 1] = pair_add((shifted[i + 1, 0], shifted[i + 1, 1]), moved)
     fit[VECTORS, FIGURES, ROUNDING] = rounding
     return is_inside(means, rounding, work.reshape((order + 1, 2 * order + 2)))
-
-
-@in_place
-def is_inside(means: Floats, rounding: float, work: Floats) -> bool:
-    """Whether E[w·p²] > margin·Σ(p's Chebyshev coefficients)² for the weights w of the bounds."""
-    order, margin = len(means) - 1, 1e-13 + 100 * rounding
-    for sign in (-1.0, 1.0):
-        # With t = cos θ, w·p² is the square of a sum of cosines (or sines) of (i + shift)·θ.
-        first = order % 2 if order % 2 else int(sign < 0) * 2
-        size = (order - first) // 2 + 1
-        for i in range(size):
-            for j in range(i + 1):
-                entry = (means[i - j] + sign * means[i + j + first]) / 2 - margin * (i == j)
-                for n in range(j):
-                    entry -= work[i, n] * work[j, n] / work[n, n]
-                work[i, j] = entry
-            if not work[i, i] > 0:
-                return False
-    return True
 
 
 @in_place
@@ -94,13 +107,15 @@ def project_polynomial(means: Floats, inverse: Floats, weights: Floats) -> None:
 def polynomial_of_moments(
     moments: Floats, lower: float, upper: float, fit: Floats, inverse: Floats
 ) -> bool:
+    """All of Algorithm 1 in one call. False if feasibility or rounding needs a closer look."""
     inside = read_moments(moments, lower, upper, fit)
     project_polynomial(fit[VECTORS, MEANS], inverse, fit[VECTORS, WEIGHTS])
-    return inside and fit[VECTORS, FIGURES, ROUNDING] < PLAIN
+    return inside and fit[VECTORS, FIGURES, ROUNDING] < _HARMLESS_ROUNDING
 
 
 @compiled
 def fit_basis(fit: Floats, subsets: Integers, coarse: Floats, fine: Floats) -> bool:
+    """`fit_basis_on`, for a caller with no use for the values at the nodes."""
     return fit_basis_on(fit, subsets, coarse, fine, np.empty((len(subsets), fine.shape[1])))
 
 
@@ -126,18 +141,19 @@ def fit_basis_on(
             fit[SYSTEM, r, j] = dot(fine[count + r], values[j])
             fit[DIRECTIONS, j, r] = 0.0
             miss = max(miss, abs(fit[SYSTEM, r, j] - fit[VECTORS, MEANS, r]))
-        if miss <= 1e-13 + 8 * fit[VECTORS, FIGURES, ROUNDING]:
+        if miss <= _QUADRATURE_ERROR + 8 * fit[VECTORS, FIGURES, ROUNDING]:
+            # This function has every moment. Its sensitivity is left for `solve` to measure.
             for r in range(count):
                 fit[VECTORS, WEIGHTS, r] = r == j
-            fit[VECTORS, FIGURES, GAIN], fit[VECTORS, FIGURES, SOLE] = math.inf, j
-            fit[VECTORS, FIGURES, TERMS] = 1.0
+            fit[VECTORS, FIGURES, GAIN], fit[VECTORS, FIGURES, EXACT_INDEX] = math.inf, j
+            fit[VECTORS, FIGURES, TERM_SIZES] = 1.0
             return True
-    fit[VECTORS, FIGURES, SOLE] = -1
+    fit[VECTORS, FIGURES, EXACT_INDEX] = -1
     for j in range(count - 1, -1, -1):
         parent, distance = subsets[j, 0], 0.0
         for r in range(count):
             distance += abs(fit[EXPONENTS, j, r] - fit[EXPONENTS, max(parent, 0), r])
-        if parent >= 0 and distance < _NEAR:
+        if parent >= 0 and distance < _NEAR_PARENT:
             orders = subsets[j, 2 : 2 + subsets[j, 1]]
             last = fit[EXPONENTS, j, orders[-1]]
             _regularise(last, orders, fine, count, values[parent], fit[DIRECTIONS, j], values[j])
@@ -149,6 +165,7 @@ def fit_basis_on(
 
 @compiled
 def _solve_one(fit: Floats, j: int, orders: Integers, parent: int, rule: Floats) -> bool:
+    """Find E_j, the exponent of greatest entropy with the moments of these orders."""
     size, powers, exponent = len(orders), fit[VECTORS, POWERS], fit[EXPONENTS, j]
     table, hessian = np.empty((size + 1, rule.shape[1])), np.empty((size, size))
     targets, found = np.empty(size), np.empty(size)
@@ -166,18 +183,20 @@ def _solve_one(fit: Floats, j: int, orders: Integers, parent: int, rule: Floats)
         # Exact in the limits of a moment near 0, near 1, and at the uniform's.
         found[0] = 1 / (orders[0] * targets[0]) - 1 / (1 - targets[0])
     elif size == 2 and orders[0] == 1:
-        _imitate(fit[EXPONENTS, j - 1], powers, orders[1], found)
-    work, settings = np.empty(room_for(table, targets)), Settings(1e-7, 200, -40.0, 0.0, EPSILON)
-    size_left = minimise_table(table, targets, found, targets, hessian, work, settings).last_step
+        _start_from_previous(fit[EXPONENTS, j - 1], powers, orders[1], found)
+    work = np.empty(room_for(table, targets))
+    minimum = minimise_table(
+        table, targets, found, targets, hessian, work, _BASIS_FUNCTION_SETTINGS
+    )
     for n in range(size):
         exponent[orders[n]] = found[n]
     exponent[0] = 0.0
-    return size_left <= 1e-6
+    return minimum.last_step <= _MAX_LAST_STEP
 
 
 @compiled
-def _imitate(previous: Floats, powers: Floats, order: int, found: Floats) -> None:
-    """Start a·u + b·u**order like the previous exponent, at the mean and either side of it."""
+def _start_from_previous(previous: Floats, powers: Floats, order: int, found: Floats) -> None:
+    """Give a·u + b·u**order the slope and curvature of the previous exponent near the mean."""
     mean, deviation = powers[1], math.sqrt(powers[2] - powers[1] ** 2)
     left, right = max(mean - deviation, 0.0), min(mean + 1.5 * deviation, 1.0)
     rise = bend = own_rise = own_bend = 0.0
@@ -193,8 +212,9 @@ def _imitate(previous: Floats, powers: Floats, order: int, found: Floats) -> Non
     found[0] = rise - found[1] * own_rise
     if order == 2:
         # A normal, less the precision that the bounds alone give.
-        found[1] = max(0.0, 0.5 / deviation**2 - 6)
-        found[0] = -2 * mean * found[1] if found[1] > 10 else rise - found[1] * own_rise
+        found[1] = max(0.0, 0.5 / deviation**2 - _UNIFORM_CURVATURE)
+        is_narrow = found[1] > _NARROW_CURVATURE
+        found[0] = -2 * mean * found[1] if is_narrow else rise - found[1] * own_rise
 
 
 @vectorised
@@ -224,7 +244,9 @@ def _tabulate(
         moment = 0.0
         for i in range(len(values)):
             moment += values[i] * rule[count, i] * rule[r, i]
-        agrees &= abs(moment - powers[r]) <= powers[r] * (1e-13 + 4 * EPSILON * math.sqrt(size))
+        agrees &= abs(moment - powers[r]) <= powers[r] * (
+            _QUADRATURE_ERROR + 4 * EPSILON * math.sqrt(size)
+        )
     return agrees
 
 
@@ -240,7 +262,8 @@ def _regularise(
 ) -> None:
     """Overwrite the values with (f - f_parent)/ε, whose mass and parent's moments are zero.
 
-    Those conditions fix the lower terms of v to full precision, however small ε is.
+    Those conditions fix the lower terms of v to full precision, however small ε is. They are
+    solved by the chord method, until its corrections stop shrinking.
     """
     size = len(orders)
     rows, gram, misses = np.empty((size, len(values))), np.empty((size, size)), np.empty(size)
@@ -269,7 +292,7 @@ def _regularise(
         length = 0.0
         for miss in misses:
             length += abs(miss)
-        if not 1e-16 < length < previous / 2:
+        if not _NEGLIGIBLE_CORRECTION < length < previous / 2:
             return
         previous = length
         for n in range(size):
@@ -278,7 +301,7 @@ def _regularise(
 
 @compiled
 def _exprel(x: float) -> float:
-    """(exp(x) - 1)/x, for |x| up to about 0.1."""
+    """(exp(x) - 1)/x by 11 terms of its series, which is exact to rounding for |x| up to 0.1."""
     total = 1.0
     for n in range(11, 1, -1):
         total = 1 + total * x * (1 / n)
@@ -295,39 +318,40 @@ def dot(first: Floats, second: Floats) -> float:
 
 @vectorised
 def _solve_system(fit: Floats, values: Floats, weights: Floats) -> None:
-    """Invert the system by Gauss–Jordan elimination, and measure what it does to errors."""
+    """Invert the system by Gauss–Jordan elimination, and record GAIN and TERM_SIZES."""
     count = len(values)
-    both = np.empty((count, 2 * count + 1))
+    augmented = np.empty((count, 2 * count + 1))
     for r in range(count):
         for j in range(count):
-            both[r, j], both[r, count + j] = fit[SYSTEM, r, j], r == j
-        both[r, -1] = fit[VECTORS, MEANS, r]
+            augmented[r, j], augmented[r, count + j] = fit[SYSTEM, r, j], r == j
+        augmented[r, -1] = fit[VECTORS, MEANS, r]
     for j in range(count):
         best = j
         for r in range(j, count):
-            best = r if abs(both[r, j]) > abs(both[best, j]) else best
-        pivot = 1 / both[best, j]
+            best = r if abs(augmented[r, j]) > abs(augmented[best, j]) else best
+        pivot = 1 / augmented[best, j]
         for n in range(j, 2 * count + 1):
-            both[best, n], both[j, n] = both[j, n], both[best, n] * pivot
+            augmented[best, n], augmented[j, n] = augmented[j, n], augmented[best, n] * pivot
         for r in range(j + 1, count):
-            factor = both[r, j]
+            factor = augmented[r, j]
             for n in range(j, 2 * count + 1):
-                both[r, n] -= factor * both[j, n]
+                augmented[r, n] -= factor * augmented[j, n]
     for j in range(count - 1, 0, -1):
         for r in range(j):
             for n in range(count, 2 * count + 1):
-                both[r, n] -= both[r, j] * both[j, n]
+                augmented[r, n] -= augmented[r, j] * augmented[j, n]
     gain = terms = 0.0
-    dual = np.empty(len(weights))
+    # The change of the sum, at each node, for a unit change in mean r.
+    response = np.empty(len(weights))
     for r in range(count):
-        fit[VECTORS, WEIGHTS, r] = weight = both[r, -1]
-        for i in range(len(dual)):
-            dual[i] = 0.0
+        fit[VECTORS, WEIGHTS, r] = weight = augmented[r, -1]
+        for i in range(len(response)):
+            response[i] = 0.0
         for j in range(count):
-            fit[INVERSE, j, r] = entry = both[j, count + r]
-            for i in range(len(dual)):
-                dual[i] += entry * values[j, i]
-        for i in range(len(dual)):
-            gain += abs(dual[i]) * weights[i]
+            fit[INVERSE, j, r] = entry = augmented[j, count + r]
+            for i in range(len(response)):
+                response[i] += entry * values[j, i]
+        for i in range(len(response)):
+            gain += abs(response[i]) * weights[i]
             terms += abs(weight * values[r, i]) * weights[i]
-    fit[VECTORS, FIGURES, GAIN], fit[VECTORS, FIGURES, TERMS] = gain, terms
+    fit[VECTORS, FIGURES, GAIN], fit[VECTORS, FIGURES, TERM_SIZES] = gain, terms

@@ -8,30 +8,42 @@ from typing import Self
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from symme._core.jit import fma, strictly_in_place
+from symme._core.clenshaw import clenshaw
+from symme._core.jit import strictly_in_place
 from symme._core.numbers import Floats, bisect
 from symme.quadrature.rules import gauss
 
-_COUNT, _ROUNDS, _MOST_PANELS = 20, 30, 20_000
-_NODES = chebyshev.chebpts1(_COUNT)
-_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _COUNT - 1))
+TERMS = 20
+"""Of each panel's series. The file format fixes this number."""
+
+_MAX_HALVINGS, _MAX_PANELS = 30, 20_000
+"""These end the refinement of a function that is noisier than its caller says."""
+
+_SERIES_ROUNDING = 1e-12
+"""The share of a series' size under which its last terms may be only rounding."""
+
+_NODES = chebyshev.chebpts1(TERMS)
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, TERMS - 1))
 _SCAN = np.linspace(-1, 1, 65)
+"""Where each panel is searched for changes of sign: about three points to a term."""
 
 
 @dataclass(frozen=True, eq=False)
 class Piecewise:
+    """A function on [edges[0], edges[-1]], with a series between each edge and the next."""
+
     edges: Floats
     series: Floats
     """A column of coefficients for each panel."""
 
     @classmethod
     def of(cls, function: Callable[[Floats], Floats], edges: Floats, noise: float) -> Self:
-        """Halve the panels until each series ends under `noise`, or at rounding."""
-        for _ in range(_ROUNDS):
-            found = cls(edges, _TO_SERIES @ function(_spread(edges, _NODES)))
+        """Halve the panels until each series ends in terms under `noise`, or in rounding."""
+        for _ in range(_MAX_HALVINGS):
+            found = cls(edges, _TO_SERIES @ function(_on_panels(edges, _NODES)))
             tails, sizes = abs(found.series[-2:]).sum(axis=0), abs(found.series).sum(axis=0)
-            rough = (tails - 1e-12 * sizes) * np.sqrt(np.diff(edges)) > noise
-            if not rough.any() or len(edges) > _MOST_PANELS:
+            rough = (tails - _SERIES_ROUNDING * sizes) * np.sqrt(np.diff(edges)) > noise
+            if not rough.any() or len(edges) > _MAX_PANELS:
                 break
             edges = np.union1d(edges, (edges[:-1] + edges[1:])[rough] / 2)
         return found
@@ -45,23 +57,24 @@ class Piecewise:
 
     def weighted(self, weight: Callable[[Floats], Floats]) -> float:
         """The integral of the function times a smooth weight."""
-        shares, weights = gauss(2 * _COUNT)
-        values = chebyshev.chebvander(2 * shares - 1, _COUNT - 1) @ self.series
-        terms = values * weight(_spread(self.edges, 2 * shares - 1))
+        shares, weights = gauss(2 * TERMS)
+        values = chebyshev.chebvander(2 * shares - 1, TERMS - 1) @ self.series
+        terms = values * weight(_on_panels(self.edges, 2 * shares - 1))
         return float(weights @ terms @ np.diff(self.edges))
 
-    def stretches(self, level: float, above: bool) -> tuple[Floats, Floats]:
+    def intervals(self, level: float, above: bool) -> tuple[Floats, Floats]:
         """The starts and stops of the intervals where the function is above, or under, a level."""
-        u = np.append(_spread(self.edges, _SCAN[:-1]).T, self.edges[-1])
+        u = np.append(_on_panels(self.edges, _SCAN[:-1]).T, self.edges[-1])
         inside = (self(u) > level) == above
         changes = np.flatnonzero(inside[1:] != inside[:-1])
         left, right = u[changes], u[changes + 1]
         left = bisect(left, right, lambda x: ((self(x) > level) == above) == inside[changes])
-        ends = np.concatenate([u[:1][inside[:1]], left, u[-1:][inside[-1:]]])
+        ends = np.insert(left, 0, u[0]) if inside[0] else left
+        ends = np.append(ends, u[-1]) if inside[-1] else ends
         return ends[::2], ends[1::2]
 
     def negative_area(self) -> float:
-        starts, stops = self.stretches(0.0, above=False)
+        starts, stops = self.intervals(0.0, above=False)
         return float((self.integral(starts) - self.integral(stops)).sum())
 
     @functools.cached_property
@@ -72,25 +85,23 @@ class Piecewise:
 
     def _evaluate(self, series: Floats, u: Floats) -> Floats:
         flat = np.array(u, np.float64, order="C").reshape(-1)
-        _clenshaw(np.array(self.edges), np.array(series.T, order="C"), flat)
+        _sum_on_panels(np.array(self.edges), np.array(series.T, order="C"), flat)
         return flat.reshape(np.shape(u))
 
 
 @strictly_in_place
-def _clenshaw(edges: Floats, series: Floats, u: Floats) -> None:
+def _sum_on_panels(edges: Floats, series: Floats, u: Floats) -> None:
     """Replace each u by the value there of its panel's row of the series."""
     for i in range(len(u)):
+        # A binary search with no branch to mispredict.
         panel, size = 0, len(series)
         while size > 1:
             panel += size // 2 * (edges[panel + size // 2] <= u[i])
             size -= size // 2
-        twice = 4 * (u[i] - edges[panel]) / (edges[panel + 1] - edges[panel]) - 2
-        row, newer, older = series[panel], 0.0, 0.0
-        for j in range(len(row) - 1, 0, -1):
-            newer, older = fma(twice, newer, row[j] - older), newer
-        u[i] = fma(twice / 2, newer, row[0] - older)
+        t = 2 * (u[i] - edges[panel]) / (edges[panel + 1] - edges[panel]) - 1
+        u[i] = clenshaw(series[panel], t)
 
 
-def _spread(edges: Floats, nodes: Floats) -> Floats:
+def _on_panels(edges: Floats, nodes: Floats) -> Floats:
     """The nodes of [-1, 1] on each panel (a column)."""
     return edges[:-1] + np.diff(edges) * (nodes[:, None] + 1) / 2

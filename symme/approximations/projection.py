@@ -6,34 +6,43 @@ import numpy as np
 from gmpy2 import mpq
 
 from symme._core.numbers import Floats
-from symme.approximations.piecewise import Piecewise
+from symme.approximations.piecewise import TERMS, Piecewise
 from symme.distributions.continuous import Continuous
+from symme.problem.domains import read_interval
 from symme.quadrature.cdf import Cumulative
 from symme.quadrature.mesh import Anchors, Mesh, Nodes
-from symme.storage.fields import Field
+from symme.storage.fields import FINITE, Field, floats, need, need_shape, record
+
+_MAX_STEPS = 100
+_MASS_ROUNDING = 1e-15
+"""Newton's method for the level stops at an excess of mass that is only rounding."""
 
 
 class Projection(Continuous, kind="projection"):
     """max(approximation - level, 0), with the methods of a frozen SciPy distribution."""
 
-    parts: tuple[Piecewise, float, float]
+    _pieces: Piecewise
+    """The approximation, as a function of u on [0, 1]."""
+    _lower: float
+    _upper: float
 
     def __init__(self, pieces: Piecewise, lower: float, upper: float) -> None:
-        self.__dict__["parts"] = pieces, lower, upper
+        self.__dict__.update(_pieces=pieces, _lower=lower, _upper=upper)
 
     def support(self) -> tuple[float, float]:
-        return self.parts[1:]
+        """The bounds of the approximation."""
+        return self._lower, self._upper
 
     @functools.cached_property
     def _level(self) -> float:
         """The mass above a level is convex in it, so Newton's method climbs to it from below."""
-        pieces = self.parts[0]
+        pieces = self._pieces
         level = float(pieces.integral(np.array(1.0))) - 1
-        for _ in range(100):
-            starts, stops = pieces.stretches(level, above=True)
+        for _ in range(_MAX_STEPS):
+            starts, stops = pieces.intervals(level, above=True)
             length = (stops - starts).sum()
             excess = (pieces.integral(stops) - pieces.integral(starts)).sum() - level * length - 1
-            if excess < 1e-15:
+            if excess < _MASS_ROUNDING:
                 break
             level += excess / length
         return level
@@ -42,35 +51,43 @@ class Projection(Continuous, kind="projection"):
         # Near a zero the sum has only absolute accuracy, so a deeper table would tabulate noise.
         return super()._table(0)._replace(complete=True)
 
-    def _log_of(self, u: Floats) -> Floats:
-        pieces, lower, upper = self.parts
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(pieces(u) - self._level, 0) / (upper - lower))
-
     def _log_inside(self, x: Floats) -> Floats:
-        lower, upper = self.support()
-        return self._log_of((x - lower) / (upper - lower))
+        return self._log_at_offsets(x - self._lower)
 
     def _log_at(self, nodes: Nodes) -> Floats:
-        lower, upper = self.support()
-        return self._log_of(((nodes.high - lower) + nodes.low) / (upper - lower))
+        return self._log_at_offsets((nodes.high - self._lower) + nodes.low)
+
+    def _log_at_offsets(self, offsets: Floats) -> Floats:
+        width = self._upper - self._lower
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(self._pieces(offsets / width) - self._level, 0) / width)
 
     @functools.cached_property
     def _mesh(self) -> Mesh:
-        pieces, lower, upper = self.parts
-        starts, stops = pieces.stretches(self._level, above=True)
-        edges = np.unique(np.concatenate([pieces.edges, starts, stops])) * (upper - lower)
-        zeros = np.zeros(len(edges) - 1, np.int64)
-        return Mesh(Anchors((mpq(lower),), (None,)), zeros, edges[:-1], edges[1:], zeros.copy())
+        starts, stops = self._pieces.intervals(self._level, above=True)
+        edges = np.unique(np.concatenate([self._pieces.edges, starts, stops]))
+        anchors = Anchors((mpq(self._lower),), (None,))
+        return Mesh.from_edges(anchors, [edges * (self._upper - self._lower)])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), self.parts
+        return type(self), (self._pieces, self._lower, self._upper)
 
     def __repr__(self) -> str:
-        return "<Projection of an approximation on [{:g}, {:g}]>".format(*self.support())
+        return f"<Projection of an approximation on [{self._lower:g}, {self._upper:g}]>"
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.approximations.records import PROJECTION
+        def build(lower: float, upper: float, edges: Floats, series: Floats) -> Projection:
+            read_interval((lower, upper))
+            rising = len(edges) > 1 and (np.diff(edges) > 0).all()
+            need(rising and (edges[0], edges[-1]) == (0, 1), "the edges must increase from 0 to 1")
+            need_shape("series", series, TERMS, len(edges) - 1)
+            return cls(Piecewise(edges, series), lower, upper)
 
-        return PROJECTION
+        return record(
+            build,
+            lower=(FINITE, "_lower"),
+            upper=(FINITE, "_upper"),
+            edges=(floats(1), "_pieces.edges"),
+            series=(floats(2), "_pieces.series"),
+        )

@@ -1,25 +1,31 @@
 """What distinguishes the algorithms: the moments in each basis function, and tables for them."""
 
 import functools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from gmpy2 import mpq
 
 from symme._core.linalg import inverse
-from symme._core.numbers import Floats, Integers, to_floats
+from symme._core.numbers import Exact, Floats, Integers, to_floats
 from symme.errors import InputError
 from symme.problem.arguments import is_sequence, read_count
 from symme.quadrature.mesh import CHECK, MAIN
 from symme.quadrature.rules import Rule, gauss
+from symme.solvers.chebyshev_kernel import SIZES
 
+Pairs = Sequence[Sequence[int]]
 Subsets = tuple[tuple[int, ...], ...]
+"""For each basis function, the orders of the moments that it has."""
+
 LEVELS = 7
-_GAUSS_SIZES = ((32, 48), (64, 96), (144, 224))
+"""The pairs of rules that are tried in turn. A saved approximation names its level."""
+
+_GAUSS_LEVELS = 3
+"""These levels pair off the Chebyshev route's Gauss rules. Later ones have graded panels."""
 
 
-def choose_subsets(order: int, algorithm: int, pairs: Any = None) -> Subsets | None:
+def choose_subsets(order: int, algorithm: int, pairs: Pairs | None = None) -> Subsets | None:
     """The orders of the moments in each basis function; None for Algorithm 1."""
     if pairs is not None:
         return read_pairs(pairs, order, algorithm)
@@ -29,10 +35,14 @@ def choose_subsets(order: int, algorithm: int, pairs: Any = None) -> Subsets | N
 @functools.cache
 def default_subsets(order: int, algorithm: int) -> Subsets:
     """For Algorithm 3: (), (1,), (1, 2), (1, 3), …"""
-    return ((), *((*range(1, min(algorithm - 1, j)), j) for j in range(1, order + 1)))
+    subsets: list[tuple[int, ...]] = [()]
+    for j in range(1, order + 1):
+        lowest = range(1, min(algorithm - 1, j))
+        subsets.append((*lowest, j))
+    return tuple(subsets)
 
 
-def read_pairs(pairs: Any, order: int, algorithm: int) -> Subsets:
+def read_pairs(pairs: Pairs, order: int, algorithm: int) -> Subsets:
     if algorithm != 3:
         raise InputError(f"pairs= is for Algorithm 3, not Algorithm {algorithm}.")
     if not is_sequence(pairs) or len(pairs) != order:
@@ -49,7 +59,10 @@ def read_pairs(pairs: Any, order: int, algorithm: int) -> Subsets:
 
 @functools.lru_cache(maxsize=256)
 def subset_table(subsets: Subsets) -> Integers:
-    """The form that the kernel takes; each function's own moment comes last."""
+    """A row for each function: its parent or -1, its number of moments, and their orders.
+
+    The orders that the parent has come first.
+    """
     table = np.zeros((len(subsets), 2 + max(map(len, subsets))), np.int64)
     for j, subset in enumerate(subsets):
         known = (i for i in range(j) if len(subsets[i]) == len(subset) - 1)
@@ -72,11 +85,15 @@ def rules(order: int, level: int) -> tuple[Floats, Floats]:
 
 
 def panel_edges(level: int) -> Floats:
-    """Panels on [0, 1] that show whatever the rules of this level resolve."""
-    even = np.linspace(0, 1, 1 + 8 * 4 ** max(level - 2, 0) + 8 * level)
-    graded = even[1] * 0.5 ** np.arange(
-        1, 5 if level < len(_GAUSS_SIZES) else 32, 1 / max(level - 1, 1)
-    )
+    """Panels on [0, 1] fine enough to show any feature that the rules of this level resolve.
+
+    They are even, except that the first and last are split geometrically towards the bounds.
+    """
+    count = 8 * (4 ** max(level - 2, 0) + level)
+    even = np.linspace(0, 1, count + 1)
+    halvings = 5 if level < _GAUSS_LEVELS else 32
+    edges_per_halving = max(level - 1, 1)
+    graded = even[1] * 0.5 ** np.arange(1, halvings, 1 / edges_per_halving)
     return np.unique(np.concatenate([even, graded, 1 - graded]))
 
 
@@ -84,7 +101,7 @@ def panel_edges(level: int) -> Floats:
 def polynomial_inverse(order: int) -> Floats:
     """The inverse of Algorithm 1's system, for the basis T_j(2u - 1)."""
 
-    def integral(degree: int) -> Any:
+    def integral(degree: int) -> Exact:
         return mpq(1, 1 - degree**2) if degree % 2 == 0 else mpq(0)
 
     degrees = range(order + 1)
@@ -92,9 +109,14 @@ def polynomial_inverse(order: int) -> Floats:
     return np.ascontiguousarray(to_floats(inverse(np.array(system, dtype=object))))
 
 
+def polynomial_gain(order: int) -> float:
+    """A bound on the L1 change of Algorithm 1's sum for a unit error in every mean."""
+    return abs(polynomial_inverse(order)).max(axis=0).sum()
+
+
 def _rule_pair(level: int) -> Iterator[Rule]:
-    if level < len(_GAUSS_SIZES):
-        return map(gauss, _GAUSS_SIZES[level])
+    if level < _GAUSS_LEVELS:
+        return map(gauss, SIZES[2 * level : 2 * level + 2])
     edges = panel_edges(level)
     starts, widths = edges[:-1, None], np.diff(edges)[:, None]
     return (Rule((starts + widths * x).ravel(), (widths * w).ravel()) for x, w in (MAIN, CHECK))

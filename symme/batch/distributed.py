@@ -3,30 +3,39 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from symme.batch.base import Batch, result_shape
-from symme.batch.solving import (
-    coarsest_float,
-    is_one_support,
-    read_algorithm,
-    read_ends,
-    solve_many,
-)
-from symme.errors import InputError
-from symme.problem.arguments import read_confidence
+from symme.approximations.approximation import read_limits
+from symme.batch.base import Batch, result_shape, uniform_draws
+from symme.distributions.methods import Univariate
+
+if TYPE_CHECKING:
+    from dask.array import Array
+    from dask.delayed import Delayed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LazyBatch:
-    """What `solve_many` gives for a Dask array. Each method returns a Dask array over the rows.
+class LazyBatch(Univariate["Array"]):
+    """What `solve_many` gives for a Dask array: a `Batch` whose methods return Dask arrays.
 
     Every `compute` of such an array solves the rows afresh, unless `persist` was called first.
+
+    Examples
+    --------
+    >>> import dask.array, symme
+    >>> rows = dask.array.from_array([[1, 0.5], [1, 0.3], [1, 0.6]], chunks=2)
+    >>> lazy = symme.solve_many(rows, (0, 1))
+    >>> lazy.mean().compute()
+    array([0.5, 0.3, 0.6])
+    >>> lazy.compute()
+    <Batch of 3 rows of order 1: 0 failed>
     """
 
-    parts: tuple[Any, ...]
+    parts: tuple["Delayed", ...]
+    """The `Batch` of each block."""
     lengths: tuple[int, ...]
 
     def persist(self) -> "LazyBatch":
@@ -35,7 +44,7 @@ class LazyBatch:
 
         return LazyBatch(dask.persist(*self.parts), self.lengths)
 
-    def compute(self) -> Batch:
+    def compute(self) -> Batch[Any]:
         """Solve, and gather the results into one `Batch`."""
         import dask
 
@@ -53,121 +62,102 @@ class LazyBatch:
         return self.parts[block][row - int(starts[block])].compute()
 
     @property
-    def ok(self) -> Any:
+    def ok(self) -> "Array":
+        """Whether each row was solved."""
         return self._gather([part.ok for part in self.parts], (), bool)
 
     @property
-    def status(self) -> Any:
+    def status(self) -> "Array":
+        """Each row's status, in words."""
         return self._gather([part.status for part in self.parts], (), object)
 
     @property
-    def negative(self) -> Any:
+    def negative(self) -> "Array":
+        """Whether each row goes below zero, as only an approximation can."""
         return self._gather([part.negative for part in self.parts], (), bool)
 
-    def pdf(self, x: Any) -> Any:
+    def support(self) -> tuple["Array", "Array"]:
+        """Each row's lower bound, and each row's upper bound."""
+        lower, upper = self._gather([part.ends.T for part in self.parts], (2,), float)
+        return lower, upper
+
+    def pdf(self, x: ArrayLike) -> "Array":
         return self._at("pdf", x)
 
-    def cdf(self, x: Any) -> Any:
+    def logpdf(self, x: ArrayLike) -> "Array":
+        return self._at("logpdf", x)
+
+    def cdf(self, x: ArrayLike) -> "Array":
         return self._at("cdf", x)
 
-    def sf(self, x: Any) -> Any:
+    def sf(self, x: ArrayLike) -> "Array":
         return self._at("sf", x)
 
-    def ppf(self, q: Any) -> Any:
+    def logcdf(self, x: ArrayLike) -> "Array":
+        return self._at("logcdf", x)
+
+    def logsf(self, x: ArrayLike) -> "Array":
+        return self._at("logsf", x)
+
+    def ppf(self, q: ArrayLike) -> "Array":
         return self._at("ppf", q)
 
-    def isf(self, q: Any) -> Any:
+    def isf(self, q: ArrayLike) -> "Array":
         return self._at("isf", q)
 
-    def median(self) -> Any:
-        return self.ppf(0.5)
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> "Array":
+        """The draws of `Batch.rvs`. Their random numbers are drawn now, not at each `compute`."""
+        return self.ppf(uniform_draws(size, random_state, len(self)))
 
-    def interval(self, confidence: Any) -> tuple[Any, Any]:
-        tail = (1 - read_confidence(confidence)) / 2
-        return self.ppf(tail), self.isf(tail)
+    def expect(
+        self,
+        func: Callable[[Any], Any] | None = None,
+        lb: float | None = None,
+        ub: float | None = None,
+        conditional: bool = False,
+    ) -> "Array":
+        return self._call("expect", func, *read_limits(lb, ub), conditional)
 
-    def entropy(self) -> Any:
+    def entropy(self) -> "Array":
         return self._call("entropy")
 
-    def mean(self) -> Any:
-        return self._call("mean")
-
-    def var(self) -> Any:
-        return self._call("var")
-
-    def std(self) -> Any:
-        return self._call("std")
-
-    def moment(self, order: int) -> Any:
+    def _raw_moment(self, order: int) -> "Array":
         return self._call("moment", order)
 
-    def expect(self, func: Callable[[Any], Any]) -> Any:
-        return self._call("expect", func)
+    def _central_moment(self, order: int) -> "Array":
+        return self._call("moment", order, "central")
 
-    def _call(self, name: str, *arguments: Any) -> Any:
+    def _standardized_moment(self, order: int) -> "Array":
+        return self._call("moment", order, "standardized")
+
+    def _call(self, name: str, *arguments: object) -> "Array":
+        """A method that gives one number for each row."""
         import dask
 
         call = dask.delayed(operator.methodcaller(name, *arguments))
         return self._gather([call(part) for part in self.parts], (), float)
 
-    def _at(self, name: str, values: Any) -> Any:
+    def _at(self, name: str, values: Any) -> "Array":
+        """A method whose argument broadcasts against the rows. That may be a Dask array too."""
         shape = np.shape(values)
         result_shape(shape, len(self))
         pieces = [values] * len(self.parts)
         if shape and shape[-1] == len(self):
-            pieces = _split(np.moveaxis(values, -1, 0), self.lengths)
+            pieces = split_rows(np.moveaxis(values, -1, 0), self.lengths)
             pieces = [np.moveaxis(piece, 0, -1) for piece in pieces]
         found = [getattr(part, name)(piece) for part, piece in zip(self.parts, pieces, strict=True)]
         return self._gather(found, shape[:-1], float)
 
-    def _gather(self, found: list[Any], shape: tuple[int, ...], kind: type) -> Any:
+    def _gather(self, found: list["Delayed"], shape: tuple[int, ...], kind: type) -> "Array":
+        """Join the blocks' results along their last axis. `shape` is that of the other axes."""
         import dask.array
 
         pairs = zip(found, self.lengths, strict=True)
-        return dask.array.concatenate(
-            [dask.array.from_delayed(f, (*shape, n), kind) for f, n in pairs], -1
-        )
+        arrays = [dask.array.from_delayed(part, (*shape, length), kind) for part, length in pairs]
+        return dask.array.concatenate(arrays, -1)
 
 
-def solve_blocks(rows: Any, support: Any, start: Any, algorithm: int | None) -> LazyBatch:
-    import dask
-
-    algorithm = read_algorithm(algorithm, start)
-    if hasattr(rows, "to_dask_array"):
-        rows = rows.astype(coarsest_float(rows) or "float64").to_dask_array(lengths=True)
-    if rows.ndim != 2:
-        raise InputError(f"The rows must have shape (n, k + 1), not {rows.shape}.")
-    rows = (rows.compute_chunk_sizes() if np.isnan(rows.shape).any() else rows).rechunk({1: -1})
-    lengths = rows.chunks[0]
-    supports = _supports(support, lengths)
-    if start is not None and getattr(start, "lengths", None) != lengths:
-        raise InputError(
-            "start must be a result of solve_many for a Dask array in the same blocks."
-        )
-    starts = [None] * len(lengths) if start is None else start.parts
-    # Dask already runs a block on each core.
-    parts = tuple(
-        dask.delayed(solve_many)(block, ends, start=first, algorithm=algorithm, threads=1)
-        for block, ends, first in zip(rows.to_delayed()[:, 0], supports, starts, strict=True)
-    )
-    return LazyBatch(parts, lengths)
-
-
-def _supports(support: Any, lengths: tuple[int, ...]) -> list[Any]:
-    """The support, or the supports, of each block."""
-    if hasattr(support, "to_dask_array"):
-        support = support.to_dask_array(lengths=True)
-    if hasattr(support, "__dask_graph__"):
-        support = support.compute_chunk_sizes() if np.isnan(support.shape).any() else support
-        if support.shape != (sum(lengths), 2):
-            raise InputError(f"There are {sum(lengths)} rows, but supports of {support.shape}.")
-    elif is_one_support(support):
-        return [tuple(read_ends(support, 1)[0].tolist())] * len(lengths)
-    else:
-        support = read_ends(support, sum(lengths))
-    return _split(support, lengths)
-
-
-def _split(array: Any, lengths: tuple[int, ...]) -> list[Any]:
+def split_rows(array: Any, lengths: tuple[int, ...]) -> list[Any]:
+    """Consecutive slices of a NumPy or Dask array, of these lengths."""
     stops = np.cumsum(lengths).tolist()
     return [array[stop - length : stop] for stop, length in zip(stops, lengths, strict=True)]

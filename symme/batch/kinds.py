@@ -1,134 +1,158 @@
 """The two kinds of batch: exact densities, and the fast approximations."""
 
 import functools
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from symme._core.numbers import Floats, Mask
+from symme._core.numbers import Floats, Mask, bisect
 from symme.approximations.approximating import approximate
+from symme.approximations.approximation import Approximation
 from symme.batch.base import Batch, blocks
+from symme.batch.records import approximate_record, exact_record
 from symme.batch.rows import distribute_rows, sum_series
-from symme.distributions.continuous import DEPTHS, TRUSTED
+from symme.distributions.base import BELOW
 from symme.distributions.maxent import Density
-from symme.errors import InputError
 from symme.problem.statement import state
-from symme.quadrature.resolve import SAMPLES
+from symme.quadrature.cdf import BULK_DEPTH, BULK_MIN_TAIL
+from symme.quadrature.refinement import SAMPLES
 from symme.solvers.chebyshev_solution import ChebyshevSolution
-from symme.solvers.series import EXTRAS, Series
+from symme.solvers.series import Series
 from symme.solving import solve
 from symme.storage.fields import Field
 
+_POINTS_PER_TERM, _DEEPEST_DIP = 16, 0.01
+"""Between the points of a grid this fine, a series dips by less than this share of its height."""
+
+_ZOOMS, _ZOOM = 5, 8
+"""Narrowing a dip this often, by this factor, finds its depth to 1e-10 of the height."""
+
+_DOUBTFUL_DEPTH = 1e-9
+"""A least value within this share of the height from zero leaves the sign to `negative_mass`."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExactBatch(Batch, kind="batch"):
-    """`series` holds the results of the tuned path."""
-
-    def entropy(self) -> Floats:
-        # The series is -log f on [-1, 1].
-        found = self._means(lambda _, sums, __: sums) + np.log(self._widths / 2)
-        return self._or_singly(found, lambda one: one.entropy())
-
-    @property
-    def _terms(self) -> Floats:
-        return self.series[:, :-EXTRAS]
+class ExactBatch(Batch[Density], kind="batch"):
+    """`series` is a packed `Series`: for each row, -log f on [-1, 1]."""
 
     def _single(self, i: int) -> Density:
         row, (lower, upper) = self.rows[i].copy(), self.ends[i].tolist()
-        if not self.tuned[i]:
+        if not self.has_series[i]:
             return solve(row, (lower, upper))
         statement = functools.partial(state, row, (lower, upper))
         return Density(ChebyshevSolution(Series(self.series[i].copy()), lower, upper, statement))
 
+    @property
+    def _coefficients(self) -> Floats:
+        return Series(self.series).coefficients
+
     def _heights(self, sums: Floats) -> Floats:
         return 2 * np.exp(-sums)
 
-    def _distribute(
-        self, side: int, invert: bool, block: slice, values: Floats, done: Mask
+    def _log_heights(self, sums: Floats) -> Floats:
+        return math.log(2) - sums
+
+    def _tails(self, side: int, block: slice, values: Floats, done: Mask) -> None:
+        self._from_tables(side, block, values, done, invert=False)
+
+    def _quantiles(self, side: int, block: slice, values: Floats, done: Mask) -> None:
+        self._from_tables(side, block, values, done, invert=True)
+
+    def _from_tables(
+        self, side: int, block: slice, values: Floats, done: Mask, invert: bool
     ) -> None:
-        given = self.series[block], self.ends[block], done, values
-        distribute_rows(*given, side, invert, DEPTHS[0], TRUSTED[0], *SAMPLES)
+        series, ends = self.series[block], self.ends[block]
+        distribute_rows(
+            series, ends, done, values, side, invert, BULK_DEPTH, BULK_MIN_TAIL, *SAMPLES
+        )
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.batch.records import BATCH
-
-        return BATCH
+        return exact_record(cls)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ApproximateBatch(Batch, kind="approximate_batch"):
-    """`series` holds each approximation on [0, 1]. Quantiles are NaN where it is `negative`."""
+class ApproximateBatch(Batch[Approximation], kind="approximate_batch"):
+    """`series` holds the Chebyshev coefficients of each approximation on [0, 1]."""
 
     algorithm: int
 
     @property
     def negative(self) -> Mask:
-        return self._lows < 0
-
-    def entropy(self) -> Floats:
-        raise InputError(
-            "An approximation may go negative and has no entropy. Leave out algorithm=."
-        )
+        """Whether each row goes below zero."""
+        return self._least_values < 0
 
     @functools.cached_property
-    def _lows(self) -> Floats:
-        lows = np.empty(len(self))
+    def _least_values(self) -> Floats:
+        """For each row a number with the sign of its least value, or 0; NaN if the row failed."""
+        least = np.empty(len(self))
         for block in blocks(len(self)):
-            lows[block] = _lowest(self.series[block])
-        lows[abs(lows) < 1e-9] = np.nan
-        return self._or_singly(lows, lambda one: -one.negative_mass)
+            least[block] = _least_shares(self.series[block])
+        least[abs(least) < _DOUBTFUL_DEPTH] = np.nan
+        return self._or_singly(least, lambda one: -one.negative_mass)
 
-    def _single(self, i: int) -> Any:
+    def _single(self, i: int) -> Approximation:
         return approximate(self.rows[i].copy(), tuple(self.ends[i].tolist()), self.algorithm)
+
+    @property
+    def _coefficients(self) -> Floats:
+        return self.series
 
     def _heights(self, sums: Floats) -> Floats:
         return sums
 
-    def _distribute(
-        self, side: int, invert: bool, block: slice, values: Floats, done: Mask
-    ) -> None:
-        ends = self.ends[block]
-        integrals = chebyshev.chebint(self.series[block], lbnd=2 * side - 1, axis=1)
-        integrals = np.ascontiguousarray(integrals * (0.5 - side), np.float64)
-        if not invert:
-            sum_series(integrals, ends, values)
-            return
-        left, step = np.broadcast_to(ends[:, :1], values.shape).copy(), np.diff(ends)
-        for _ in range(53):
-            step = step / 2
-            tails = left + step
-            sum_series(integrals, ends, tails)
-            left += step * ((tails < values) != bool(side))
-        cases = values == side, values == 1 - side, (values > 0) & (values < 1)
-        values[:] = np.select(cases, (ends[:, :1], ends[:, 1:], left), np.nan)
+    def _log_heights(self, sums: Floats) -> Floats:
+        return np.log(sums)
+
+    def _tails(self, side: int, block: slice, values: Floats, done: Mask) -> None:
+        sum_series(self._tail_series(side, block), self.ends[block], values)
+
+    def _quantiles(self, side: int, block: slice, values: Floats, done: Mask) -> None:
+        series, ends = self._tail_series(side, block), self.ends[block]
+        lower, upper = ends[:, :1], ends[:, 1:]
+
+        def is_before(x: Floats) -> Mask:
+            tails = x.copy()
+            sum_series(series, ends, tails)
+            return tails < values if side == BELOW else tails >= values
+
+        left, right = np.broadcast_to(lower, values.shape), np.broadcast_to(upper, values.shape)
+        found = bisect(left, right, is_before)
+        at_zero, at_one = (lower, upper) if side == BELOW else (upper, lower)
+        cases = values == 0, values == 1, (values > 0) & (values < 1)
+        values[:] = np.select(cases, (at_zero, at_one, found), np.nan)
+
+    def _tail_series(self, side: int, block: slice) -> Floats:
+        """The series of the integral from the lower bound to x, or from x to the upper one."""
+        # The series are in t = 2u - 1, so du = dt/2.
+        bound, scale = (-1, 0.5) if side == BELOW else (1, -0.5)
+        integrals = chebyshev.chebint(self.series[block], lbnd=bound, axis=1)
+        return np.ascontiguousarray(integrals * scale, np.float64)
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.batch.records import APPROXIMATE_BATCH
-
-        return APPROXIMATE_BATCH
+        return approximate_record(cls)
 
 
-def _lowest(series: Floats) -> Floats:
+def _least_shares(series: Floats) -> Floats:
     """The least value of each Chebyshev series as a share of its height, to 1e-10 if near zero."""
-    grid = chebyshev.chebpts2(16 * series.shape[1])
+    grid = chebyshev.chebpts2(_POINTS_PER_TERM * series.shape[1])
     values = series @ chebyshev.chebvander(grid, series.shape[1] - 1).T
-    heights, lows = values.max(axis=1, initial=1.0), values.min(axis=1)
-    # Between the points of that grid a series dips by under 1% of its height.
-    dips = (values < 0.01 * heights[:, None]) & (lows > 0)[:, None]
+    heights, least = values.max(axis=1, initial=1.0), values.min(axis=1)
+    # Only the low local minima of a series that seems positive need a closer look.
+    dips = (values < _DEEPEST_DIP * heights[:, None]) & (least > 0)[:, None]
     dips[:, 1:] &= values[:, 1:] <= values[:, :-1]
     dips[:, :-1] &= values[:, :-1] <= values[:, 1:]
     rows, points = np.nonzero(dips)
-    centres, reach = grid[points, None], 2 * np.gradient(grid)[points, None]
+    centres, radii = grid[points, None], 2 * np.gradient(grid)[points, None]
     terms, ends = series[rows], np.tile([-1.0, 1.0], (len(rows), 1))
-    for _ in range(5):
-        x = centres + reach * np.linspace(-1, 1, 17)
+    for _ in range(_ZOOMS):
+        x = centres + radii * np.linspace(-1, 1, 2 * _ZOOM + 1)
         found = x.copy()
         sum_series(terms, ends, found)
-        np.minimum.at(lows, rows, found.min(axis=1))
+        np.minimum.at(least, rows, found.min(axis=1))
         centres = np.take_along_axis(x, found.argmin(axis=1)[:, None], axis=1).clip(-1, 1)
-        reach = reach / 8
-    return lows / heights
+        radii = radii / _ZOOM
+    return least / heights

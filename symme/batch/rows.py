@@ -8,23 +8,33 @@ import math
 
 import numpy as np
 
+from symme._core.clenshaw import clenshaw
 from symme._core.jit import compiled, in_place
 from symme._core.numbers import EPSILON, Floats, Integers, Mask
-from symme.approximations import moment_system as kernel
 from symme.approximations.moment_system import (
     FIGURES,
     GAIN,
+    MAX_ERROR,
     MEANS,
     ROUNDING,
-    TERMS,
+    TERM_SIZES,
     VECTORS,
     WEIGHTS,
+    dot,
+    empty_fit,
+    fit_basis_on,
+    project_polynomial,
+    read_moments,
 )
+from symme.feasibility.float_hankel import is_inside, is_outside
 from symme.quadrature.cdf import probabilities, quantiles
 from symme.solvers.chebyshev_cdf import series_table
 from symme.solvers.chebyshev_kernel import TRUSTED, response, solve_converted
 from symme.solvers.conversion import change_basis, tabulate_powers
 from symme.solvers.series import EXTRAS, SENSITIVITY
+
+_DROPPED_TERM = 1e-13
+"""The most, besides rounding, that a term left off an approximation's series may be."""
 
 
 @in_place
@@ -37,13 +47,17 @@ def _converted(
     means: Floats,
     errors: Floats,
 ) -> bool:
-    """Convert row i. The table is made again only when the bounds change."""
+    """Write row i's Chebyshev means and their errors. False if it has none to trust.
+
+    `table` is kept from row to row until the bounds change. A first entry of 0 marks bad bounds.
+    """
     moved = i == 0 or ends[i, 0] != ends[i - 1, 0] or ends[i, 1] != ends[i - 1, 1]
     if moved and not tabulate_powers(ends[i, 0], ends[i, 1], table):
         table[0, 0, 0] = 0.0
     valid = table[0, 0, 0] == 1 and change_basis(rows[i], table, means, errors)
-    for r in range(len(errors) if coarseness > 1 else 0):
-        errors[r] *= coarseness
+    if coarseness > 1:
+        for r in range(len(errors)):
+            errors[r] *= coarseness
     return valid
 
 
@@ -51,12 +65,13 @@ def _converted(
 def solve_rows(
     rows: Floats, ends: Floats, coarseness: float, results: Floats, solved: Mask, rules: Floats
 ) -> None:
-    """Where `solved` is set on entry, the row of `results` holds a start."""
+    """Fill a packed `Series` for each row. Where `solved` is set on entry, it holds a start."""
     order = rows.shape[1] - 1
     table, hessian = np.empty((order + 1, order + 1, 2)), np.empty((order, order))
     means, errors = np.empty(order), np.empty(order)
     for i in range(len(rows)):
         warm, solved[i] = solved[i], False
+        # A warm start that fails is followed by a cold one. Each try overwrites the errors.
         while _converted(rows, ends, 1.0, i, table, means, errors):
             solved[i] = solve_converted(means, errors, results[i], hessian, rules, warm)
             if solved[i] or not warm:
@@ -80,15 +95,7 @@ def find_impossible(rows: Floats, ends: Floats, coarseness: float, impossible: M
     means, errors = np.ones(count), np.empty(count)
     for i in range(len(rows)):
         if _converted(rows, ends, coarseness, i, table, means[1:], errors[1:]):
-            rounding = 0.0
-            for order in range(1, count):
-                rounding = max(rounding, errors[order])
-                if not (rounding < 1 and kernel.is_inside(means[: order + 1], rounding, work)):
-                    # A negative rounding moves the boundary outwards.
-                    wider = -1e-13 - 10 * order * rounding
-                    inside = kernel.is_inside(means[: order + 1], wider, work)
-                    impossible[i] = rounding < 1 and not inside
-                    break
+            impossible[i] = is_outside(means, errors, work)
 
 
 @compiled
@@ -118,11 +125,12 @@ def _project_rows(
     gain: float,
     work: tuple[Floats, Floats, Floats, Floats],
 ) -> None:
+    """The loop, kept apart from the making of arrays so that it counts no references."""
     table, factors, means, errors = work
     for i in range(len(rows)):
         solved[i] = _converted(rows, ends, coarseness, i, table, means[1:], errors[1:])
-        solved[i] &= gain * errors[-1] < TRUSTED and kernel.is_inside(means, errors[-1], factors)
-        kernel.project_polynomial(means, inverse, series[i])
+        solved[i] &= gain * errors[-1] < TRUSTED and is_inside(means, errors[-1], factors)
+        project_polynomial(means, inverse, series[i])
 
 
 @compiled
@@ -141,15 +149,15 @@ def approximate_rows(
     count = rows.shape[1]
     values, curve = np.empty((count, fine.shape[1])), np.empty(fine.shape[1])
     for i in range(len(rows)):
-        fit = kernel.empty_fit(count - 1)
-        solved[i] = kernel.read_moments(rows[i], ends[i, 0], ends[i, 1], fit)
+        fit = empty_fit(count - 1)
+        solved[i] = read_moments(rows[i], ends[i, 0], ends[i, 1], fit)
         figures = fit[VECTORS, FIGURES]
         figures[ROUNDING] *= coarseness
         means = fit[VECTORS, MEANS, :count]
-        solved[i] = solved[i] and kernel.is_inside(means, figures[ROUNDING], values)
-        solved[i] = solved[i] and kernel.fit_basis_on(fit, subsets, coarse, fine, values)
-        growth = figures[GAIN] * figures[TERMS]
-        solved[i] &= growth * EPSILON <= kernel.MOST_ERROR and growth * figures[ROUNDING] < TRUSTED
+        solved[i] = solved[i] and is_inside(means, figures[ROUNDING], values)
+        solved[i] = solved[i] and fit_basis_on(fit, subsets, coarse, fine, values)
+        growth = figures[GAIN] * figures[TERM_SIZES]
+        solved[i] &= growth * EPSILON <= MAX_ERROR and growth * figures[ROUNDING] < TRUSTED
         if not solved[i]:
             continue
         for n in range(len(curve)):
@@ -157,25 +165,22 @@ def approximate_rows(
             for j in range(count):
                 curve[n] += fit[VECTORS, WEIGHTS, j] * values[j, n]
         for j in range(len(to_series)):
-            term = kernel.dot(to_series[j], curve)
+            term = dot(to_series[j], curve)
             if j < series.shape[1]:
                 series[i, j] = term
-            elif abs(term) > 1e-13 + 8 * EPSILON * figures[TERMS]:
+            elif abs(term) > _DROPPED_TERM + 8 * EPSILON * figures[TERM_SIZES]:
                 solved[i] = False
 
 
 @in_place
 def sum_series(series: Floats, ends: Floats, x: Floats) -> None:
-    """Overwrite x[i, n], taken into the support, with row i's Chebyshev series there."""
+    """Overwrite x[i, n], clipped to the support, with row i's Chebyshev series there."""
     for i in range(len(x)):
-        scale = 4 / (ends[i, 1] - ends[i, 0])
+        scale = 2 / (ends[i, 1] - ends[i, 0])
         for n in range(x.shape[1]):
-            twice = (x[i, n] - ends[i, 0]) * scale - 2
-            twice = -2.0 if twice < -2 else 2.0 if twice > 2 else twice
-            newer = older = 0.0
-            for j in range(series.shape[1] - 1, 0, -1):
-                newer, older = series[i, j] + twice * newer - older, newer
-            x[i, n] = series[i, 0] + twice / 2 * newer - older
+            t = (x[i, n] - ends[i, 0]) * scale - 1
+            # Unlike min and max, these comparisons keep a NaN.
+            x[i, n] = clenshaw(series[i], -1.0 if t < -1 else 1.0 if t > 1 else t)
 
 
 @compiled
@@ -193,7 +198,8 @@ def distribute_rows(
 ) -> None:
     """Overwrite each row of values with its tail masses or, if `invert`, its quantiles.
 
-    A row whose table is too shallow for them is left as it was, and unset in `solved`.
+    Each row gets a table of its cdf, down to panels `depth` e-folds light. A row that needs a tail
+    under `trusted` from an incomplete table is left as it was, and unset in `solved`.
     """
     found = np.empty(values.shape[1])
     for i in range(len(values)):
@@ -208,6 +214,8 @@ def distribute_rows(
         else:
             least = probabilities(panels, keys, logs, series, values[i], side, found)
         solved[i] = not math.isnan(log_total) and (complete or least >= trusted)
-        for n in range(len(found) if solved[i] else 0):
-            whole = not invert and (values[i, n] <= lower if side else values[i, n] >= upper)
-            values[i, n] = 1.0 if whole else found[n]
+        if not solved[i]:
+            continue
+        for n in range(len(found)):
+            is_past_far_end = values[i, n] <= lower if side else values[i, n] >= upper
+            values[i, n] = 1.0 if is_past_far_end and not invert else found[n]

@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import sympy
+from scipy import stats
 
 import symme
 from symme.cli import main
@@ -76,6 +77,13 @@ def test_infeasible_moments_raise(algorithm, mass_row):
         {"constraints": [1]},
         {"constraints": [1, np.nan]},
         {"constraints": {"log(x)": -1}},
+        {"constraints": {"x": (0.3, 0.4)}},
+        {"constraints": [1, 0.4, (0.17, 0.19)]},
+        {"constraints": {"x": 0.4, "y": 0.4}, "support": {"x": (0, 1), "y": (0, 1)}},
+        {"mass_row": "no"},
+        {"mass_row": None},
+        {"order": 2},
+        {"weights": SAMPLE},
         {"samples": SAMPLE},
         {"pairs": [(1, 2)]},
         {"pairs": [(1, 2), (2, 1), (1, 3)]},
@@ -109,7 +117,7 @@ def test_pickles_and_is_frozen(given, algorithm):
     with pytest.raises(AttributeError):
         found.algorithm = 2
     with pytest.raises(AttributeError):
-        del found.parts
+        del found.algorithm
 
 
 @pytest.mark.parametrize("algorithm", [1, 2, 3, 5])
@@ -124,7 +132,7 @@ def test_projection_is_the_clipped_approximation(algorithm, mass_row):
     found = symme.approximate(
         None, (3, 5), algorithm, samples=3 + 2 * SAMPLE, order=3, mass_row=mass_row
     )
-    for method in (found.ppf, found.interval, lambda _: found.rvs(3)):
+    for method in (found.ppf, found.interval, lambda _: found.rvs(3), lambda _: found.entropy()):
         with pytest.raises(symme.InputError, match=r"project\(\).*solve"):
             method(0.5)
     density, x = found.project(), 3 + (np.arange(100_000) + 0.5) / 50_000
@@ -175,3 +183,42 @@ def test_far_quantiles_of_an_approximation_that_touches_zero():
     parabola = symme.approximate([1, 0.5, 0.3], (0, 1), 1)
     x = parabola.ppf(1e-9)
     assert 3 * x**2 - 2 * x**3 == pytest.approx(1e-9, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    "given, algorithm, truth",
+    [
+        ([1, 3, 9.2], 1, stats.beta(2, 2, 2, 2)),
+        ([1, Fraction(10, 3)], 1, stats.beta(2, 1, 2, 2)),
+        ([1, 3], 3, stats.uniform(2, 2)),
+    ],
+)
+def test_it_has_the_methods_of_a_density(given, algorithm, truth):
+    found, x = symme.approximate(given, (2, 4), algorithm), [2.2, 3.1, 3.9]
+    for name in ("logpdf", "logcdf", "logsf"):
+        np.testing.assert_allclose(getattr(found, name)(x), getattr(truth, name)(x), 1e-9)
+    np.testing.assert_allclose(found.stats("mvsk"), truth.stats("mvsk"), atol=1e-9)
+    assert found.moment(2, "central") == pytest.approx(truth.var(), rel=1e-10)
+    assert found.entropy() == pytest.approx(truth.entropy(), rel=1e-9)
+    for conditional in (False, True):
+        options = {"lb": 2.3, "ub": 3.4, "conditional": conditional}
+        assert found.expect(**options) == pytest.approx(truth.expect(**options), rel=1e-9)
+    assert found.expect(np.sqrt, 5) == 0 and np.isnan(found.expect(lb=5, conditional=True))
+
+
+def test_a_moment_of_high_order():
+    line = symme.approximate([1, 0.45], (0, 1), 1)
+    for n in (1000, 10**6):
+        assert line.moment(n) == pytest.approx(1.3 / (n + 1) - 0.6 / (n + 2), rel=1e-8)
+
+
+def test_the_logarithm_of_a_negative_part_is_nan():
+    found = symme.approximate([1, 0.4, 0.18], (0, 1), 1)
+    np.testing.assert_array_equal(np.isnan(found.logpdf(U)), found.pdf(U) < 0)
+    assert found.logpdf(2) == -np.inf
+
+
+def test_plain_floats_that_are_too_rough_are_refused():
+    given = [float(m) for m in symme.Moments.from_samples(100 + SAMPLE, 4).raw()]
+    with pytest.raises(symme.PrecisionError, match=r"the approximation.*Pass exact"):
+        symme.approximate(given, (100, 101), 2)

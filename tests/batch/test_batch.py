@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import symme
 from symme.batch import kinds
@@ -40,10 +41,12 @@ def compare(rows, support, algorithm=None, tolerance=1e-8, **options):
     x = np.linspace(*np.nan_to_num(ends, posinf=4, neginf=-4).T, 7)
     x = np.vstack([x, x[:1] - 1, x[-1:] + 1, x[:1] * NAN])
     at = {name: getattr(batch, name)(x) for name in ("pdf", "cdf", "sf")}
+    logs = {name: getattr(batch, name)(x[1:6]) for name in ("logpdf", "logcdf", "logsf")}
     quantiles = {name: getattr(batch, name)(LEVELS[:, None]) for name in ("ppf", "isf")}
     calls = [("mean",), ("var",), ("std",), ("moment", 3), ("expect", np.cos)]
-    calls += [("entropy",)] * (algorithm is None)
+    calls += [("moment", 3, "central"), ("moment", 4, "standardized"), ("expect",)]
     means = {call: getattr(batch, call[0])(*call[1:]) for call in calls}
+    entropies = batch.entropy()
     for i, row in enumerate(rows):
         given = row, tuple(ends[i].tolist())
         try:
@@ -53,13 +56,30 @@ def compare(rows, support, algorithm=None, tolerance=1e-8, **options):
             assert not batch.ok[i] and batch.reasons[i] == str(error)
             with pytest.raises(type(error)):
                 batch[i]
-            for values in (*at.values(), *quantiles.values(), *means.values()):
+            for values in (
+                *at.values(),
+                *quantiles.values(),
+                *logs.values(),
+                *means.values(),
+                entropies,
+            ):
                 assert np.isnan(values[..., i]).all()
             continue
         assert batch.ok[i] and batch.status[i] == "ok" and i not in batch.reasons
         for name, values in at.items():
             expected = getattr(one, name)(x[:, i])
             assert_allclose(values[:, i], expected, 0, tolerance * np.nanmax(expected), True, name)
+        for name, values in logs.items():
+            assert_allclose(
+                np.exp(values[:, i]),
+                np.exp(getattr(one, name)(x[1:6, i])),
+                tolerance,
+                tolerance,
+                True,
+                name,
+            )
+        entropy = NAN if batch.negative[i] else one.entropy()
+        assert_allclose(entropies[i], entropy, tolerance, tolerance)
         assert_allclose(batch[i].pdf(x[3, i]), one.pdf(x[3, i]), tolerance, tolerance)
         assert batch.negative[i] == bool(algorithm and one.negative_mass)
         for name, values in quantiles.items():
@@ -99,7 +119,7 @@ def test_rows_match_approximate(algorithm):
     rows = np.vstack([draw_rows(algorithm, 6, 4, (-1, 2)), draw_rows(0, 2, 4, (-1, 2), 1.2)])
     rows[-1] = [(2 ** (r + 1) + (-1) ** r) / (3 * r + 3) for r in range(5)]
     batch = compare(rows, (-1, 2), algorithm, 1e-7)
-    assert batch.tuned.sum() > 4 and not batch.negative.all()
+    assert batch.has_series.sum() > 4 and not batch.negative.all()
 
 
 @pytest.mark.parametrize("algorithm", [None, 1, 3])
@@ -109,7 +129,7 @@ def test_bad_and_hard_rows_spoil_no_other(algorithm):
     assert [one is not None for one in batch] == batch.ok.tolist()
     assert list(batch.reasons) == np.flatnonzero(~batch.ok).tolist()
     if algorithm is None:
-        assert batch.ok[8] and not batch.tuned[8] and batch.status[9] == "imprecise"
+        assert batch.ok[8] and not batch.has_series[8] and batch.status[9] == "imprecise"
 
 
 def test_infinite_supports():
@@ -122,7 +142,7 @@ def test_infinite_supports():
 
 @pytest.mark.parametrize("algorithm", [None, 1, 3])
 def test_float32_is_judged_by_its_own_rounding(algorithm):
-    assert compare(draw_rows(0, 4, 3).astype("f4"), (0, 1), algorithm, 1e-7).tuned.all()
+    assert compare(draw_rows(0, 4, 3).astype("f4"), (0, 1), algorithm, 1e-7).has_series.all()
     rows = draw_rows(0, 3, 4, (10, 11))
     assert symme.solve_many(rows, (10, 11), algorithm=algorithm).ok.all()
     assert not compare(rows.astype("f4"), (10, 11), algorithm).ok.any()
@@ -131,7 +151,7 @@ def test_float32_is_judged_by_its_own_rounding(algorithm):
 
 def test_float32_rows_on_either_side_of_the_limit():
     batch = compare(draw_rows(0, 10, 5, sharpest=14).astype("f4"), (0, 1), None, 1e-6)
-    assert batch.tuned.any() and not batch.tuned.all()
+    assert batch.has_series.any() and not batch.has_series.all()
 
 
 def test_a_table_does_not_hide_float32_columns():
@@ -197,6 +217,37 @@ def test_an_approximation_has_expectations(algorithm):
         one.expect(lambda x: 1 / x)
 
 
+@pytest.mark.parametrize("algorithm", [None, 1, 3])
+def test_expect_between_bounds(algorithm):
+    ends = np.array([(0, 1), (0.3, 0.6), (0.8, 2)])
+    uniform = np.diff(ends[:, None] ** np.arange(1, 4)[:, None])[..., 0] / np.arange(1, 4)
+    batch = symme.solve_many(uniform / uniform[:, :1], ends, algorithm=algorithm)
+    assert_allclose(batch.expect(None, 0.2, 0.7), [0.225, 0.45, 0], atol=1e-10)
+    assert_allclose(batch.expect(lb=0.2, ub=0.7, conditional=True), [0.45, 0.45, NAN], 1e-10)
+    assert_allclose(batch.stats("sk"), [[0] * 3, [-1.2] * 3], atol=1e-9)
+
+
+def test_logarithms_keep_their_digits_in_the_tails():
+    deviation = 0.012
+    rows = [[1, 0.5, 0.25 + deviation**2]]
+    batch, normal = symme.solve_many(rows, (0, 1)), stats.norm(0.5, deviation)
+    assert batch.has_series.all()
+    for x in (0.03, 0.4, 0.55, 0.62):
+        assert_allclose(batch.logpdf(x), normal.logpdf(x), 1e-8)
+        assert_allclose(batch.logcdf(x), normal.logcdf(x), 1e-7)
+        assert_allclose(batch.logsf(1 - x), normal.logcdf(x), 1e-7)
+    assert batch.logpdf(2)[0] == batch.logcdf(-1)[0] == batch.logsf(2)[0] == -INF
+
+
+def test_draws_follow_each_row():
+    batch = symme.solve_many([[1, 0.3, 0.12], [1, 0.7, 0.52], [1, 2, 5]], (0, 1))
+    draws = batch.rvs((2000, 3), random_state=0)
+    assert_array_equal(draws, batch.rvs((2000, 1), random_state=0))
+    assert batch.rvs().shape == (3,) and np.isnan(draws[:, 2]).all()
+    assert all(stats.kstest(draws[:, i], batch[i].cdf).pvalue > 0.01 for i in (0, 1))
+    assert abs(np.corrcoef(draws[:, :2].T)[0, 1]) < 0.1
+
+
 def quantiles_of(rows, threads=None):
     return symme.solve_many(rows, (0, 1), threads=threads).ppf(0.9)
 
@@ -237,7 +288,11 @@ def test_pickling(algorithm):
         (lambda rows: symme.solve_many(rows, (0, 1), threads=0), "threads"),
         (lambda rows: symme.solve_many(rows, (0, 1)).pdf([0.1, 0.2]), "last axis"),
         (lambda rows: symme.solve_many(rows, (0, 1)).expect("x"), "function"),
-        (lambda rows: symme.solve_many(rows, (0, 1), algorithm=1).entropy(), "no entropy"),
+        (lambda rows: symme.solve_many(rows, {"x": (0, 1), "y": (0, 1)}), "cannot take"),
+        (lambda rows: symme.solve_many(rows, (0, 1)).expect(None, 1, 0), "lb ≤ ub"),
+        (lambda rows: symme.solve_many(rows, (0, 1)).expect(None, np.zeros(3)), "numbers"),
+        (lambda rows: symme.solve_many(rows, (0, 1)).rvs(10), r"size=\(m, 3\)"),
+        (lambda rows: symme.solve_many(rows, (0, 1)).moment(2, "centred"), "kind"),
     ],
 )
 def test_bad_arguments(call, message):

@@ -83,7 +83,9 @@ def test_solve_many_maps_over_blocks(algorithm):
         assert_array_equal(getattr(lazy, name).compute(), getattr(expected, name))
     calls = [("pdf", X[:50]), ("cdf", GRID[:, None]), ("sf", 0.3), ("interval", 0.9), ("median",)]
     calls += [("mean",), ("var",), ("std",), ("moment", 3), ("expect", np.cos)]
-    for name, *given in calls + [("entropy",)] * (algorithm is None):
+    calls += [("logpdf", 0.3), ("logcdf", 0.3), ("logsf", 0.3), ("rvs", (2, 50), 0), ("support",)]
+    calls += [("entropy",), ("stats", "sk"), ("moment", 3, "central"), ("expect", None, -1, 2)]
+    for name, *given in calls:
         assert_allclose(getattr(lazy, name)(*given), getattr(expected, name)(*given), 1e-12)
     assert lazy.compute().reasons == expected.reasons
     assert_allclose(lazy[-1].mean(), expected[-1].mean(), 1e-15)
@@ -102,3 +104,11 @@ def test_solve_many_on_frames_with_lazy_supports_and_starts():
     for support, start in ((ends[:9], None), ((1, 0), None), ((0, 1), ROWS)):
         with pytest.raises(symme.InputError):
             symme.solve_many(frame, support, start=start)
+
+
+def test_threads_reach_the_blocks():
+    rows = da.from_array(ROWS, chunks=25)
+    assert symme.solve_many(rows, (0, 1)).parts[0].compute().threads == 1
+    assert symme.solve_many(rows, (0, 1), threads=2).parts[0].compute().threads == 2
+    with pytest.raises(symme.InputError, match="threads"):
+        symme.solve_many(rows, (0, 1), threads=0)
