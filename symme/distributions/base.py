@@ -1,26 +1,38 @@
 """What continuous and discrete distributions of one variable share."""
 
+# A float is also an ArrayLike, so each pair of overloads overlaps, as in NumPy's own stubs.
+# mypy: disable-error-code="overload-overlap"
+
 import abc
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from symme._core.numbers import Floats
-from symme.distributions.methods import Univariate
+from symme.distributions.methods import Seed, Size, Univariate
 from symme.errors import InputError
-from symme.problem.arguments import read_draws, read_floats
-from symme.results import Frozen, Result
+from symme.problem.arguments import read_confidence, read_draws, read_floats
+from symme.results import Drawings, Frozen, Result
 
 BELOW, ABOVE = 0, 1
 """The side of x on which a probability lies."""
 
+_MIN_UNIFORM = 2.0**-54
+"""Half the least positive uniform draw. It stands in for 0, whose quantile may be infinite."""
+_MIN_TAIL = 1e-300
+"""A smaller tail is near underflow, so its logarithm is found directly."""
+
 
 class Distribution(Frozen, Result, Univariate[float]):
-    """An immutable distribution with the methods of a frozen one of `scipy.stats`."""
+    """An immutable distribution with the methods of a frozen one of `scipy.stats`.
+
+    Functions of x or of a probability give a float for a number, and an array of the same shape for
+    an array. The hooks that a subclass gives take and return flat arrays.
+    """
 
     @abc.abstractmethod
     def _logpdf(self, x: Floats) -> Floats: ...
@@ -36,61 +48,131 @@ class Distribution(Frozen, Result, Univariate[float]):
     def _quantile(self, q: Floats, side: int) -> Floats: ...
 
     @abc.abstractmethod
+    def _shortest(self, confidence: float) -> tuple[float, float]: ...
+
+    @abc.abstractmethod
     def _moment(self, order: int, centre: float, shift: float, scale: float) -> float:
-        """E[((x - centre - shift) / scale)**order]; two floats place the centre finely."""
+        """E[((x - centre - shift) / scale)**order]. `shift` holds digits that `centre` cannot."""
 
     @abc.abstractmethod
     def _expect(
         self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
     ) -> float: ...
 
-    def logpdf(self, x: ArrayLike) -> Any:
+    @overload
+    def logpdf(self, x: float) -> float: ...
+    @overload
+    def logpdf(self, x: ArrayLike) -> Floats: ...
+    def logpdf(self, x: ArrayLike) -> float | Floats:
         """The logarithm of the density, which stays finite where the density underflows."""
         return _elementwise(self._logpdf, x)
 
-    def pdf(self, x: ArrayLike) -> Any:
-        """The density, normalised to a mass of 1."""
+    @overload
+    def pdf(self, x: float) -> float: ...
+    @overload
+    def pdf(self, x: ArrayLike) -> Floats: ...
+    def pdf(self, x: ArrayLike) -> float | Floats:
+        """The density, normalised to a mass of 1. On points it is P(X = x), also named `pmf`."""
         return _elementwise(self._pdf, x)
 
-    def cdf(self, x: ArrayLike) -> Any:
+    @overload
+    def cdf(self, x: float) -> float: ...
+    @overload
+    def cdf(self, x: ArrayLike) -> Floats: ...
+    def cdf(self, x: ArrayLike) -> float | Floats:
         """P(X ≤ x)"""
         return _elementwise(self._tail, x, BELOW)
 
-    def sf(self, x: ArrayLike) -> Any:
+    @overload
+    def sf(self, x: float) -> float: ...
+    @overload
+    def sf(self, x: ArrayLike) -> Floats: ...
+    def sf(self, x: ArrayLike) -> float | Floats:
         """P(X > x), with relative accuracy far into the tail."""
         return _elementwise(self._tail, x, ABOVE)
 
-    def logcdf(self, x: ArrayLike) -> Any:
+    @overload
+    def logcdf(self, x: float) -> float: ...
+    @overload
+    def logcdf(self, x: ArrayLike) -> Floats: ...
+    def logcdf(self, x: ArrayLike) -> float | Floats:
         """log P(X ≤ x)"""
         return _elementwise(self._log_tail, x, BELOW)
 
-    def logsf(self, x: ArrayLike) -> Any:
+    @overload
+    def logsf(self, x: float) -> float: ...
+    @overload
+    def logsf(self, x: ArrayLike) -> Floats: ...
+    def logsf(self, x: ArrayLike) -> float | Floats:
         """log P(X > x)"""
         return _elementwise(self._log_tail, x, ABOVE)
 
-    def ppf(self, q: ArrayLike) -> Any:
+    @overload
+    def ppf(self, q: float) -> float: ...
+    @overload
+    def ppf(self, q: ArrayLike) -> Floats: ...
+    def ppf(self, q: ArrayLike) -> float | Floats:
         """The quantile: the inverse of `cdf`. NaN for q outside [0, 1]."""
         return _elementwise(self._quantile, q, BELOW)
 
-    def isf(self, q: ArrayLike) -> Any:
+    @overload
+    def isf(self, q: float) -> float: ...
+    @overload
+    def isf(self, q: ArrayLike) -> Floats: ...
+    def isf(self, q: ArrayLike) -> float | Floats:
         """The inverse of `sf`. NaN for q outside [0, 1]."""
         return _elementwise(self._quantile, q, ABOVE)
 
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
-        """Random draws.
+    @overload
+    def rvs(self, size: None = None, random_state: Seed = None) -> float: ...
+    @overload
+    def rvs(self, size: Size, random_state: Seed = None) -> Floats: ...
+    def rvs(self, size: Size | None = None, random_state: Seed = None) -> float | Floats:
+        """Random draws, by inverting the cdf.
 
         Parameters
         ----------
-        size
+        size : int or tuple of int, optional
             The shape of the result; by default, one number.
-        random_state
-            A seed, a `numpy.random.Generator` or a `RandomState`. As in SciPy, the default is
-            NumPy's global state, which `numpy.random.seed` sets.
+        random_state : int, Generator or RandomState, optional
+            As in SciPy, the default is NumPy's global state, which `numpy.random.seed` sets.
+
+        Returns
+        -------
+        float or ndarray
         """
         shape, generator = read_draws(size, random_state)
         uniform = np.asarray(generator.random(shape))
-        # A generator can return 0, whose quantile may be infinite.
-        return _elementwise(self._draw, np.maximum(uniform, 2.0**-54, out=uniform))
+        return _elementwise(self._draw, np.maximum(uniform, _MIN_UNIFORM, out=uniform))
+
+    if TYPE_CHECKING:
+
+        @overload
+        def interval(self, confidence: float) -> tuple[float, float]: ...
+        @overload
+        def interval(self, confidence: ArrayLike) -> tuple[Floats, Floats]: ...
+        def interval(self, confidence: ArrayLike) -> tuple[Any, Any]: ...
+
+    @overload
+    def shortest_interval(self, confidence: float) -> tuple[float, float]: ...
+    @overload
+    def shortest_interval(self, confidence: ArrayLike) -> tuple[Floats, Floats]: ...
+    def shortest_interval(self, confidence: ArrayLike) -> tuple[float | Floats, float | Floats]:
+        """The shortest single interval that holds at least this probability.
+
+        Parameters
+        ----------
+        confidence : float or array_like
+            From 0 to 1.
+
+        Returns
+        -------
+        lower, upper : float or ndarray
+            The ends. On points, the likeliest of equally short intervals is chosen.
+        """
+        levels = read_confidence(confidence)
+        ends = np.array([self._shortest(level) for level in levels.flat]).reshape(-1, 2)
+        return ends[:, 0].reshape(levels.shape)[()], ends[:, 1].reshape(levels.shape)[()]
 
     def mean(self) -> float:
         """E[x]; ±inf or NaN if the tails are too heavy."""
@@ -107,12 +189,17 @@ class Distribution(Frozen, Result, Univariate[float]):
 
         Parameters
         ----------
-        func
+        func : callable, optional
             A real function of an array or of one number; by default, x itself.
-        lb, ub
+        lb, ub : float, optional
             The bounds; by default, those of the support.
-        conditional
+        conditional : bool
             Whether to divide by the probability of lying within the bounds.
+
+        Returns
+        -------
+        float
+            ±inf or NaN if the integral diverges.
 
         Raises
         ------
@@ -138,9 +225,9 @@ class Distribution(Frozen, Result, Univariate[float]):
         tail = self._tail(x, side)
         with np.errstate(divide="ignore"):
             logs = np.log(tail)
-        if (most := tail > 0.5).any():
-            logs[most] = np.log1p(-self._tail(x[most], 1 - side))
-        if (far := tail < 1e-300).any():
+        if (large := tail > 0.5).any():
+            logs[large] = np.log1p(-self._tail(x[large], 1 - side))
+        if (far := tail < _MIN_TAIL).any():
             logs[far] = self._log_far_tail(x[far], side)
         return logs
 
@@ -161,7 +248,7 @@ class Distribution(Frozen, Result, Univariate[float]):
 
     @functools.cached_property
     def _centre(self) -> tuple[float, float]:
-        """The mean, as the median and the distance from it."""
+        """The mean in two parts: the median, and the mean's distance from it."""
         median = float(self.median())
         return median, self._moment(1, median, 0.0, 1.0)
 
@@ -170,18 +257,27 @@ class Distribution(Frozen, Result, Univariate[float]):
         median, shift = self._centre
         return self._moment(2, median, shift, 1.0) if math.isfinite(shift) else abs(shift)
 
+    def _drawings(self) -> Drawings:
+        from symme.plotting import comparisons
+
+        return {
+            "cdf": functools.partial(comparisons.draw_cdf, self),
+            "qq": functools.partial(comparisons.draw_qq, self),
+        }
+
     def _legend_name(self) -> str:
         return "density"
 
 
-def _elementwise(function: Callable[..., Floats], values: Any, *arguments: Any) -> Any:
+def _elementwise(function: Callable[..., Floats], values: ArrayLike, *sides: int) -> float | Floats:
+    """Apply a function of a flat array, and give the result the shape of the values."""
     array = read_floats(values)
     # A read-only array would make numba compile everything a second time.
     flat = array.ravel() if array.flags.writeable else array.flatten()
-    return function(flat, *arguments).reshape(array.shape)[()]
+    return function(flat, *sides).reshape(array.shape)[()]
 
 
-def read_function(func: Any) -> Callable[[Floats], Floats]:
+def read_function(func: object) -> Callable[[Floats], Floats]:
     """The argument of `expect`, as a function of a flat array."""
     if not callable(func):
         raise InputError(f"func must be a function such as lambda x: x**2, not {func!r:.60}.")

@@ -4,29 +4,82 @@ import abc
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from symme._core.numbers import Floats
-from symme.distributions.base import ABOVE, BELOW
-from symme.distributions.protocol import RandomVariable
-from symme.problem.arguments import read_confidence
-from symme.quadrature.cdf import BULK_DEPTH, MASS, Cumulative, cumulative, probabilities, quantiles
+from symme._core.numbers import Floats, Mask
+from symme.distributions.base import ABOVE, BELOW, Distribution
+from symme.quadrature.cdf import (
+    BULK_DEPTH,
+    BULK_MIN_TAIL,
+    MASS,
+    Cumulative,
+    cumulative,
+    probabilities,
+    quantiles,
+)
 from symme.quadrature.integrate import Integrand, integrate
 from symme.quadrature.mesh import Mesh, Nodes
-from symme.quadrature.refinement import beside, extended
+from symme.quadrature.refinement import extended
 from symme.results import Drawings
 
-DEPTHS = (BULK_DEPTH, 100.0, 740.0)
-"""Tables are built in turn as they are needed, each down to panels this many e-folds light."""
-TRUSTED = (1e-5, 1e-26, 0.0)
-"""The least probability that each table gives to full relative accuracy."""
+
+class _Level(NamedTuple):
+    """How far into the tails a table of the cdf goes."""
+
+    depth: float
+    """It keeps panels with at least exp(-depth) of the mass of the heaviest."""
+    min_tail: float
+    """The least probability that it gives to full relative accuracy."""
 
 
-class Continuous(RandomVariable):
+_LEVELS = (_Level(BULK_DEPTH, BULK_MIN_TAIL), _Level(100.0, 1e-26), _Level(740.0, 0.0))
+"""Each table is built only when a smaller tail is asked for. The last reaches underflow."""
+DEPTHS, TRUSTED = zip(*_LEVELS, strict=True)
+
+_MIN_SHARE = 1e-290
+"""A smaller share of a table's mass is too near underflow to be accurate."""
+_LARGEST = 1e308
+"""The finite x at which formulas are evaluated in place of infinity."""
+_NEAR_ANCHOR = 10.0 ** -np.arange(20, 301, 20)
+"""The offsets at which the limit of log f at a singular point is sought."""
+_SETTLED = 1e-8
+"""log f has a finite limit if it changes by less than this between the last two such offsets."""
+_SCAN_STEPS, _ZOOM_STEPS, _ZOOMS = 1024, 128, 6
+"""The search for a shortest interval: one scan, then zooms that narrow its step to 2**-52."""
+
+
+class _Support(dict[str, object]):
+    """SciPy's frozen distributions call `support()`, while its new ones read it as a mapping."""
+
+    def __call__(self) -> object:
+        return self["endpoints"]
+
+
+def _as_method_and_mapping(method: Callable[["Continuous"], tuple[float, float]]) -> property:
+    def support(self: "Continuous") -> _Support:
+        lower, upper = ends = method(self)
+        return _Support(endpoints=ends, inclusive=(lower > -math.inf, upper < math.inf))
+
+    return property(support, doc=method.__doc__)
+
+
+class Continuous(Distribution):
     """A subclass gives `support`, `_log_inside`, `_log_at` and `_mesh`, and gets the rest."""
+
+    # What `scipy.stats.make_distribution` reads. Without `icdf` it would invert the cdf by search.
+    __make_distribution_version__ = "1.16.0"
+    parameters: ClassVar[tuple[()]] = ()
+    ccdf = Distribution.sf
+    logccdf = Distribution.logsf
+    icdf = Distribution.ppf
+    iccdf = Distribution.isf
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        super().__init_subclass__(kind)
+        if callable(method := vars(cls).get("support")):
+            cls.support = _as_method_and_mapping(method)  # type: ignore[method-assign, assignment]
 
     @abc.abstractmethod
     def _log_inside(self, x: Floats) -> Floats:
@@ -39,39 +92,34 @@ class Continuous(RandomVariable):
     @property
     @abc.abstractmethod
     def _mesh(self) -> Mesh:
-        """Panels over the support that end at every kink or jump and show all mass over 1e-17."""
+        """Panels that end at every kink or jump, and whose nodes miss no mass over 1e-17."""
 
     def entropy(self) -> float:
         """The differential entropy -∫ f·log f, in nats, of the normalised density."""
         # The shift keeps the tolerance above rounding where log f is near zero throughout.
         return np.float64(1 - self._integral(lambda nodes: self._log_at(nodes) + 1))
 
-    def shortest_interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
-        """The shortest single interval that holds this probability."""
-        levels = read_confidence(confidence)
-        ends = np.array([self._shortest(level) for level in levels.flat]).reshape(-1, 2)
-        return ends[:, 0].reshape(levels.shape)[()], ends[:, 1].reshape(levels.shape)[()]
-
     def _shortest(self, confidence: float) -> tuple[float, float]:
+        """Search over the share of the omitted probability that lies in the lower tail."""
         if not confidence < 1:
             return self.interval(confidence)
 
         def ends(share: Floats) -> tuple[Floats, Floats]:
             return self.ppf((1 - confidence) * share), self.isf((1 - confidence) * (1 - share))
 
-        def widening(share: Floats) -> Any:
+        def widening(share: Floats) -> Mask:
             # The width changes with the lower tail as 1/f(upper) - 1/f(lower).
             lower, upper = ends(share)
             return self.logpdf(lower) >= self.logpdf(upper)
 
-        grid = np.linspace(0, 1, 1025)
+        grid = np.linspace(0, 1, _SCAN_STEPS + 1)
         rising = widening(grid)
         turns = np.flatnonzero(~rising[:-1] & rising[1:])
         left, step = grid[turns], grid[1]
-        for _ in range(6):
-            step /= 128
-            past = widening(left[:, None] + step * np.arange(1, 128))
-            left = left + step * np.where(past.any(axis=1), past.argmax(axis=1), 127)
+        for _ in range(_ZOOMS):
+            step /= _ZOOM_STEPS
+            past = widening(left[:, None] + step * np.arange(1, _ZOOM_STEPS))
+            left = left + step * np.where(past.any(axis=1), past.argmax(axis=1), _ZOOM_STEPS - 1)
         right = left + step
         lower, upper = ends(np.concatenate([left, right, [0.0, 1.0]]))
         best = np.argmin(upper - lower)
@@ -84,7 +132,9 @@ class Continuous(RandomVariable):
                 logs = self._log_inside(x)
                 if math.isfinite(logs.sum()):
                     return logs
-            logs = self._log_inside(np.fmin(np.fmax(x, max(lower, -1e308)), min(upper, 1e308)))
+            # Unlike `clip`, these also replace NaN.
+            clipped = np.fmin(np.fmax(x, max(lower, -_LARGEST)), min(upper, _LARGEST))
+            logs = self._log_inside(clipped)
             inside = (lower <= x) & (x <= upper)
             if not (finite := np.isfinite(logs)).all():
                 logs[~finite] = -math.inf
@@ -96,19 +146,20 @@ class Continuous(RandomVariable):
         return logs
 
     def _limit(self, anchor: int, direction: int) -> float:
-        """The limit of log f at a singular point, from its trend as near as floats come."""
-        offsets = direction * 10.0 ** -np.arange(20, 301, 20)
-        logs = self._log_at(beside(self._mesh, anchor, offsets))
+        """The limit of log f at a singular point, from its trend at the least offsets."""
+        logs = self._log_at(self._mesh.anchors.beside(anchor, direction * _NEAR_ANCHOR))
         finite = logs[np.isfinite(logs)]
         if len(finite) < 2:
             return math.inf if logs[0] == math.inf else -math.inf
         trend = finite[-1] - finite[-2]
-        return finite[0] if abs(trend) < 1e-8 else math.copysign(math.inf, trend)
+        return finite[0] if abs(trend) < _SETTLED else math.copysign(math.inf, trend)
 
     def _bulk(self) -> Cumulative:
-        return cumulative(self._mesh, self._log_at, BULK_DEPTH, wary=False)
+        """The first table. A subclass that already has it returns that."""
+        return cumulative(self._mesh, self._log_at, BULK_DEPTH)
 
     def _table(self, level: int) -> Cumulative:
+        """The table of the cdf for one of `_LEVELS`, built on first use from the one before."""
         tables = self.__dict__.setdefault("_tables", {})
         if level not in tables:
             if level == 0:
@@ -117,27 +168,29 @@ class Continuous(RandomVariable):
                 tables[level] = last
             else:
                 mesh = extended(last.mesh(self._mesh.anchors), self._log_at)
-                tables[level] = cumulative(mesh, self._log_at, DEPTHS[level], wary=True)
+                tables[level] = cumulative(
+                    mesh, self._log_at, _LEVELS[level].depth, allow_for_peaks=True
+                )
         return tables[level]
 
     def _tail(self, x: Floats, side: int, level: int = 0) -> Floats:
-        table = self._table(level)
+        table, min_tail = self._table(level), _LEVELS[level].min_tail
         tail = np.empty(len(x))
         least = probabilities(*table.table, x, side, tail)
         lower, upper = self.support()
-        if least < TRUSTED[level] and not table.complete:
-            deeper = (tail < TRUSTED[level]) & (x < upper if side else x > lower)
+        if least < min_tail and not table.complete:
+            deeper = (tail < min_tail) & (x < upper if side else x > lower)
             if deeper.any():
                 tail[deeper] = self._tail(x[deeper], side, level + 1)
         tail[x <= lower if side else x >= upper] = 1.0
         return tail
 
     def _quantile(self, q: Floats, side: int, level: int = 0) -> Floats:
-        table = self._table(level)
+        table, min_tail = self._table(level), _LEVELS[level].min_tail
         x = np.empty(len(q))
         least = quantiles(*table.table, q, side, *self.support(), x)
-        if least < TRUSTED[level] and not table.complete:
-            deeper = (q < TRUSTED[level]) | (q > 1 - TRUSTED[level])
+        if least < min_tail and not table.complete:
+            deeper = (q < min_tail) | (q > 1 - min_tail)
             x[deeper] = self._quantile(q[deeper], side, level + 1)
         return x
 
@@ -151,9 +204,9 @@ class Continuous(RandomVariable):
         logs = np.full(len(x), -math.inf)
         waiting = np.flatnonzero((lower < x) & (x < upper))
         while len(waiting):
-            # The tail past the innermost point, taken as a distribution, serves those near it.
+            # Tabulate the tail past the innermost point. Points too far out for it go round again.
             inner = x[waiting].min() if side == ABOVE else x[waiting].max()
-            part = self._part(*((-math.inf, inner) if side == BELOW else (inner, math.inf)))
+            part = self._part(inner, math.inf) if side == ABOVE else self._part(-math.inf, inner)
             done = x[waiting] == inner
             if part is None:
                 logs[waiting] = self._log_past_mesh(x[waiting], side)
@@ -161,13 +214,16 @@ class Continuous(RandomVariable):
             shares = np.empty(len(waiting))
             probabilities(*part.table, x[waiting], side, shares)
             shares[done] = 1.0
-            done |= shares > 1e-290
+            done |= shares > _MIN_SHARE
             logs[waiting[done]] = part.log_total + np.log(shares[done])
             waiting = waiting[~done]
         return logs
 
     def _log_past_mesh(self, x: Floats, side: int) -> Floats:
-        """The tail is f·|x / (1 + d log f / d log x)| for a power, and nearly so for the rest."""
+        """The log tail past the last panel, as that of a power law with the local slope.
+
+        That tail is f·|x / (1 + d log f / d log x)|.
+        """
         with np.errstate(all="ignore"):
             logs = self._logpdf(x)
             slope = (logs - self._logpdf(x / math.e)) + 1
@@ -175,9 +231,13 @@ class Continuous(RandomVariable):
         return np.where(np.isfinite(tails), tails, logs)
 
     def _part(self, lower: float, upper: float) -> Cumulative | None:
-        """The distribution given lower ≤ x ≤ upper, however unlikely that is."""
+        """The table of the distribution given lower ≤ x ≤ upper; None if that has no mass."""
         mesh = extended(self._table(0).mesh(self._mesh.anchors), self._log_at).clipped(lower, upper)
-        part = cumulative(mesh, self._log_at, DEPTHS[-1], wary=True) if len(mesh) else None
+        part = (
+            cumulative(mesh, self._log_at, _LEVELS[-1].depth, allow_for_peaks=True)
+            if len(mesh)
+            else None
+        )
         return part if part and part.log_total > -math.inf else None
 
     def _moment(self, order: int, centre: float, shift: float, scale: float) -> float:
@@ -193,7 +253,7 @@ class Continuous(RandomVariable):
         self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
     ) -> float:
         whole = lower == -math.inf and upper == math.inf
-        part = self._table(len(DEPTHS) - 1) if whole else self._part(lower, upper)
+        part = self._table(len(_LEVELS) - 1) if whole else self._part(lower, upper)
         if part is None:
             return math.nan if conditional else 0.0
         # Rounding must not carry a node past a bound, where the function may be undefined.
@@ -206,10 +266,6 @@ class Continuous(RandomVariable):
         return mean if conditional or whole else mean * math.exp(part.log_total)
 
     def _drawings(self) -> Drawings:
-        from symme.plotting import comparisons, curves
+        from symme.plotting import curves
 
-        return {
-            "pdf": functools.partial(curves.draw_continuous, self),
-            "cdf": functools.partial(comparisons.draw_cdf, self),
-            "qq": functools.partial(comparisons.draw_qq, self),
-        }
+        return {"pdf": functools.partial(curves.draw_continuous, self)} | super()._drawings()

@@ -4,19 +4,21 @@ import abc
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from symme._core.numbers import EPSILON, Floats
 from symme.distributions.base import ABOVE, BELOW, Distribution
-from symme.problem.arguments import read_confidence
 from symme.results import Drawings
+
+_SUM_ROUNDING = 4 * EPSILON
+"""How far rounding can move a sum of probabilities."""
+_TAIL_ROUNDING = 8 * EPSILON
+"""How far rounding can move a tail, relative to its size."""
 
 
 def _running_shares(masses: Floats) -> Floats:
-    """The share before each mass and after the last, with each addition's error put back."""
+    """The cumulative sums from 0 to 1, compensated for the rounding of each addition."""
     sums = np.append(0, masses.cumsum())
     added = np.diff(sums)
     sums[1:] += ((sums[:-1] - (sums[1:] - added)) + (masses - added)).cumsum()
@@ -25,6 +27,9 @@ def _running_shares(masses: Floats) -> Floats:
 
 class Discrete(Distribution):
     """A subclass gives `points` and `_log_masses`, and gets the rest."""
+
+    pmf = Distribution.pdf
+    logpmf = Distribution.logpdf
 
     @property
     @abc.abstractmethod
@@ -42,14 +47,6 @@ class Discrete(Distribution):
         masses.flags.writeable = False
         return masses
 
-    def pmf(self, x: ArrayLike) -> Any:
-        """P(X = x); `pdf` is another name for it."""
-        return self.pdf(x)
-
-    def logpmf(self, x: ArrayLike) -> Any:
-        """log P(X = x); `logpdf` is another name for it."""
-        return self.logpdf(x)
-
     def support(self) -> tuple[float, float]:
         """The least and the greatest point."""
         return self.points[0], self.points[-1]
@@ -59,23 +56,21 @@ class Discrete(Distribution):
         held = self.probabilities > 0
         return 0.0 - np.dot(self.probabilities[held], self._log_masses[held])
 
-    def shortest_interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
-        """The shortest interval that holds at least this probability; of those, the likeliest."""
-        levels, below = read_confidence(confidence), self._sums[BELOW]
-        ends = np.full((2, *levels.shape), math.nan)
-        for index, level in np.ndenumerate(levels):
-            if not math.isnan(level):
-                first = np.flatnonzero(below[:-1] + level <= 1 + 4 * EPSILON)
-                last = np.searchsorted(below[1:], below[first] + level - 4 * EPSILON)
-                last = np.clip(last, first, len(self.points) - 1)
-                widths = self.points[last] - self.points[first]
-                best = np.lexsort((below[first] - below[last + 1], widths))[0]
-                ends[:, *index] = self.points[first[best]], self.points[last[best]]
-        return ends[0][()], ends[1][()]
+    def _shortest(self, confidence: float) -> tuple[float, float]:
+        if math.isnan(confidence):
+            return math.nan, math.nan
+        below = self._sums[BELOW]
+        first = np.flatnonzero(below[:-1] + confidence <= 1 + _SUM_ROUNDING)
+        last = np.searchsorted(below[1:], below[first] + confidence - _SUM_ROUNDING)
+        last = np.clip(last, first, len(self.points) - 1)
+        widths = self.points[last] - self.points[first]
+        masses = below[last + 1] - below[first]
+        best = np.lexsort((-masses, widths))[0]
+        return self.points[first[best]], self.points[last[best]]
 
     @functools.cached_property
     def _sums(self) -> Floats:
-        """Entry i of each side: the mass of the points before point i, and of the rest."""
+        """Row BELOW: the mass of the points before point i. Row ABOVE: that of the others."""
         masses = self.probabilities
         return np.array([_running_shares(masses), _running_shares(masses[::-1])[::-1]])
 
@@ -94,14 +89,16 @@ class Discrete(Distribution):
         return sums[np.searchsorted(self.points, x, side="right")]
 
     def _quantile(self, q: Floats, side: int) -> Floats:
-        # A sum that misses q only by rounding reaches it, so that a fair die's median is 3.
+        # The sign makes the keys increase on either side.
         sign = -1 if side == ABOVE else 1
         keys = sign * self._sums[side, 1:]
         index = np.searchsorted(keys, sign * q)
+        # A sum that misses q only by rounding reaches it, so that a fair die's median is 3.
         before = keys[np.maximum(index - 1, 0)]
-        near = (index > 0) & (sign * q - before <= 8 * EPSILON * np.minimum(q, 1 - q))
+        near = (index > 0) & (sign * q - before <= _TAIL_ROUNDING * np.minimum(q, 1 - q))
         near &= keys[np.minimum(index, len(keys) - 1)] != sign * q
         index[near] = np.searchsorted(keys, before[near])
+        # ppf(1) and isf(0) are the last point, even if its mass is lost in rounding.
         index[q == 1 - side] = len(keys) - 1
         x = self.points[np.minimum(index, len(keys) - 1)]
         return np.where((q >= 0) & (q <= 1), x, math.nan)
@@ -124,10 +121,6 @@ class Discrete(Distribution):
         return np.dot(masses[masses > 0], function(self.points[chosen][masses > 0]))
 
     def _drawings(self) -> Drawings:
-        from symme.plotting import comparisons, curves
+        from symme.plotting import curves
 
-        return {
-            "pdf": functools.partial(curves.draw_discrete, self),
-            "cdf": functools.partial(comparisons.draw_cdf, self),
-            "qq": functools.partial(comparisons.draw_qq, self),
-        }
+        return {"pdf": functools.partial(curves.draw_discrete, self)} | super()._drawings()

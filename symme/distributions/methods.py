@@ -6,7 +6,7 @@ the mean is: a float, a number of mpmath, or an array with an entry for each row
 
 import abc
 from collections.abc import Callable
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,13 @@ from symme.problem.arguments import read_choice, read_confidence, read_floats
 
 Value = TypeVar("Value")
 
+Size: TypeAlias = int | tuple[int, ...]
+Seed: TypeAlias = (
+    "int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None"
+)
+
 _MAX_MOMENT = 2**31
+"""The order of a moment must fit a machine integer."""
 
 
 class Univariate(abc.ABC, Generic[Value]):
@@ -54,7 +60,7 @@ class Univariate(abc.ABC, Generic[Value]):
         """The inverse of `sf`."""
 
     @abc.abstractmethod
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
+    def rvs(self, size: Size | None = None, random_state: Seed = None) -> Any:
         """Random draws."""
 
     @abc.abstractmethod
@@ -90,7 +96,18 @@ class Univariate(abc.ABC, Generic[Value]):
         return self.ppf(0.5)
 
     def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
-        """The interval that holds this probability and leaves equal tails."""
+        """The interval that holds this probability and leaves equal tails.
+
+        Parameters
+        ----------
+        confidence : float or array_like
+            From 0 to 1.
+
+        Returns
+        -------
+        lower, upper
+            The ends, each shaped as `ppf` shapes its result.
+        """
         tail = (1 - self._confidence(confidence)) / 2
         return self.ppf(tail), self.isf(tail)
 
@@ -108,7 +125,20 @@ class Univariate(abc.ABC, Generic[Value]):
         return variance**0.5
 
     def moment(self, order: int, kind: Literal["raw", "central", "standardized"] = "raw") -> Value:
-        """E[x**order], or the central or standardized moment; ±inf or NaN if it diverges."""
+        """E[x**order], or the central or standardized moment.
+
+        Parameters
+        ----------
+        order : int
+            From 0 up.
+        kind : {"raw", "central", "standardized"}
+            Whether to take powers of x, of x - mean, or of (x - mean) / std.
+
+        Returns
+        -------
+        moment
+            ±inf or NaN if it diverges.
+        """
         number = read_floats(order)
         if number.ndim or not (0 <= number < _MAX_MOMENT and number % 1 == 0):
             raise InputError(f"The order must be a whole number from 0 up, not {order!r:.60}.")
@@ -121,7 +151,18 @@ class Univariate(abc.ABC, Generic[Value]):
         return kinds[kind](int(number)) if number else self._raw_moment(0)
 
     def stats(self, moments: str = "mv") -> Any:
-        """Those of the mean (m), variance (v), skewness (s) and excess kurtosis (k) asked for."""
+        """The mean, variance, skewness and excess kurtosis, or some of them.
+
+        Parameters
+        ----------
+        moments : str
+            The letters of those wanted: m, v, s and k.
+
+        Returns
+        -------
+        values
+            One value for one letter; otherwise a tuple, in the order m, v, s, k.
+        """
         if not isinstance(moments, str) or set(moments) - set("mvsk"):
             raise InputError(f"moments is made of the letters m, v, s and k, not {moments!r:.60}.")
         standardized: Callable[[int], Any] = self._standardized_moment
@@ -158,7 +199,7 @@ class Multivariate(abc.ABC):
         """The logarithm of the density at points of shape (..., dimension)."""
 
     @abc.abstractmethod
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Floats:
+    def rvs(self, size: Size | None = None, random_state: Seed = None) -> Floats:
         """Independent draws, of shape (*size, dimension)."""
 
     @abc.abstractmethod

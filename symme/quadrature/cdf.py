@@ -22,7 +22,7 @@ from symme.quadrature.refinement import (
     WEIGHTS,
     extremes,
     project,
-    resolve,
+    refine,
 )
 
 BULK_DEPTH = 48.0
@@ -30,11 +30,21 @@ BULK_DEPTH = 48.0
 BULK_MIN_TAIL = 1e-5
 """The least probability that a table of the bulk gives to full relative accuracy."""
 
-# Columns of a panel's row. START + side is the end from which that side measures.
+# The columns of a panel's row. HIGH + LOW is its anchor, and SPAN its `log_span`. START + side is
+# the end from which that side measures. BEYOND is the mass past a cut, which falls as
+# |offset|**POWER. FITTED + side says whether that side's P and G have been fitted.
 ANCHOR, HIGH, LOW, START, STOP, SPAN, MASS, CUT, BEYOND, POWER, FITTED = range(11)
 _COLUMNS = FITTED + 2
 _EDGES = 2
+"""The row of `Table.keys` that holds each panel's least x."""
 _BLOCK = 128
+"""Points are taken in blocks of this size, so that the work arrays stay in the cache."""
+_MAX_FITTED_VARIATION = 3
+"""If log f varies more than this on a panel, it was too narrow to refine, and is taken as level."""
+_MAX_STEPS = 20
+"""The limit on Newton steps for a quantile. One or two are usual."""
+_LAST_STEP = 1e-8
+"""Newton's method converges quadratically, so a relative step this small leaves only rounding."""
 _MEANS = np.array(
     [
         [(-1) ** (k + j) * math.comb(k, j) * math.comb(k + j, j) / (j + 1) for j in range(COUNT)]
@@ -48,14 +58,18 @@ class Table(NamedTuple):
     """The arrays that `probabilities` and `quantiles` take."""
 
     panels: Floats
+    """A row for each panel, with the columns named above."""
     keys: Floats
     """Rows 0 and 1: the mass before each panel, in that side's order. Row 2: its least x."""
     logs: Floats
+    """log(f·dx/ds) at each panel's nodes."""
     series: Floats
     """P and G, by side and panel."""
 
 
 class Cumulative(NamedTuple):
+    """A tabulated distribution function."""
+
     table: Table
     log_total: float
     """The logarithm of the integral of f, by which the table was normalised."""
@@ -72,9 +86,14 @@ class Cumulative(NamedTuple):
         return integrate(self.mesh(anchors), log_at, function, power) / math.exp(self.log_total)
 
 
-def cumulative(mesh: Mesh, log_at: LogDensity, depth: float, wary: bool = False) -> Cumulative:
-    """Tabulate a density, down to panels with exp(-depth) of the mass of the heaviest."""
-    mesh, logs, complete = resolve(mesh, log_at, depth, wary)
+def cumulative(
+    mesh: Mesh, log_at: LogDensity, depth: float, allow_for_peaks: bool = False
+) -> Cumulative:
+    """Tabulate a density, down to panels with exp(-depth) of the mass of the heaviest.
+
+    Without `allow_for_peaks`, the nodes of the mesh are trusted to show where that mass is.
+    """
+    mesh, logs, complete = refine(mesh, log_at, depth, allow_for_peaks)
     panels, keys, log_total = tabulate(
         mesh.anchors.pairs, mesh.anchor, mesh.start, mesh.stop, mesh.cut, logs, depth
     )
@@ -92,7 +111,7 @@ def tabulate(
     logs: Floats,
     depth: float,
 ) -> tuple[Floats, Floats, float]:
-    """The panels and keys of a `Table` for a resolved mesh, and the log of the total mass."""
+    """The panels and keys of a `Table` for a refined mesh, and the log of the total mass."""
     count = len(start)
     panels, keys = np.empty((count, _COLUMNS)), np.empty((3, count))
     peak = extremes(logs.reshape(logs.size))[1]
@@ -114,6 +133,7 @@ def tabulate(
         keys[_EDGES, p] = edge
     total = 0.0
     for side in range(2):
+        # Kahan's compensated sum.
         total = lost = 0.0
         for i in range(count):
             p = count - 1 - i if side else i
@@ -131,25 +151,25 @@ def tabulate(
 
 @compiled
 def _continue_as_power(row: Floats, first: float, last: float) -> None:
-    """Fit |offset|**power to the mass beyond a cut, from the outer nodes of its panel."""
+    """Fit |offset|**power to the mass beyond a cut, from its panel's first and last logs."""
     start, stop, span = row[START], row[STOP], row[SPAN]
     if span:
         near, far = start * math.exp(SHARES[0] * span), start * math.exp(SHARES[-1] * span)
         first, last = first - math.log(abs(span)), last - math.log(abs(span))
     else:
         near, far = start + SHARES[0] * (stop - start), start + SHARES[-1] * (stop - start)
-        first += math.log(abs(near) / (stop - start))
-        last += math.log(abs(far) / (stop - start))
-    power = (last - first) / math.log(far / near)
+        first += np.log(abs(near) / (stop - start))
+        last += np.log(abs(far) / (stop - start))
+    power = (last - first) / np.log(far / near)
     edge = stop if row[CUT] > 0 else start
-    mass = math.exp(first + power * math.log(edge / near)) / abs(power)
+    mass = np.exp(first + power * np.log(edge / near)) / abs(power)
     if power * edge * row[CUT] < 0 and mass < math.inf:
         row[BEYOND], row[POWER] = mass, power
 
 
 @compiled
 def _offset(x: float, high: float, low: float) -> float:
-    """The float nearest to an anchor stands for the anchor."""
+    """x less the anchor high + low. The float nearest to an anchor stands for the anchor."""
     return 0.0 if x == high else (x - high) - low
 
 
@@ -159,9 +179,10 @@ def _fit(row: Floats, logs: Floats, series: Floats, side: int) -> None:
     work = np.empty((4, COUNT))
     heights, powers, fractions, guess = work[0], work[1], work[2], work[3]
     bottom, top = extremes(logs)
+    is_resolved = top - bottom < _MAX_FITTED_VARIATION
     for i in range(COUNT):
-        # A panel too narrow to resolve is taken as level.
-        heights[i], powers[i] = math.exp(logs[i] - top) if top - bottom < 3 else 1.0, 0.0
+        heights[i] = math.exp(logs[i] - top) if is_resolved else 1.0
+        powers[i] = 0.0
     mean = 1.0
     for k in range(COUNT):
         term = 0.0
@@ -169,6 +190,7 @@ def _fit(row: Floats, logs: Floats, series: Floats, side: int) -> None:
             term += TO_LEGENDRE[k, i] * heights[i]
         if k == 0:
             mean = term
+        # Seen from the other side, a Legendre polynomial of odd degree changes sign.
         term /= -mean if side and k % 2 else mean
         for j in range(k + 1):
             powers[j] += term * _MEANS[k, j]
@@ -191,7 +213,11 @@ def _fit(row: Floats, logs: Floats, series: Floats, side: int) -> None:
 
 @compiled
 def _search(keys: Floats, values: Floats, rows: Integers, found: Integers, count: int) -> None:
-    """The last key at or under each value. Bisecting a block in step leaves no branch to guess."""
+    """Store the index of the last key at or under each value, in that value's row of keys.
+
+    All values are bisected in step, without branches, which the processor would mispredict.
+    Here and below, an unsigned index spares numba's test for a negative one.
+    """
     size = keys.shape[1]
     for i in range(count):
         found[i] = 0
@@ -240,8 +266,10 @@ def probabilities(
                 if cut > 0:
                     inside -= beyond * max(offset / far, 0) ** panels[p, POWER]
             value = keys[side, len(panels) - 1 - found[i] if side else found[i]] + inside
-            value = offset if offset != offset else 1.0 if value > 1 else value
-            result[first + i], least = value, value if value < least else least
+            value = 1.0 if value > 1 else value
+            value = offset if math.isnan(offset) else value
+            result[first + i] = value
+            least = value if value < least else least
     return least
 
 
@@ -268,14 +296,17 @@ def quantiles(
     for first in range(0, len(q), _BLOCK):
         part = q[first : first + _BLOCK]
         for i in range(len(part)):
+            # Each point is measured from its nearer end, where its tail is the more accurate.
             sides[i], tails[i] = side ^ (part[i] > 0.5), min(part[i], 1 - part[i])
         _search(keys, tails, sides, found, len(part))
         for i in range(len(part)):
             way, index = np.uint64(sides[i]), found[i]
+            # Side 1 counts the panels from the last.
             p = np.uint64(index + sides[i] * (len(panels) - 1 - 2 * index))
             if not panels[p, FITTED + sides[i]]:
                 _fit(panels[p], logs[p], series[way, p], sides[i])
             found[i], tails[i] = p, tails[i] - keys[way, index]
+        # From here on, `tails` holds the fraction u of the panel's mass. G gives the first guess.
         for i in range(len(part)):
             way, p = np.uint64(sides[i]), np.uint64(found[i])
             before = panels[p, BEYOND] * (panels[p, CUT] * (1 - 2 * sides[i]) < 0)
@@ -284,9 +315,9 @@ def quantiles(
             for j in range(COUNT - 1, -1, -1):
                 ratio = fma(ratio, fraction, series[way, p, 1, j])
             shares[i], waiting[i] = fraction * ratio, i
-        # Short loops over the block let the processor overlap the work on many points.
+        # Newton's method on s·P(s) = u. Short loops let the processor overlap many points' work.
         moving = len(part)
-        for _ in range(20):
+        for _ in range(_MAX_STEPS):
             for k in range(moving):
                 n = waiting[k]
                 way, p, share = np.uint64(sides[n]), np.uint64(found[n]), shares[n]
@@ -298,9 +329,11 @@ def quantiles(
             for k in range(count):
                 n = waiting[np.uint64(moving)] = waiting[k]
                 shares[n] -= steps[n]
-                moving += (abs(steps[n]) > 1e-8 * shares[n]) & (tails[n] > 0) & (tails[n] <= 1)
+                is_large = abs(steps[n]) > _LAST_STEP * shares[n]
+                moving += is_large & (tails[n] > 0) & (tails[n] <= 1)
             if not moving:
                 break
+        # From a share of the panel to x. A fraction outside [0, 1] lies past a cut.
         for i in range(len(part)):
             way, p, sign = np.uint64(sides[i]), np.uint64(found[i]), 1 - 2 * sides[i]
             fraction, share = tails[i], shares[i]
@@ -323,7 +356,9 @@ def quantiles(
             x = min(max(panels[p, HIGH] + (panels[p, LOW] + offset), lower), upper)
             if 0 < part[i] < 1:
                 least = min(least, min(part[i], 1 - part[i]))
+            elif 0 <= part[i] <= 1:
+                x = upper if sides[i] else lower
             else:
-                x = (upper if sides[i] else lower) if 0 <= part[i] <= 1 else math.nan
+                x = math.nan
             result[first + i] = x
     return least

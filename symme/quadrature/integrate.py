@@ -7,111 +7,123 @@ from typing import TypeAlias
 import numpy as np
 
 from symme._core.numbers import Floats
-from symme.errors import ConvergenceError
+from symme.errors import ConvergenceError, Wording
 from symme.quadrature.mesh import MAIN, LogDensity, Mesh, Nodes
 from symme.quadrature.refinement import COUNT
-from symme.quadrature.rules import Rule
+from symme.quadrature.rules import Rule, lobatto
 
 Integrand: TypeAlias = Callable[[Nodes], Floats]
+"""A function g at nodes."""
 
 _TOLERANCE = 1e-14
+"""A panel is split while its two rules differ by more than this, relative to E|g|."""
 _ACCEPTED = 1e-9
 """The error, relative to E|g|, that is accepted when rounding in g stops the refinement."""
-_MOST_PANELS = 20_000
-_MOST_ROUNDS = 300
+_MAX_PANELS, _MAX_ROUNDS = 20_000, 300
+"""Limits on the work spent on an integrand that is rough everywhere, or singular at a point."""
+_PIECES = 3
+"""The number of pieces into which a panel is split."""
+_LOG_UNDERFLOW = -800
+"""A node whose log mass is under this has no mass in floats, so g may overflow there."""
+_NEGLIGIBLE_TAIL = 1e-4 * _TOLERANCE
+"""Nothing is added past a cut panel that holds less than this share of E|g|."""
+_SMALL_TAIL = 1e-3 * _ACCEPTED
+"""Past a cut panel with less than this share, a falling tail that fits no power is left out."""
+_FLAT_SLOPE, _FLAT_BEND = 1e-9, 1e-7
+"""The slope and curvature of a log-log plot that rounding alone can give to a level tail."""
+_MIN_DECADES = 2
+"""A level tail shows divergence only at a cut this many powers of ten from an offset of 1."""
 
-
-def _lobatto(count: int) -> Rule:
-    """A rule that all but touches both ends, so that no jump hides outside its nodes."""
-    legendre = np.polynomial.legendre.Legendre.basis(count - 1)
-    inner = legendre.deriv().roots().real
-    inner -= legendre.deriv()(inner) / legendre.deriv(2)(inner)
-    x = np.concatenate([[-1], inner, [1]])
-    weights = 1 / legendre(x) ** 2
-    return Rule(np.clip((1 + x) / 2, 1e-14, 1 - 1e-14), weights / weights.sum())
-
-
-_BOTH = Rule(*map(np.concatenate, zip(MAIN, _lobatto(15), strict=True)))
+_BOTH = Rule(*map(np.concatenate, zip(MAIN, lobatto(15), strict=True)))
+"""Gauss's nodes, which give the integral, and then Lobatto's, which check it."""
 
 
 def integrate(mesh: Mesh, log_at: LogDensity, function: Integrand, power: int = 1) -> float:
     """∫ g**power·f over the mesh and past its cuts; ±inf or NaN where that diverges."""
 
     def terms_on(part: Mesh) -> Floats:
+        """The terms of both rules, with a row for each panel."""
         nodes = part.nodes(_BOTH)
         values, logs = function(nodes), log_at(nodes) + nodes.log_weight
         terms = np.sign(values) ** power * np.exp(power * np.log(abs(values)) + logs)
-        return np.where(np.isfinite(logs) & ((logs > -800) | np.isfinite(terms)), terms, 0).reshape(
-            len(part), len(_BOTH.nodes)
-        )
+        counted = np.isfinite(logs) & ((logs > _LOG_UNDERFLOW) | np.isfinite(terms))
+        return np.where(counted, terms, 0).reshape(len(part), len(_BOTH.nodes))
 
     with np.errstate(all="ignore"):
         terms = terms_on(mesh)
-        if not (finite := np.isfinite(abs(terms[:, :COUNT]).max(axis=1))).all():
+        finite = np.isfinite(abs(terms[:, :COUNT]).max(axis=1))
+        if not finite.all():
             nodes = mesh.take(~finite).nodes()
             lost = np.exp(log_at(nodes) + nodes.log_weight)
             if lost[np.isnan(terms[~finite, :COUNT]).ravel()].sum() > _ACCEPTED:
                 return math.nan
             if lost.sum() > _ACCEPTED:
-                raise _unsettled("is infinite in floats where the density has mass")
+                raise _unconfirmed("is infinite in floats where the density has mass")
             mesh, terms = mesh.keep(finite), terms[finite]
         size = abs(terms[:, :COUNT]).sum()
-        ends = np.flatnonzero(mesh.cut)
-        beyond = [_beyond(mesh.take(np.array([p])), log_at, terms[p, :COUNT], size) for p in ends]
-        if not math.isfinite(sum(beyond)):
-            return sum(beyond)
-        for _ in range(_MOST_ROUNDS):
+        tails = [
+            _past_cut(mesh.take(np.array([p])), log_at, terms[p, :COUNT], size)
+            for p in np.flatnonzero(mesh.cut)
+        ]
+        if not math.isfinite(sum(tails)):
+            return sum(tails)
+        for _ in range(_MAX_ROUNDS):
             terms[~np.isfinite(terms)] = 0
             sums, size = terms[:, :COUNT].sum(axis=1), abs(terms[:, :COUNT]).sum()
             errors = sums - terms[:, COUNT:].sum(axis=1)
             coarse = (abs(errors) > _TOLERANCE * size) & mesh.divisible()
-            if not coarse.any() or len(mesh) > _MOST_PANELS:
+            if not coarse.any() or len(mesh) > _MAX_PANELS:
                 break
-            pieces = 1 + 2 * coarse
+            pieces = np.where(coarse, _PIECES, 1)
             mesh, fresh = mesh.split(pieces), coarse.repeat(pieces)
             terms = terms.repeat(pieces, axis=0)
             terms[fresh] = terms_on(mesh.take(fresh))
     if not math.hypot(*errors) <= _ACCEPTED * size:
-        raise _unsettled("is too rough or too singular")
-    return math.fsum([*sums, *beyond])
+        raise _unconfirmed("is too rough or too singular")
+    return math.fsum([*sums, *tails])
 
 
-def _beyond(panel: Mesh, log_at: LogDensity, terms: Floats, size: float) -> float:
-    """The integral past a cut: negligible, or that of a power of the offset or its logarithm."""
-    if not abs(terms).sum() > 1e-4 * _TOLERANCE * size:
+def _past_cut(panel: Mesh, log_at: LogDensity, terms: Floats, size: float) -> float:
+    """The integral past a panel's cut, extrapolated from its terms. `size` is E|g|.
+
+    The tail is taken as a power of the offset, or as such a power times the offset's logarithm.
+    """
+    if not abs(terms).sum() > _NEGLIGIBLE_TAIL * size:
         return 0.0
     side = int(panel.cut[0])
-    edge = (panel.stop if side > 0 else panel.start)[0]
-    chosen = [0, COUNT // 2, COUNT - 1][::side]
-    nodes = panel.nodes().take(chosen)
+    edge = panel.stop[0] if side > 0 else panel.start[0]
+    outwards = [0, COUNT // 2, COUNT - 1][::side]
+    nodes = panel.nodes().take(outwards)
     # Against t = log|offset|, counted outwards from the edge, a power is exp(slope·t).
-    places = np.log(nodes.offset / edge) * np.sign(side * edge)
-    whole = np.log(abs(terms[chosen])) - nodes.log_weight + np.log(abs(nodes.offset))
-    density = log_at(nodes) + np.log(abs(nodes.offset))
+    t = np.log(nodes.offset / edge) * np.sign(side * edge)
+    log_integrand = np.log(abs(terms[outwards])) - nodes.log_weight + np.log(abs(nodes.offset))
+    log_density = log_at(nodes) + np.log(abs(nodes.offset))
 
-    def slopes(values: Floats) -> tuple[float, float]:
-        inner, outer = np.diff(values) / np.diff(places)
-        return outer, (outer - inner) / (places[-1] - places[0]) * 2
+    def derivatives(values: Floats) -> tuple[float, float]:
+        """The first and second derivatives in t, by differences."""
+        inner, outer = np.diff(values) / np.diff(t)
+        return outer, (outer - inner) / (t[-1] - t[0]) * 2
 
-    slope, bend = slopes(whole)
-    if slope > -1e-9 and bend > -1e-7 and abs(math.log10(abs(edge) or 1)) > 2:
-        return math.copysign(math.inf, terms[chosen[-1]])
-    for logs in (whole, density):
+    slope, bend = derivatives(log_integrand)
+    is_far = abs(math.log10(abs(edge) or 1)) > _MIN_DECADES
+    if slope > -_FLAT_SLOPE and bend > -_FLAT_BEND and is_far:
+        return math.copysign(math.inf, terms[outwards[-1]])
+    for logs in (log_integrand, log_density):
         # The integrand as exp(logs) times a factor that is linear in t.
-        factors = np.sign(terms[chosen]) * np.exp(whole - logs)
-        (rate, drift), (growth, curve) = slopes(logs), slopes(factors)
-        mass = np.exp(logs[-1] - rate * places[-1]) / -rate
-        mean = factors[-1] - growth * (places[-1] + 1 / rate)
-        doubt = mass * (abs(mean) * min(abs(drift) / rate**2, 1) + abs(curve) / rate**2)
-        if rate < 0 and doubt <= _ACCEPTED * size:
+        factors = np.sign(terms[outwards]) * np.exp(log_integrand - logs)
+        (rate, drift), (growth, curve) = derivatives(logs), derivatives(factors)
+        mass = np.exp(logs[-1] - rate * t[-1]) / -rate
+        mean = factors[-1] - growth * (t[-1] + 1 / rate)
+        error = mass * (abs(mean) * min(abs(drift) / rate**2, 1) + abs(curve) / rate**2)
+        if rate < 0 and error <= _ACCEPTED * size:
             return float(mass * mean)
-    if abs(terms).sum() <= 1e-3 * _ACCEPTED * size and not slope > 0:
+    if abs(terms).sum() <= _SMALL_TAIL * size and not slope > 0:
         return 0.0
-    raise _unsettled("has not died away where floats give out")
+    raise _unconfirmed("has not died away where floats give out")
 
 
-def _unsettled(reason: str) -> ConvergenceError:
+def _unconfirmed(reason: str) -> ConvergenceError:
     return ConvergenceError(
-        f"The expectation could not be confirmed: the integrand {reason}."
-        " It may diverge. Try expect with lb and ub that leave out the difficult part."
+        f"The expectation could not be confirmed: the integrand {reason}. It may diverge.",
+        Wording(" Try expect with lb and ub that leave out the difficult part.", ""),
     )

@@ -8,7 +8,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,18 +16,30 @@ from symme._core.jit import compiled, exp, two_sum
 from symme._core.numbers import Exact, Floats, Integers, Mask, to_pair
 from symme.quadrature.rules import Rule, gauss
 
+if TYPE_CHECKING:
+    import sympy
+
 MAIN, CHECK = gauss(16), gauss(21)
 """Newton's rule on each panel, and the rule that confirms it. They share no node."""
+MIN_RELATIVE_WIDTH = 1e-13
+"""A panel this narrow, relative to its offsets, is not split: its nodes would round together."""
+_MAX_LINEAR_RATIO = 4.0
+"""A panel whose offsets differ by more than this factor has its nodes placed in log(offset)."""
+
+Index: TypeAlias = Mask | Integers | list[int] | slice
 
 
 @dataclass(frozen=True, eq=False)
 class Anchors:
+    """The exact points, in increasing order, from which offsets are measured."""
+
     points: tuple[Exact, ...]
-    origins: tuple[Any, ...]
+    origins: tuple["sympy.Expr | None", ...]
     """For a singular point its SymPy form, in which formulas are rewritten; otherwise None."""
 
     @functools.cached_property
     def pairs(self) -> Floats:
+        """A row for each anchor: the nearest float, and the remainder."""
         return np.array([to_pair(point) for point in self.points])
 
     def locate(self, x: Floats) -> "Nodes":
@@ -39,6 +51,13 @@ class Anchors:
         offset -= np.where(offset == 0, 0, low[anchor])
         zeros = np.zeros(len(x))
         return Nodes(self, anchor, offset, x, zeros, zeros)
+
+    def beside(self, anchor: int, offsets: Floats) -> "Nodes":
+        """The points at these offsets from one anchor."""
+        high, low = self.pairs[anchor]
+        zeros = np.zeros(len(offsets))
+        indices = np.full(len(offsets), anchor)
+        return Nodes(self, indices, offsets, high + offsets, zeros + low, zeros)
 
 
 class Nodes(NamedTuple):
@@ -55,8 +74,9 @@ class Nodes(NamedTuple):
     def x(self) -> Floats:
         return self.high + self.low
 
-    def take(self, chosen: Any) -> "Nodes":
-        return Nodes(self.anchors, *(part[chosen] for part in self[1:]))
+    def take(self, chosen: Index) -> "Nodes":
+        arrays = (part[chosen] for part in self[2:])
+        return Nodes(self.anchors, self.anchor[chosen], *arrays)
 
 
 LogDensity: TypeAlias = Callable[[Nodes], Floats]
@@ -65,7 +85,10 @@ LogDensity: TypeAlias = Callable[[Nodes], Floats]
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Panels in increasing order. One that spans a wide ratio of offsets is even in their logs."""
+    """Panels in increasing order, each from anchor + start to anchor + stop.
+
+    A panel that spans a wide ratio of offsets is logarithmic: its nodes are placed in log(offset).
+    """
 
     anchors: Anchors
     anchor: Integers
@@ -115,10 +138,12 @@ class Mesh:
         return len(self.start)
 
     def nodes(self, rule: Rule = MAIN) -> Nodes:
+        """The rule's nodes on every panel, in order."""
         rows = place_nodes(self.anchors.pairs, self.anchor, self.start, self.stop, *rule)
         return Nodes(self.anchors, self.anchor.repeat(len(rule.nodes)), *rows)
 
-    def take(self, chosen: Any) -> "Mesh":
+    def take(self, chosen: Index) -> "Mesh":
+        """The chosen panels, with their cuts as they are."""
         start, stop = self.start[chosen], self.stop[chosen]
         return Mesh(self.anchors, self.anchor[chosen], start, stop, self.cut[chosen])
 
@@ -137,24 +162,29 @@ class Mesh:
     def clipped(self, lower: float, upper: float) -> "Mesh":
         """The part within [lower, upper]."""
         high, low = self.anchors.pairs[self.anchor].T
+        # The float nearest to an anchor stands for the anchor.
         start = np.maximum(self.start, (lower - high) - low * (lower != high))
         stop = np.minimum(self.stop, (upper - high) - low * (upper != high))
         cut = self.cut * np.where(self.cut < 0, start == self.start, stop == self.stop)
         return Mesh(self.anchors, self.anchor, start, stop, cut).take(start < stop)
 
     def divisible(self) -> Mask:
-        return self.stop - self.start > 1e-13 * np.maximum(abs(self.start), abs(self.stop))
+        """The panels that are wide enough to split."""
+        sizes = np.maximum(abs(self.start), abs(self.stop))
+        return self.stop - self.start > MIN_RELATIVE_WIDTH * sizes
 
 
 @compiled
 def log_span(start: float, stop: float) -> float:
-    """log(stop / start) for a panel that is even in the logs of its offsets; otherwise 0."""
+    """log(stop / start) for a logarithmic panel; otherwise 0."""
     ratio = stop / start
-    return math.log(ratio) if 0 < ratio < math.inf and not 0.25 <= ratio <= 4 else 0.0
+    is_wide = 0 < ratio < 1 / _MAX_LINEAR_RATIO or _MAX_LINEAR_RATIO < ratio < math.inf
+    return math.log(ratio) if is_wide else 0.0
 
 
 @compiled
 def even_panels(width: float, count: int) -> tuple[Integers, Floats, Floats, Integers]:
+    """The arrays of `Mesh.even`: anchor, start, stop and cut."""
     anchor, cut = np.empty(2 * count, np.int64), np.empty(2 * count, np.int64)
     start, stop = np.empty(2 * count), np.empty(2 * count)
     for p in range(2 * count):
@@ -168,6 +198,7 @@ def even_panels(width: float, count: int) -> tuple[Integers, Floats, Floats, Int
 def place_nodes(
     pairs: Floats, anchor: Integers, start: Floats, stop: Floats, shares: Floats, weights: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
+    """The arrays of `Nodes` for a rule on each panel: offset, high, low and log weight."""
     count = len(shares)
     rows = np.empty((4, len(start) * count))
     offset, high, low, log_weight = rows[0], rows[1], rows[2], rows[3]
@@ -178,7 +209,7 @@ def place_nodes(
         span, width = log_span(start[p], stop[p]), stop[p] - start[p]
         base, error = two_sum(pairs[anchor[p], 0], 0.0 if span else start[p])
         error += pairs[anchor[p], 1]
-        scale = math.log(abs(start[p] * span) if span else width)
+        scale = np.log(abs(start[p] * span) if span else width)
         for i in range(count):
             rest = start[p] * exp(shares[i] * span) if span else shares[i] * width
             node = p * count + i
@@ -193,6 +224,7 @@ def place_nodes(
 def split_panels(
     start: Floats, stop: Floats, cut: Integers, pieces: Integers
 ) -> tuple[Floats, Floats, Integers]:
+    """The start, stop and cut of the pieces. A cut passes to the piece on its side."""
     total = 0
     for count in pieces:
         total += count
@@ -200,13 +232,14 @@ def split_panels(
     new = 0
     for p in range(len(start)):
         span = log_span(start[p], stop[p])
+        beside_cut = 0 if cut[p] < 0 else pieces[p] - 1
         for piece in range(pieces[p]):
             share = (piece + 1) / pieces[p]
             starts[new] = stops[new - 1] if piece else start[p]
             stops[new] = (
                 start[p] * exp(share * span) if span else start[p] + share * (stop[p] - start[p])
             )
-            cuts[new] = cut[p] if piece == (0 if cut[p] < 0 else pieces[p] - 1) else 0
+            cuts[new] = cut[p] if piece == beside_cut else 0
             new += 1
         stops[new - 1] = stop[p]
     return starts, stops, cuts

@@ -1,4 +1,4 @@
-"""Gauss–Legendre rules."""
+"""Quadrature rules on (0, 1)."""
 
 import functools
 from typing import Any, NamedTuple
@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symme._core.numbers import Floats, long_floats
+
+_END_GAP = 1e-14
+"""How far Lobatto's outer nodes stay from the ends, where a function may be singular."""
 
 
 class Rule(NamedTuple):
@@ -17,7 +20,7 @@ class Rule(NamedTuple):
 
 @functools.cache
 def gauss(count: int) -> Rule:
-    """By Newton's method on the Legendre polynomial; NumPy's weights lose digits at 100 nodes."""
+    """The Gauss–Legendre rule, by Newton's method. NumPy's weights lose digits at 100 nodes."""
     x = -np.cos(np.pi * (np.arange((count + 1) // 2) + 0.75) / (count + 0.5))
     for _ in range(3):
         _, value, slope = legendre_pair(count, x)
@@ -30,6 +33,16 @@ def gauss(count: int) -> Rule:
         x, slope = (np.append(half, -half[: count // 2][::-1]) for half in (x, slope))
         weights = 1 / ((1 - x) * (1 + x) * slope**2)
         return Rule(((1 + x) / 2).astype(np.float64), (weights / weights.sum()).astype(np.float64))
+
+
+def lobatto(count: int) -> Rule:
+    """The Gauss–Lobatto rule. It all but touches both ends, so no jump hides outside its nodes."""
+    legendre = np.polynomial.legendre.Legendre.basis(count - 1)
+    inner = legendre.deriv().roots().real
+    inner -= legendre.deriv()(inner) / legendre.deriv(2)(inner)
+    x = np.concatenate([[-1], inner, [1]])
+    weights = 1 / legendre(x) ** 2
+    return Rule(np.clip((1 + x) / 2, _END_GAP, 1 - _END_GAP), weights / weights.sum())
 
 
 def legendre_pair(count: int, x: Any) -> tuple[Any, Any, Any]:

@@ -148,7 +148,7 @@ class IntervalSolution(UnivariateSolution):
             return linearise_on_nodes(problem, nodes, self.log_at(nodes))
 
     def _tabulate(self) -> Cumulative:
-        return cumulative(self.mesh, self.log_at, BULK_DEPTH, wary=False)
+        return cumulative(self.mesh, self.log_at, BULK_DEPTH)
 
 
 @dataclass(frozen=True, eq=False)
