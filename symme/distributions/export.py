@@ -7,22 +7,25 @@ logarithm added, so that one exponential is taken and nothing overflows on the w
 import keyword
 import math
 import re
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import sympy
 from sympy.printing.c import C99CodePrinter, reserved_words, reserved_words_c99
 from sympy.printing.pycode import PythonCodePrinter
 
-from symme.errors import InputError, PrecisionError
+from symme.distributions.base import Distribution
+from symme.errors import InputError, PrecisionError, Wording
 from symme.problem.domains import Points
 from symme.problem.formulas import X
-
-if TYPE_CHECKING:
-    from symme.distributions.maxent import MaximumEntropy
+from symme.problem.priors import Prior
+from symme.solvers.solution import UnivariateSolution
 
 TOLERANCE = 1e-9
 """The largest relative difference from `pdf` that the code may show where the mass is."""
+_CHECKED_LEVELS = np.linspace(0.001, 0.999, 200)
+"""The code is checked at the quantiles of these probabilities."""
 
 _PYTHON = '''import math
 
@@ -79,22 +82,24 @@ class _InOrder:
     """Prints every number as a float, and keeps the grouping that makes the exponent stable."""
 
     infinity: str
-    _print: Any
+    _print: Callable[[sympy.Expr], str]
 
-    def _print_Float(self, number: Any) -> str:
+    def _print_Float(self, number: sympy.Expr | float) -> str:
         value = float(number)
-        return repr(value) if math.isfinite(value) else "-" * (value < 0) + self.infinity
+        if math.isfinite(value):
+            return repr(value)
+        return f"-{self.infinity}" if value < 0 else self.infinity
 
     _print_Rational = _print_Integer = _print_Half = _print_Zero = _print_One = _print_Float
     _print_NegativeOne = _print_NumberSymbol = _print_Pi = _print_Exp1 = _print_Float
 
-    def _print_Add(self, total: Any) -> str:
+    def _print_Add(self, total: sympy.Add) -> str:
         return " + ".join(map(self._operand, total.args)).replace("+ -", "- ")
 
-    def _print_Mul(self, product: Any) -> str:
+    def _print_Mul(self, product: sympy.Mul) -> str:
         return "*".join(map(self._operand, product.args))
 
-    def _operand(self, part: Any) -> str:
+    def _operand(self, part: sympy.Expr) -> str:
         return f"({self._print(part)})" if part.is_Add else self._print(part)
 
 
@@ -105,11 +110,18 @@ class _Python(_InOrder, PythonCodePrinter):
 class _C99(_InOrder, C99CodePrinter):
     infinity = "INFINITY"
 
-    def _print_Pow(self, power: Any) -> str:
+    def _print_Pow(self, power: sympy.Pow) -> str:
         return f"pow({self._print(power.base)}, {self._print(power.exp)})"
 
 
-def source_code(density: "MaximumEntropy", language: str, name: str) -> str:
+def source_code(
+    density: Distribution,
+    solution: UnivariateSolution,
+    expr: Callable[[], sympy.Expr],
+    language: str,
+    name: str,
+) -> str:
+    """The function's source: a table for points, or else the formula that `expr` gives."""
     if not isinstance(language, str) or language.lower() not in ("python", "c"):
         raise InputError(f"The language must be 'python' or 'c', not {language!r:.40}.")
     taken = {*keyword.kwlist, *reserved_words, *reserved_words_c99, *dir(math), "math", "main"}
@@ -119,49 +131,56 @@ def source_code(density: "MaximumEntropy", language: str, name: str) -> str:
             " Python, C or their mathematical libraries use."
         )
     python = language.lower() == "python"
-    support = density.problem.domain
+    support = solution.problem.domain
     if isinstance(support, Points):
         row = "    {!r}: {!r},\n" if python else "        {{{!r}, {!r}}},\n"
-        masses = np.asarray(density.pdf(support.values)).tolist()
+        masses = density.pdf(support.values).tolist()
         rows = "".join(map(row.format, support.values.tolist(), masses))
         return (_PYTHON_TABLE if python else _C_TABLE).format(name=name, support=support, rows=rows)
-    exponent = _exponent(density)
-    code = _function(density, exponent, name, python=True)
+    exponent = _exponent(expr(), solution.problem.prior)
+    code = _function(density, solution, exponent, name, python=True)
     _require_accurate(density, code, name)
-    return code if python else _function(density, exponent, name, python=False)
+    return code if python else _function(density, solution, exponent, name, python=False)
 
 
-def _exponent(density: "MaximumEntropy") -> sympy.Expr:
-    prior = density.problem.prior
+def _exponent(expr: sympy.Expr, prior: Prior | None) -> sympy.Expr:
+    """log f, from the expression exp(…) or q·exp(…)."""
     if prior is None:
-        return density.expr.args[0]
+        return expr.args[0]
     if prior.log_formula is None:
         raise InputError(
             "A SciPy prior cannot be written as stand-alone code. Give the prior as a formula."
         )
     log_prior = prior.log_formula.xreplace({X: sympy.Symbol("x")})
-    return sympy.Add(log_prior, density.expr.args[1].args[0], evaluate=False)
+    return sympy.Add(log_prior, expr.args[1].args[0], evaluate=False)
 
 
-def _function(density: "MaximumEntropy", exponent: Any, name: str, python: bool) -> str:
+def _function(
+    density: Distribution,
+    solution: UnivariateSolution,
+    exponent: sympy.Expr,
+    name: str,
+    python: bool,
+) -> str:
     printer = _Python({"strict": True}) if python else _C99({"strict": True, "math_macros": {}})
     try:
         text = " ".join(printer._print(exponent).split())
     except NotImplementedError:
         raise InputError(
             "A constraint or the prior uses a special function that the standard mathematical"
-            " library lacks. Use the density's `expr` with sympy.lambdify."
+            " library lacks.",
+            Wording(" Use the density's `expr` with sympy.lambdify.", ""),
         ) from None
     number = printer._print_Float
     lower, upper = density.support()
     # At an end or a singular point the formula may take log(0), so its limit is written in.
-    anchors = density.solution.anchors.pairs[:, 0].tolist()
+    anchors = solution.anchors.pairs[:, 0].tolist()
     special = sorted(x for x in {lower, upper, *anchors} if math.isfinite(x))
     case = "    if x == {}:\n        return {}\n" if python else "    if (x == {}) return {};\n"
     cases = "".join(case.format(number(x), number(density.pdf(x))) for x in special)
     return (_PYTHON if python else _C).format(
         name=name,
-        support=density.problem.domain,
+        support=solution.problem.domain,
         cases=cases,
         lower=number(lower),
         upper=number(upper),
@@ -169,12 +188,12 @@ def _function(density: "MaximumEntropy", exponent: Any, name: str, python: bool)
     )
 
 
-def _require_accurate(density: "MaximumEntropy", code: str, name: str) -> None:
+def _require_accurate(density: Distribution, code: str, name: str) -> None:
     """Run the Python form. It holds only what the printer wrote: numbers, x and math's names."""
     namespace: dict[str, Any] = {}
     exec(code, namespace)
-    points = np.asarray(density.ppf(np.linspace(0.001, 0.999, 200)))
-    expected = np.asarray(density.pdf(points))
+    points = density.ppf(_CHECKED_LEVELS)
+    expected = density.pdf(points)
     try:
         found = np.array([namespace[name](x) for x in points.tolist()])
     except (ArithmeticError, ValueError):
@@ -182,5 +201,6 @@ def _require_accurate(density: "MaximumEntropy", code: str, name: str) -> None:
     if not np.allclose(found, expected, rtol=TOLERANCE, atol=0):
         raise PrecisionError(
             f"The terms of this density's exponent cancel too much for plain floats to give it to"
-            f" {TOLERANCE:g}. Centre and scale the constraints, or evaluate `expr` with mpmath."
+            f" {TOLERANCE:g}. Centre and scale the constraints",
+            Wording(", or evaluate `expr` with mpmath.", "."),
         )

@@ -13,13 +13,19 @@ from symme.problem.formulas import X, replaced
 from symme.problem.problem import Problem
 from symme.solvers.solution import UnivariateSolution
 
-_MOST_CANCELLATION = 1e3
+_MAX_CANCELLATION = 1e3
+"""Terms of the exponent may be this large, which costs the density three digits."""
 _DIGITS = 17
+"""The digits that identify a float."""
+_CENTRE_STEPS = 16
+"""A centre is rounded to about this fraction of the spread, so that it is a short, exact float."""
+_MAX_SIZE = 1e300
+"""Terms that overflow are given the digits for this size."""
 
 
-def expression(problem: Problem, solution: UnivariateSolution, bulk: Floats) -> sympy.Expr:
+def expression(solution: UnivariateSolution, bulk: Floats) -> sympy.Expr:
     """q·exp(-λ0 - Σ λr·gr), given increasing points that span the mass of the density."""
-    x = sympy.Symbol("x")
+    problem, x = solution.problem, sympy.Symbol("x")
     if problem.has_power_moments:
         powers = solution.exponent.exact()
         exponent = stable_polynomial(-powers, bulk)
@@ -49,23 +55,25 @@ def _prior(problem: Problem) -> sympy.Expr:
 
 
 def stable_polynomial(powers: Objects, bulk: Floats) -> sympy.Expr:
-    """In powers of x if they cancel little; else of x - c; else nested, in Newton's form."""
+    """The polynomial with these coefficients, in a form that cancels little on `bulk`.
+
+    The forms tried are powers of x, then powers of x - c, and last Newton's nested form.
+    """
     degree = len(powers) - 1
     spread = bulk[-1] - bulk[0] or 1.0
-    # A centre of few binary digits prints exactly and is a float.
-    step = mpq(2) ** math.floor(math.log2(spread / 16))
+    step = mpq(2) ** math.floor(math.log2(spread / _CENTRE_STEPS))
     middle = round(mpq(bulk[len(bulk) // 2]) / step) * step
     for centre in (mpq(0), middle):
         coefficients = _newton_form(powers, [centre] * degree)
         with np.errstate(all="ignore"):
             size = _size(coefficients, (bulk - float(centre)) ** np.arange(degree + 1)[:, None])
-        if size < _MOST_CANCELLATION:
+        if size < _MAX_CANCELLATION:
             base = sympy.Add(X, -rational(centre))
             terms = [
                 _product(_number(c, _DIGITS), base**r) for r, c in enumerate(coefficients) if c
             ]
             return sympy.Add(*terms, evaluate=False)
-    step /= 16
+    step /= _CENTRE_STEPS
     centres = [round(mpq(point) / step) * step for point in _leja(bulk, degree)]
     *others, last = _newton_form(powers, centres)
     nested = _number(last, _DIGITS)
@@ -85,7 +93,7 @@ def _newton_form(powers: Objects, centres: list[Exact]) -> Objects:
 
 
 def _leja(points: Floats, count: int) -> list[float]:
-    """Points, each as far as can be from those before it, in the product of the distances."""
+    """Leja points: each maximises the product of its distances from those before it."""
     chosen, logs = [points[len(points) // 2]], np.zeros(len(points))
     while len(chosen) < count:
         with np.errstate(divide="ignore"):
@@ -102,11 +110,13 @@ def _size(coefficients: Objects, table: Floats) -> float:
     """The greatest sum of the terms' sizes, to which rounding is proportional."""
     with np.errstate(all="ignore"):
         sizes = abs(to_floats(coefficients)) @ abs(table)
-    return sizes[np.isfinite(sizes)].max(initial=1.0) if np.isfinite(sizes).any() else math.inf
+    finite = sizes[np.isfinite(sizes)]
+    return finite.max(initial=1.0) if len(finite) else math.inf
 
 
 def _digits(size: float) -> int:
-    return _DIGITS if size < _MOST_CANCELLATION else _DIGITS + int(math.log10(min(size, 1e300)))
+    """The digits that coefficients need, if terms of this size cancel."""
+    return _DIGITS if size < _MAX_CANCELLATION else _DIGITS + int(math.log10(min(size, _MAX_SIZE)))
 
 
 def _number(value: Exact, digits: int) -> sympy.Expr:

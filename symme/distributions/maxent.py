@@ -8,23 +8,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symme._core.numbers import Floats, to_float, to_floats
-from symme.distributions.bands import Band, Sampling, Sandwich
+from symme.distributions.bands import SAMPLING, Band, LazySampling, Sandwich, sampling_or_reason
 from symme.distributions.base import Distribution
-from symme.distributions.choice import Choice
+from symme.distributions.choice import CHOICE, Choice
 from symme.distributions.continuous import Continuous
 from symme.distributions.discrete import Discrete
 from symme.distributions.report import Report, account, statements
-from symme.errors import InputError
-from symme.problem.domains import Points
+from symme.errors import InputError, SymmeError
+from symme.problem.domains import Interval, Points
 from symme.problem.problem import Problem
 from symme.quadrature.cdf import Cumulative
 from symme.quadrature.mesh import Mesh, Nodes
 from symme.results import Drawings
-from symme.solvers.solution import IntervalSolution, UnivariateSolution
-from symme.storage.fields import Field
+from symme.solvers.solution import IntervalSolution, Solution, UnivariateSolution
+from symme.storage.fields import Field, need, optional, record
+from symme.storage.stored import stored
 
 if TYPE_CHECKING:
     import sympy
+
+_BULK_LEVELS = np.concatenate([[1e-9, 1e-6], np.linspace(0.001, 0.999, 125), [1 - 1e-9]])
+"""`expr` is arranged to evaluate well at the quantiles of these probabilities."""
 
 
 class MaximumEntropy(Distribution, kind="density"):
@@ -37,12 +41,14 @@ class MaximumEntropy(Distribution, kind="density"):
     """
 
     solution: UnivariateSolution
+    _sampling: LazySampling | None = None
 
     def __init__(self, solution: UnivariateSolution) -> None:
         self.__dict__["solution"] = solution
 
     @property
     def problem(self) -> Problem:
+        """The constraints, support, prior and values that were solved for."""
         return self.solution.problem
 
     @functools.cached_property
@@ -66,22 +72,30 @@ class MaximumEntropy(Distribution, kind="density"):
         """
         from symme.distributions.expression import expression
 
-        bulk = self.ppf(np.concatenate([[1e-9, 1e-6], np.linspace(0.001, 0.999, 125), [1 - 1e-9]]))
-        return expression(self.problem, self.solution, bulk)
+        return expression(self.solution, self.ppf(_BULK_LEVELS))
 
     def to_code(self, language: str = "python", name: str = "density") -> str:
         """The source of a stand-alone function that evaluates the density.
 
         Parameters
         ----------
-        language
-            "python" or "c". The code needs only the language's own mathematical library.
-        name
+        language : {"python", "c"}
+            The code needs only the language's own mathematical library.
+        name : str
             The name of the function.
+
+        Returns
+        -------
+        str
+
+        Raises
+        ------
+        PrecisionError
+            If the formula cannot give the density to 1e-9 in plain floats.
         """
         from symme.distributions.export import source_code
 
-        return source_code(self, language, name)
+        return source_code(self, self.solution, lambda: self.expr, language, name)
 
     @functools.cached_property
     def report(self) -> Report:
@@ -93,11 +107,11 @@ class MaximumEntropy(Distribution, kind="density"):
         return self.solution.means()
 
     def _repr_markdown_(self) -> str:
-        from symme.plotting.notebook import markdown
+        from symme.distributions.notebook import markdown
 
-        return markdown(self)
+        return markdown(self, self.solution, lambda: self.expr)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.solution,)
 
     def __repr__(self) -> str:
@@ -106,15 +120,40 @@ class MaximumEntropy(Distribution, kind="density"):
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.distributions.records import DENSITY
+        from symme.problem.records import PROBLEM
 
-        return DENSITY
+        return record(
+            _restore,
+            problem=(optional(PROBLEM), cls._problem_to_store),
+            solution=stored(Solution),
+            sampling=(optional(SAMPLING), lambda density: sampling_or_reason(density._sampling)),
+            choice=(optional(CHOICE), lambda density: getattr(density, "choice", None)),
+        )
+
+    def _problem_to_store(self) -> Problem | None:
+        """The problem, or None for a warped solution, whose own record implies it."""
+        return None if hasattr(self.solution, "warp") else self.problem
+
+    def _solve_leading(self) -> list[Distribution | None]:
+        """The densities with the first 0, 1, 2, … constraints; None where there is none."""
+        from symme.solvers.route import solve_as
+
+        problem = self.problem
+        if problem.targets.bounds:
+            raise InputError("A convergence plot needs plain values, not intervals.")
+        densities: list[Distribution | None] = []
+        for count in range(problem.size):
+            try:
+                densities.append(density_of(solve_as(UnivariateSolution, problem.leading(count))))
+            except SymmeError:
+                densities.append(None)
+        return [*densities, self]
 
     def _drawings(self) -> Drawings:
         from symme.plotting import convergence
 
         return super()._drawings() | {
-            "convergence": functools.partial(convergence.draw_changes, self)
+            "convergence": functools.partial(convergence.draw_changes, self._solve_leading)
         }
 
     def _legend_name(self) -> str:
@@ -124,20 +163,32 @@ class MaximumEntropy(Distribution, kind="density"):
 class Density(MaximumEntropy, Continuous):
     """A maximum-entropy density on an interval, with the methods of a frozen SciPy distribution.
 
+    `symme.solve` and `symme.fit` return one. It is immutable.
+
     Attributes
     ----------
-    choice
+    multipliers : ndarray
+        λ0 … λk, where the density is q·exp(-λ0 - Σ λr·gr) and q is the prior or 1.
+    report : Report
+        The residuals, the estimated error and the route that found it.
+    choice : Choice or None
         What an automatic fit tried and chose; None for any other density.
+
+    Examples
+    --------
+    >>> import math, symme
+    >>> density = symme.solve({"x": 2}, (0, math.inf))
+    >>> print(f"{density.pdf(0):.3f} {density.median():.3f}")
+    0.500 1.386
     """
 
     solution: IntervalSolution
     choice: Choice | None
-    _sampling: Callable[[], Sampling] | None
 
     def __init__(
         self,
         solution: IntervalSolution,
-        sampling: Callable[[], Sampling] | None = None,
+        sampling: LazySampling | None = None,
         choice: Choice | None = None,
     ) -> None:
         self.__dict__.update(solution=solution, _sampling=sampling, choice=choice)
@@ -156,12 +207,16 @@ class Density(MaximumEntropy, Continuous):
 
         Parameters
         ----------
-        kind
-            "pdf", "cdf" or "ppf".
-        at
+        kind : {"pdf", "cdf", "ppf"}
+            The function to bound.
+        at : array_like
             Values of x or, for "ppf", probabilities.
-        confidence
+        confidence : float
             How often the limits at any one point should hold the true value.
+
+        Returns
+        -------
+        Band
         """
         return self._sandwich.band(kind, at, confidence)
 
@@ -174,7 +229,7 @@ class Density(MaximumEntropy, Continuous):
             )
         return Sandwich(self, self._sampling())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.solution, self._sampling, self.choice)
 
     def support(self) -> tuple[float, float]:
@@ -196,7 +251,22 @@ class Density(MaximumEntropy, Continuous):
 
 
 class DiscreteDensity(MaximumEntropy, Discrete):
-    """A maximum-entropy distribution on points, with the methods of a frozen SciPy one."""
+    """A maximum-entropy distribution on points, with the methods of a frozen SciPy one.
+
+    Attributes
+    ----------
+    points, probabilities : ndarray
+        The points in increasing order, and the probability of each.
+    multipliers : ndarray
+        λ0 … λk, where the probabilities are q·exp(-λ0 - Σ λr·gr) and q is the prior or 1.
+
+    Examples
+    --------
+    >>> import symme
+    >>> die = symme.solve({"x": 4.5}, points=range(1, 7))
+    >>> print(f"{die.pmf(6):.4f}")
+    0.3475
+    """
 
     @property
     def points(self) -> Floats:
@@ -212,6 +282,25 @@ class DiscreteDensity(MaximumEntropy, Discrete):
 
 def density_of(solution: UnivariateSolution) -> Density | DiscreteDensity:
     """The object that users hold for a solved problem."""
-    return (
-        Density(solution) if isinstance(solution, IntervalSolution) else DiscreteDensity(solution)
-    )
+    if isinstance(solution, IntervalSolution):
+        return Density(solution)
+    return DiscreteDensity(solution)
+
+
+def _restore(
+    problem: Problem | None,
+    solution: Any,
+    sampling: Callable[[int, int], LazySampling] | None,
+    choice: Choice | None,
+) -> Density | DiscreteDensity:
+    """The density in a file. `solution` is a warped one, or a function of the problem."""
+    need(callable(solution) == (problem is not None), "all but a warped solution need a problem")
+    if problem is None:
+        stated = independent = len(solution.matched) - 1
+    else:
+        solution = solution(problem)
+        stated, independent = len(problem.names), problem.size
+        if not isinstance(problem.domain, Interval):
+            need(sampling is None and choice is None, "a fit is on an interval")
+            return DiscreteDensity(solution)
+    return Density(solution, None if sampling is None else sampling(stated, independent), choice)

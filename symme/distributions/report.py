@@ -9,6 +9,9 @@ from symme.problem.problem import Problem
 from symme.problem.targets import centre
 from symme.solvers.solution import Solution
 
+_MAX_STATEMENTS = 6
+"""A longer list of constraints is shortened to its first four and its last."""
+
 
 @dataclass(frozen=True)
 class Report:
@@ -16,22 +19,29 @@ class Report:
 
     Attributes
     ----------
-    iterations
+    iterations : int
         The number of Newton steps.
-    residuals
+    residuals : dict of str to float
         E[g] - a for each constraint, per unit of mass, measured afresh by quadrature.
-    error
+    error : float
         The estimated error of the density.
-    sensitivity
+    sensitivity : float
         How far rounding of the input could move the density.
-    moved
+    moved : dict of str to float
         For each uncertain value, the density's mean less the stated one (for an interval, less its
         middle). Residuals are from where the values moved to. Other values never move.
-    measure
+    measure : str
         What `error` and `sensitivity` are shares of: the peak or, in several variables, the density
         at each point, as a root mean square.
-    route
+    route : str
         The method that found the density. docs/architecture.md maps the routes.
+
+    Examples
+    --------
+    >>> import symme
+    >>> report = symme.solve({"x": 0.4}, (0, 1)).report
+    >>> abs(report.residuals["x"]) < 1e-12
+    True
     """
 
     iterations: int
@@ -58,21 +68,18 @@ class Report:
 def account(solution: Solution) -> Report:
     """The report on a solution, with its means measured afresh."""
     problem, means = solution.problem, solution.means()
-    aims = to_floats(problem.settled(solution.multipliers()).targets.table[1:, 0])
-    stated = to_floats(
-        (problem.targets.values if problem.targets.measured is None else problem.targets.measured)[
-            1:
-        ]
-    )
+    targets = problem.targets
+    settled = to_floats(problem.settled(solution.multipliers()).targets.values[1:])
+    stated = to_floats(targets.values if targets.measured is None else targets.measured)[1:]
     shifts = {}
     for r, name in enumerate(problem.names):
-        if problem.targets.bounds and (bounds := problem.targets.bounds[r]):
-            aims[r] = np.clip(means[r], to_float(bounds[0]), to_float(bounds[1]))
-            shifts[name] = float(aims[r] - to_float(centre(bounds)))
-        elif aims[r] != stated[r]:
-            shifts[name] = float(aims[r] - stated[r])
+        if targets.bounds and (bounds := targets.bounds[r]):
+            settled[r] = np.clip(means[r], to_float(bounds[0]), to_float(bounds[1]))
+            shifts[name] = float(settled[r] - to_float(centre(bounds)))
+        elif settled[r] != stated[r]:
+            shifts[name] = float(settled[r] - stated[r])
     # An interval with an open end allows an infinite mean.
-    gaps = np.subtract(means, aims, out=np.zeros(len(means)), where=means != aims)
+    gaps = np.subtract(means, settled, out=np.zeros(len(means)), where=means != settled)
     residuals = dict(zip(problem.names, gaps.tolist(), strict=True))
     iterations, error, _ = solution.diagnostics
     sensitivity = solution.reported_sensitivity()
@@ -82,20 +89,20 @@ def account(solution: Solution) -> Report:
 
 
 def statements(problem: Problem) -> str:
-    """What was stated, in a line."""
-    pairs = zip(problem.names, to_floats(problem.targets.table[1:, 0]), strict=True)
-    stated = [f"E[{name}] = {value:.6g}" for name, value in pairs]
+    """The constraints, the mass and the prior, on one line."""
+    targets, stated = problem.targets, []
     for r, name in enumerate(problem.names):
-        if problem.targets.bounds and (bounds := problem.targets.bounds[r]):
-            stated[r] = "E[{}] in [{:.6g}, {:.6g}]".format(name, *map(to_float, bounds))
-        elif problem.targets.noise is not None and (
-            variance := problem.targets.noise[r + 1, r + 1]
-        ):
-            stated[r] += f" ± {to_float(variance) ** 0.5:.2g}"
-    if len(stated) > 6:
-        stated[4:-1] = ["…"]
-    if problem.targets.mass != 1 and not problem.targets.sampled:
-        stated.append(f"mass {to_float(problem.targets.mass):.6g}")
+        if targets.bounds and (bounds := targets.bounds[r]):
+            lower, upper = map(to_float, bounds)
+            stated.append(f"E[{name}] in [{lower:.6g}, {upper:.6g}]")
+            continue
+        stated.append(f"E[{name}] = {to_float(targets.values[r + 1]):.6g}")
+        if targets.noise is not None and (variance := targets.noise[r + 1, r + 1]):
+            stated[-1] += f" ± {to_float(variance) ** 0.5:.2g}"
+    if len(stated) > _MAX_STATEMENTS:
+        stated[_MAX_STATEMENTS - 2 : -1] = ["…"]
+    if targets.mass != 1 and not targets.sampled:
+        stated.append(f"mass {to_float(targets.mass):.6g}")
     if problem.prior is not None:
         stated.append(f"prior {problem.prior.text}" if problem.prior.text else "with a prior")
     return ", ".join(stated) or "uniform"

@@ -1,6 +1,1 @@
-"""Figures of results. Only drawing one needs matplotlib."""
-
-from symme.plotting.canvas import Canvas, plain
-from symme.plotting.kinds import KINDS, plot
-
-__all__ = ["KINDS", "Canvas", "plain", "plot"]
+"""Figures of results. A result names its drawings in `_drawings`; only drawing needs matplotlib."""

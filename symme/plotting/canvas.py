@@ -1,10 +1,12 @@
 """What every plot is given: the axes, the samples and the user's words."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from symme._core.extras import require
 from symme._core.numbers import Floats
@@ -15,9 +17,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 GREY, RED = "0.78", "tab:red"
+OUT_OF_VIEW = "out of view"
+"""A legend with these words is shown even if it has only one entry."""
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """Text that matplotlib shows as it is, and neither reads as mathematics nor hides."""
     escaped = str(text).replace("$", r"\$")
     return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
@@ -28,12 +32,12 @@ class Canvas:
     """The arguments of `plot`. Each is read on first use, so a refusal leaves no empty figure."""
 
     given: "Axes | None"
-    samples: Any
-    weights: Any
-    limits: Any
-    names: Any
-    label: Any
-    style: dict[str, Any]
+    samples: ArrayLike | None
+    weights: ArrayLike | None
+    limits: ArrayLike | None
+    names: str | Sequence[str] | None
+    label: str | None
+    style: dict[str, object]
 
     @functools.cached_property
     def ax(self) -> "Axes":
@@ -42,6 +46,12 @@ class Canvas:
         if not isinstance(self.given, require("matplotlib.axes", "Plotting").Axes):
             raise InputError(f"ax must be one matplotlib Axes, not {self.given!r:.60}.")
         return self.given
+
+    def refuse_data(self, plot: str) -> None:
+        """For a plot whose axes are not the variables: refuse the arguments that describe them."""
+        for name in ("samples", "weights", "limits", "names"):
+            if getattr(self, name) is not None:
+                raise InputError(f"A {plot} plot cannot use {name}. Leave that argument out.")
 
     def rows(self, dimension: int) -> tuple[Floats, Floats]:
         """The samples that have weight, of shape (n, dimension), and shares that sum to 1."""
@@ -61,6 +71,7 @@ class Canvas:
         return rows[weights > 0], weights[weights > 0] / weights.sum()
 
     def column(self) -> tuple[Floats, Floats]:
+        """`rows` for one variable, as a flat array."""
         rows, shares = self.rows(1)
         return rows[:, 0], shares
 
@@ -77,10 +88,9 @@ class Canvas:
 
     def titles(self, *defaults: str) -> list[str]:
         """A name for each variable: the user's, or else that of the samples' column."""
-        names = self.names
-        if names is None:
-            names = getattr(self.samples, "columns", [getattr(self.samples, "name", None)])
-        names = [names] if isinstance(names, str) else list(names)
+        columns = getattr(self.samples, "columns", [getattr(self.samples, "name", None)])
+        given = columns if self.names is None else self.names
+        names = [given] if isinstance(given, str) else list(given)
         if len(names) != len(defaults):
             if self.names is not None:
                 raise InputError(f"There are {len(defaults)} variables, but {len(names)} names.")
@@ -88,7 +98,7 @@ class Canvas:
         pairs = zip(names, defaults, strict=True)
         return [plain(name) if isinstance(name, str) and name else usual for name, usual in pairs]
 
-    def pen(self, label: str, note: str = "", **usual: Any) -> dict[str, Any]:
+    def pen(self, label: str, note: str = "", **usual: object) -> dict[str, Any]:
         """The keywords of the main curve, with the user's in place of the usual ones."""
         cbook, lines = (require(f"matplotlib.{name}", "Plotting") for name in ("cbook", "lines"))
         style = cbook.normalize_kwargs(self.style, lines.Line2D)
@@ -102,9 +112,9 @@ class Canvas:
         self.finish(*names[:2])
 
     def finish(self, xlabel: str, ylabel: str) -> None:
-        """Name the axes that have no name yet, and add a legend if there is anything to tell."""
+        """Name the axes that have no name yet, and add a legend unless it would be trivial."""
         ax = self.ax
         ax.set(xlabel=ax.get_xlabel() or xlabel, ylabel=ax.get_ylabel() or ylabel)
         labels = ax.get_legend_handles_labels()[1]
-        if len(labels) > 1 or self.label is not None or "out of view" in "".join(labels):
+        if len(labels) > 1 or self.label is not None or OUT_OF_VIEW in "".join(labels):
             ax.legend(fontsize="small")

@@ -1,45 +1,52 @@
 """A mixture in the plane."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from symme._core.numbers import Floats, Integers
-from symme.mixtures.mixture import Mixture
 from symme.plotting.canvas import Canvas
+from symme.plotting.subjects import Gaussians
 
 MASSES = (0.99, 0.9, 0.5)
 DASHES = ["dotted", "dashed", "solid"]
-_MOST_DOTS = 20_000
-_REACH = np.linspace(-4, 4, 41)
+_MAX_DOTS = 20_000
+"""More dots than this would only overlap."""
+_DRAWS = 40_000
+"""Enough draws to place each contour within about 0.5% of its mass."""
+_SCORES = np.linspace(-4, 4, 41)
+"""Where each component puts lines of the grid, in standard deviations from its mean."""
+_MAX_OWN_LINES, _EVEN_LINES = 500, 200
+"""The grid's lines along each axis: those from the components, and evenly spaced ones."""
 
 
 def dots(shares: Floats) -> tuple[Integers, Floats]:
     """The samples to draw, and their sizes."""
-    step = 1 + (len(shares) - 1) // _MOST_DOTS
+    step = 1 + (len(shares) - 1) // _MAX_DOTS
     kept = np.random.default_rng(0).permutation(len(shares))[::step]
     return kept, np.clip(8000 / len(kept), 1, 14) * (shares[kept] / shares.mean()).clip(0.1, 20)
 
 
-def draw_clusters(mixture: Mixture, canvas: Canvas) -> None:
+def draw_clusters(mixture: Gaussians, canvas: Canvas) -> None:
     """Contours that enclose `MASSES`, the means, and samples in the colour of their cluster.
 
     Past two dimensions the contours are of the first two variables' marginal, while the colours
     still come from all of them.
     """
-    rows, shares = canvas.rows(mixture.dimension)
-    names = canvas.titles(*(f"x{axis + 1}" for axis in range(mixture.dimension)))
+    dimension = mixture.means.shape[1]
+    rows, shares = canvas.rows(dimension)
+    names = canvas.titles(*(f"x{axis + 1}" for axis in range(dimension)))
     corner = (slice(None), slice(2), slice(2))[: mixture.covariances.ndim]
-    plane = Mixture(
-        mixture.weights, mixture.means[:, :2], mixture.covariances[corner], mixture.kind
-    )
+    plane = replace(mixture, means=mixture.means[:, :2], covariances=mixture.covariances[corner])
     box, axes = canvas.box(2), []
     for axis in range(2):
         # Each component brings its own lines of the grid, so that none is too narrow to be seen.
-        own = (plane.means[:, axis, None] + plane.deviations[:, axis, None] * _REACH).ravel()
-        own = np.sort(own)[:: 1 + len(own) // 500]
+        own = (plane.means[:, axis, None] + plane.deviations[:, axis, None] * _SCORES).ravel()
+        own = np.sort(own)[:: 1 + len(own) // _MAX_OWN_LINES]
         lower, upper = own[[0, -1]] if box is None else box[axis]
-        axes.append(np.union1d(np.linspace(lower, upper, 200), own.clip(lower, upper)))
+        axes.append(np.union1d(np.linspace(lower, upper, _EVEN_LINES), own.clip(lower, upper)))
     logs = plane.logpdf(np.stack(np.meshgrid(*axes), axis=-1))
-    levels = np.quantile(plane.logpdf(plane.rvs(40_000, 0)), 1 - np.array(MASSES))
+    levels = np.quantile(plane.logpdf(plane.rvs(_DRAWS, 0)), 1 - np.array(MASSES))
 
     ax = canvas.ax
     if len(rows):

@@ -1,79 +1,68 @@
 """Densities of one variable, over their histograms."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from symme._core.numbers import Floats
-from symme.approximations.approximation import Approximation
-from symme.distributions.continuous import Continuous
-from symme.distributions.discrete import Discrete
 from symme.errors import SymmeError
-from symme.mixtures.mixture import UnivariateMixture
-from symme.plotting.canvas import GREY, RED, Canvas
-from symme.plotting.ranges import beyond, bin_edges, grid, view
+from symme.plotting.canvas import GREY, OUT_OF_VIEW, RED, Canvas
+from symme.plotting.ranges import bin_edges, frame, grid, out_of_view
+from symme.plotting.subjects import Approximate, Curve, GaussianCurve, OnPoints
 
-MOST_STEMS = 100
+if TYPE_CHECKING:
+    from matplotlib.lines import Line2D
 
-
-def name_of(result: Any) -> str:
-    return result._legend_name()
-
-
-def frame(result: Any, canvas: Canvas, samples: Floats) -> tuple[float, float, Floats]:
-    """The ends of the view, and the places within it at which to evaluate."""
-    box = canvas.box(1)
-    if isinstance(result, Approximation):
-        lower, upper = result.support() if box is None else box[0]
-        first, last = np.clip(result.support(), lower, upper)
-        return lower, upper, np.linspace(first, last, 2001)
-    if not isinstance(result, Discrete):
-        lower, upper = view(result, samples) if box is None else box[0]
-        return lower, upper, grid(result, lower, upper)
-    points = result.points
-    usual = result.support() if len(points) <= 30 else view(result, samples)
-    lower, upper = usual if box is None else box[0]
-    return lower, upper, points[(lower <= points) & (points <= upper)]
+_MAX_STEMS = 100
+"""More stems than this would merge, so only their tips are drawn."""
+_CELLS = 100
+"""A peak is compared with the density's greatest mean over one of this many cells of the view."""
+_POLE = 5
+"""A peak this many times that mean would flatten all else, so it is cut off."""
+_SAME_CURVE = 1e-3
+"""Curves that differ by less than this share of their height look alike."""
 
 
-def draw_continuous(density: Continuous, canvas: Canvas) -> Any:
+def draw_continuous(density: Curve, canvas: Canvas) -> "Line2D":
+    """The density over the histogram. Returns the density's line."""
     samples, shares = canvas.column()
-    lower, upper, x = frame(density, canvas, samples)
+    lower, upper, x = frame(density, canvas.box(1), samples)
     tallest = _histogram(density, canvas, samples, shares, lower, upper)
     ax, heights = canvas.ax, density.pdf(x)
-    note = beyond(density.cdf(lower) + density.sf(upper))
-    (line,) = ax.plot(x, heights, **canvas.pen(name_of(density), note))
+    note = out_of_view(density.cdf(lower) + density.sf(upper))
+    (line,) = ax.plot(x, heights, **canvas.pen(density._legend_name(), note))
     line.sticky_edges.y.append(0)
     ax.update_datalim([(lower, 0), (upper, 0)])
-    # A pole would flatten all else, so it is cut near its mean over a hundredth of the view.
-    level = np.diff(density.cdf(np.linspace(lower, upper, 101))).max() * 100 / (upper - lower)
-    if heights.max(initial=0) > 5 * level > 0:
+    cell_masses = np.diff(density.cdf(np.linspace(lower, upper, _CELLS + 1)))
+    level = cell_masses.max() * _CELLS / (upper - lower)
+    if heights.max(initial=0) > _POLE * level > 0:
         top = max(1.2 * level, 1.05 * tallest)
         ax.set_ylim(0, top)
         runs = np.flatnonzero(np.diff(np.r_[False, heights > top, False])).reshape(-1, 2)
         peaks = [x[start + heights[start:stop].argmax()] for start, stop in runs]
         tops, color = np.full(len(peaks), top), line.get_color()
-        ax.plot(peaks, tops, "^", color=color, clip_on=False, label="peak out of view")
+        ax.plot(peaks, tops, "^", color=color, clip_on=False, label=f"peak {OUT_OF_VIEW}")
     ax.autoscale_view()
     canvas.finish(canvas.titles("x")[0], "density")
     return line
 
 
-def draw_discrete(density: Discrete, canvas: Canvas) -> None:
+def draw_discrete(density: OnPoints, canvas: Canvas) -> None:
+    """The probabilities as stems, over the samples' shares."""
     samples, shares = canvas.column()
-    lower, upper, x = frame(density, canvas, samples)
-    ax, masses = canvas.ax, density.pmf(x)
+    lower, upper, x = frame(density, canvas.box(1), samples)
+    ax, masses = canvas.ax, density.pdf(x)
     if len(samples):
         inside = (lower <= samples) & (samples <= upper)
         values, index = np.unique(samples[inside], return_inverse=True)
         totals = np.bincount(index, shares[inside])
-        label = "samples" + beyond(shares[~inside].sum())
+        label = "samples" + out_of_view(shares[~inside].sum())
         width = float(np.clip(200 / max(len(x), len(values), 1), 1, 9))
         ax.vlines(values, 0, totals, GREY, label=label, linewidth=width, zorder=1)
-    few = len(x) <= MOST_STEMS
+    few = len(x) <= _MAX_STEMS
     pen = canvas.pen(
-        name_of(density),
-        beyond(1 - masses.sum()),
+        density._legend_name(),
+        out_of_view(1 - masses.sum()),
         linestyle="none",
         marker="o",
         markersize=5 if few else 1.5,
@@ -89,20 +78,21 @@ def draw_discrete(density: Discrete, canvas: Canvas) -> None:
     canvas.finish(canvas.titles("x")[0], "probability")
 
 
-def draw_components(mixture: UnivariateMixture, canvas: Canvas) -> None:
+def draw_components(mixture: GaussianCurve, canvas: Canvas) -> None:
+    """The mixture, with its components dotted."""
     line = draw_continuous(mixture, canvas)
-    if mixture.components > 1:
-        x = line.get_xdata()
+    if len(mixture.weights) > 1:
+        x = np.asarray(line.get_xdata())
         deviations = mixture.deviations[:, 0]
         scores = (x[:, None] - mixture.means[:, 0]) / deviations
         parts = mixture.weights / deviations * np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
         canvas.ax.plot(x, parts, ":", color=line.get_color(), linewidth=1)
 
 
-def draw_approximation(approximation: Approximation, canvas: Canvas) -> None:
+def draw_approximation(approximation: Approximate, canvas: Canvas) -> None:
     """The approximation beside the exact solution, which several on one Axes share."""
     samples, shares = canvas.column()
-    lower, upper, x = frame(approximation, canvas, samples)
+    lower, upper, x = frame(approximation, canvas.box(1), samples)
     _histogram(approximation, canvas, samples, shares, lower, upper)
     ax = canvas.ax
     try:
@@ -113,10 +103,10 @@ def draw_approximation(approximation: Approximation, canvas: Canvas) -> None:
         note = f" (L1 distance {distance:.2g})"
         at = grid(exact, lower, upper)
         heights = exact.pdf(at)
-        if not any(_same(line, at, heights) for line in ax.lines):
+        if not any(_is_exact_curve(line, at, heights) for line in ax.lines):
             ax.plot(at, heights, "--", color="black", linewidth=1, label="exact", zorder=3)
     heights = approximation.pdf(x)
-    ax.plot(x, heights, **canvas.pen(name_of(approximation), note))
+    ax.plot(x, heights, **canvas.pen(approximation._legend_name(), note))
     if approximation.negative_mass:
         ax.axhline(0, color="0.5", linewidth=0.6)
         label = f"negative (area {approximation.negative_mass:.2g})"
@@ -124,16 +114,16 @@ def draw_approximation(approximation: Approximation, canvas: Canvas) -> None:
     canvas.finish(canvas.titles("x")[0], "density")
 
 
-def _same(line: Any, x: Floats, y: Floats) -> bool:
-    return (
-        line.get_label() == "exact"
-        and len(line.get_xdata()) > 0
-        and np.allclose(np.interp(x, *line.get_data()), y, atol=1e-3 * y.max(initial=0))
-    )
+def _is_exact_curve(line: "Line2D", x: Floats, y: Floats) -> bool:
+    """Whether this line already shows the exact solution y(x)."""
+    drawn_x, drawn_y = np.asarray(line.get_xydata()).T
+    if line.get_label() != "exact" or not len(drawn_x):
+        return False
+    return np.allclose(np.interp(x, drawn_x, drawn_y), y, atol=_SAME_CURVE * y.max(initial=0))
 
 
 def _histogram(
-    result: Any, canvas: Canvas, samples: Floats, shares: Floats, lower: float, upper: float
+    result: Curve, canvas: Canvas, samples: Floats, shares: Floats, lower: float, upper: float
 ) -> float:
     """Draw bars whose area is their share of all the samples, and return the greatest height."""
     if not len(samples):
@@ -145,6 +135,6 @@ def _histogram(
     edges[0] = max(edges[0], min(first, samples.min()))
     edges[-1] = min(edges[-1], max(last, samples.max()))
     heights = totals / np.diff(edges)
-    label = "samples" + beyond(1 - totals.sum())
+    label = "samples" + out_of_view(1 - totals.sum())
     canvas.ax.stairs(heights, edges, fill=True, color=GREY, label=label)
     return heights.max()

@@ -37,7 +37,7 @@ class Known(Continuous):
             for a, b in itertools.pairwise(edges)
         ]
         anchors = Anchors(tuple(mpq(p[0]) for p in self.pieces), (None,) * len(self.pieces))
-        return Mesh(anchors, *map(np.array, zip(*rows, strict=True)))
+        return Mesh.from_panels(anchors, rows)
 
     def _log_at(self, nodes):
         with np.errstate(all="ignore"):

@@ -142,6 +142,9 @@ def test_labels_are_not_mathtext(density, ax):
         ({"samples": np.ones((3, 2))}, "shape"),
         ({"weights": [1]}, "no samples"),
         ({"limits": (2, 1)}, "limits"),
+        ({"kind": "convergence", "samples": SAMPLES}, "cannot use samples"),
+        ({"kind": "convergence", "limits": (0, 1)}, "cannot use limits"),
+        ({"kind": "convergence", "names": "x"}, "cannot use names"),
         ({"ax": "left"}, "one matplotlib Axes"),
     ],
 )
