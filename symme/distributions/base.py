@@ -206,10 +206,7 @@ class Distribution(Frozen, Result, Univariate[float]):
         ConvergenceError
             If the integral can neither be confirmed to 1e-9 of E|func| nor shown to diverge.
         """
-        lower = -math.inf if lb is None else float(read_floats(lb))
-        upper = math.inf if ub is None else float(read_floats(ub))
-        if not lower <= upper:
-            raise InputError(f"The bounds must be numbers with lb ≤ ub, not {lb} and {ub}.")
+        lower, upper = read_limits(lb, ub)
         function = np.asarray if func is None else read_function(func)
         return np.float64(self._expect(function, lower, upper, conditional))
 
@@ -275,6 +272,15 @@ def _elementwise(function: Callable[..., Floats], values: ArrayLike, *sides: int
     # A read-only array would make numba compile everything a second time.
     flat = array.ravel() if array.flags.writeable else array.flatten()
     return function(flat, *sides).reshape(array.shape)[()]
+
+
+def read_limits(lb: float | None, ub: float | None) -> tuple[float, float]:
+    """The bounds of `expect`, with ±inf for one that is not given."""
+    lower = read_floats(-math.inf if lb is None else lb)
+    upper = read_floats(math.inf if ub is None else ub)
+    if lower.ndim or upper.ndim or not lower <= upper:
+        raise InputError(f"The bounds must be numbers with lb ≤ ub, not {lb} and {ub}.")
+    return float(lower), float(upper)
 
 
 def read_function(func: object) -> Callable[[Floats], Floats]:

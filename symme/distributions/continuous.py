@@ -36,7 +36,6 @@ class _Level(NamedTuple):
 
 _LEVELS = (_Level(BULK_DEPTH, BULK_MIN_TAIL), _Level(100.0, 1e-26), _Level(740.0, 0.0))
 """Each table is built only when a smaller tail is asked for. The last reaches underflow."""
-DEPTHS, TRUSTED = zip(*_LEVELS, strict=True)
 
 _MIN_SHARE = 1e-290
 """A smaller share of a table's mass is too near underflow to be accurate."""

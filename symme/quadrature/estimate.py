@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symme._core.numbers import EPSILON, Floats, Integers, Mask
-from symme.quadrature.mesh import CHECK, MAIN, Mesh, Nodes
-from symme.quadrature.resolve import LogDensity
+from symme.quadrature.mesh import CHECK, MAIN, LogDensity, Mesh, Nodes
 from symme.quadrature.rules import Rule
 
 NEGLIGIBLE = np.log(1e-17)

@@ -9,7 +9,7 @@ from symme._core.jit import compiled
 from symme._core.numbers import Exact, Floats, to_pair
 from symme.quadrature.cdf import Cumulative, Table, tabulate
 from symme.quadrature.mesh import even_panels, place_nodes, split_panels
-from symme.quadrature.resolve import COUNT, SAMPLES, assess
+from symme.quadrature.refinement import COUNT, SAMPLES, assess
 from symme.solvers.polynomials import from_chebyshev, products
 
 _MOST_ROUNDS = 5
@@ -57,7 +57,8 @@ def series_table(
         upper_low,
     )
     anchor, start, stop, cut = even_panels(width, 2 + int(math.sqrt(bend) / 4))
-    rounds, wary = 0, depth < 0  # never; a literal would compile `assess` again
+    allow_for_peaks = depth < 0  # never; a literal would compile `assess` again
+    rounds = 0
     while True:
         _, high, low, flat = place_nodes(pairs, anchor, start, stop, shares, weights)
         table = products(factors, high, low)
@@ -65,7 +66,7 @@ def series_table(
             for i in range(len(flat)):
                 flat[i] -= coefficients[j] * table[j, i]
         logs = flat.reshape((len(start), COUNT))
-        pieces, _, complete = assess(logs, start, stop, depth, wary)
+        pieces, _, complete = assess(logs, start, stop, depth, allow_for_peaks)
         total = 0
         for count in pieces:
             total += count

@@ -13,8 +13,7 @@ from symme._core.linalg import product
 from symme._core.numbers import Floats, Objects, to_floats
 from symme.problem.problem import Problem
 from symme.quadrature.estimate import Grid
-from symme.quadrature.mesh import Mesh, Nodes
-from symme.quadrature.resolve import LogDensity
+from symme.quadrature.mesh import LogDensity, Mesh, Nodes
 from symme.solvers.bases import AdaptiveBasis
 from symme.solvers.on_nodes import adapted, first_basis
 

@@ -187,3 +187,9 @@ def test_discrete_ties_and_far_tails():
     assert symme.solve({"x": 3.5}, points=range(1, 7)).median() == 3
     geometric = symme.solve({"x": 1}, points=range(3000))
     assert_allclose(geometric.logsf([10, 2000]), np.array([11, 2001]) * math.log(0.5), rtol=1e-12)
+
+
+@pytest.mark.parametrize("bounds", [{"lb": [0.1, 0.2]}, {"lb": 0.7, "ub": 0.2}, {"ub": np.nan}])
+def test_expect_takes_two_ordered_numbers(bounds):
+    with pytest.raises(symme.InputError, match="lb ≤ ub"):
+        symme.solve([1, 0.4], (0, 1)).expect(**bounds)
