@@ -47,13 +47,13 @@ class MomentSketch(Savable, kind="sketch"):
     0.350
     """
 
-    _tally: Tally
-    _doubt: Doubt | None
     _interval: Interval | None
+    _bounds: tuple[float, float]
 
     def __init__(self, order: int, support: Ends | None = None) -> None:
-        tally = Tally.empty(read_order(order))
-        self._set(State(tally, None, None if support is None else read_interval(support)))
+        self._tally = Tally.empty(read_order(order))
+        self._doubt: Doubt | None = None
+        self._set_support(None if support is None else read_interval(support))
 
     @classmethod
     def from_power_sums(
@@ -256,12 +256,13 @@ class MomentSketch(Savable, kind="sketch"):
     @classmethod
     def _of(cls, state: State) -> Self:
         sketch = cls.__new__(cls)
-        sketch._set(state)
+        sketch._tally, sketch._doubt = state.tally, state.doubt
+        sketch._set_support(state.support)
         return sketch
 
-    def _set(self, state: State) -> None:
-        self._tally, self._doubt, self._interval = state
-        self._bounds = (-math.inf, math.inf) if state.support is None else state.support.floats()
+    def _set_support(self, support: Interval | None) -> None:
+        self._interval = support
+        self._bounds = (-math.inf, math.inf) if support is None else support.floats()
 
     def _state(self) -> State:
         return State(self._tally, self._doubt, self._interval)

@@ -1,6 +1,6 @@
 """A sketch's state, as `to_dict` and a saved file hold it, and the one check of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from symme.storage.fields import (
 )
 
 VERSION = 1
+_SCALARS = frozenset({float, int, str, type(None)})
 _LARGEST = 1e300
 """A larger count or sum could overflow in a merge."""
 _SLACK = 1e-9
@@ -110,9 +111,12 @@ def _checked_state(
     return State(tally, doubt, support)
 
 
-def _checked_dict(version: int, order: int, support: object, **fields: Any) -> State:
-    need(len(fields["sums"]) == order + 1, "its order does not match its sums")
-    return _checked_state(None if support is None else read_interval(support), **fields)
+def _checked_dict(
+    version: int, order: int, support: object, sums: Sequence[Sequence[float]], **fields: Any
+) -> State:
+    need(len(sums) == order + 1, "its order does not match its sums")
+    interval = None if support is None else read_interval(support)
+    return _checked_state(interval, sums=np.array(sums), **fields)
 
 
 def _spelled(end: Exact) -> float | str:
@@ -122,13 +126,13 @@ def _spelled(end: Exact) -> float | str:
 
 def _as_json(data: Any) -> Any:
     """The data with lists and dicts for the tuples, arrays and mappings of other serialisers."""
-    if isinstance(data, list | tuple):
-        return [entry if type(entry) is float else _as_json(entry) for entry in data]
-    if isinstance(data, np.ndarray | np.generic):
-        return data.tolist()
+    if type(data) in _SCALARS:
+        return data
+    if type(data) in (list, tuple):
+        return list(map(_as_json, data))
     if isinstance(data, Mapping):
         return {name: _as_json(entry) for name, entry in data.items()}
-    return data
+    return data.tolist() if isinstance(data, np.ndarray | np.generic) else data
 
 
 def _nullable(field: Field) -> Field:
@@ -156,6 +160,6 @@ _DICT = record(
     count=_NUMBER,
     weighted=_NUMBER,
     range=_nullable(_RANGE),
-    sums=floats(2),
+    sums=listed(listed(FLOAT, 2, 2), 1),
     doubt=_nullable(_DOUBT),
 )

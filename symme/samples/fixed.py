@@ -8,7 +8,7 @@ import numpy as np
 from symme._core.numbers import Floats
 from symme.distributions.bands import Line, SumSampling
 from symme.distributions.maxent import Density
-from symme.errors import InputError
+from symme.errors import InputError, Wording
 from symme.problem.domains import Interval
 from symme.problem.moments import moments_of_sums
 from symme.problem.problem import Problem
@@ -76,7 +76,8 @@ def _sampling(tally: Tally, order: int, squares: Floats | None) -> SumSampling:
         if tally.weighted:
             raise InputError(
                 "These samples had weights, and a sketch does not keep the sums of their squares,"
-                " which standard errors need. Pass the samples and weights to symme.fit."
+                " which standard errors need. Pass the samples and weights to ",
+                Wording("symme.fit.", "symme fit."),
             )
         squares = tally.sums / tally.sums[0] ** 2
     return SumSampling(Line(*tally.range), tally.sums[: order + 1], squares)
