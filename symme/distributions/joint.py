@@ -1,56 +1,84 @@
 """The density of several variables that `solve` and `fit` return."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import sympy
+from gmpy2 import mpq
 from numpy.typing import ArrayLike
 
 from symme._core.numbers import Floats, rational, to_float, to_floats
 from symme.distributions.continuous import Continuous
+from symme.distributions.marginal import WarpedMarginal, marginal_of, surface_of
+from symme.distributions.methods import Multivariate
 from symme.distributions.rejection import Sampler
 from symme.distributions.report import Report, account, statements
+from symme.distributions.transformed import TanhMap, tanh_sinh
 from symme.errors import InputError
 from symme.problem.arguments import read_draws, read_floats
-from symme.problem.breakpoints import switches
+from symme.problem.breakpoints import Break, switches
+from symme.problem.domains import read_box
 from symme.problem.evaluation import Expressions, float_rows
 from symme.problem.formulas import as_formula, symbol
 from symme.problem.problem import Problem
 from symme.quadrature.tensor import Coordinate, TensorGrid, as_table
+from symme.quadrature.tensor_sums import scaled_moments, sums
 from symme.results import Drawings, Result
-from symme.solvers.joint.expectation import grid_for, whole_mean
-from symme.solvers.joint.integrals import expectation, moments, sums
+from symme.solvers.joint.expectation import (
+    formula_integrand,
+    grid_for,
+    mean_in_window,
+    mean_on_support,
+)
 from symme.solvers.joint.kinks import Kinks, find_kinks
-from symme.solvers.joint.solution import JointSolution, aims, box_of
+from symme.solvers.joint.solution import JointSolution
 from symme.storage.fields import Field
 
-if TYPE_CHECKING:
-    from symme.problem.domains import Box
+_FLOAT_DIGITS, _HARMLESS_SIZE, _MAX_SIZE = 17, 100, 1e300
+"""`expr` has the digits of a float, and one more for each decade by which its terms cancel."""
+
+_TABLE_WIDTH = 8
+"""About how many numbers a user's function holds for each point."""
+
+_MIN_TANH_SINH_COUNT = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class JointDensity(Result, kind="joint"):
+class JointDensity(Result, Multivariate, kind="joint"):
     """The density f = exp(-λ0 - Σ λr·gr) of two to four variables.
 
     A point is the last axis of an array, with the variables in the order of `names`.
+
+    Examples
+    --------
+    >>> import symme
+    >>> d = symme.solve({"x < y": 0.9}, {"x": (0, 1), "y": (0, 1)})
+    >>> d.pdf([[0.2, 0.7], [0.7, 0.2]]).round(6)
+    array([1.8, 0.2])
+    >>> print(f"{d.marginal('y').mean():.4f}")
+    0.6333
     """
 
     solution: JointSolution
 
     @property
     def problem(self) -> Problem:
+        """The problem that was solved."""
         return self.solution.problem
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self._box.names
+        """The names of the variables."""
+        return self.problem.box.names
 
     @property
     def dimension(self) -> int:
+        """The number of variables."""
         return len(self.names)
 
     @property
@@ -60,7 +88,9 @@ class JointDensity(Result, kind="joint"):
 
     def support(self) -> dict[str, tuple[float, float]]:
         """The interval of each variable."""
-        return {n: side.floats() for n, side in zip(self.names, self._box.sides, strict=True)}
+        return {
+            n: side.floats() for n, side in zip(self.names, self.problem.box.sides, strict=True)
+        }
 
     def logpdf(self, x: ArrayLike) -> Any:
         """The logarithm of the density at points of shape (..., dimension)."""
@@ -79,10 +109,6 @@ class JointDensity(Result, kind="joint"):
         logs[inside] = np.where(np.isnan(found), -math.inf, found)
         return logs.reshape(points.shape[:-1])[()]
 
-    def pdf(self, x: ArrayLike) -> Any:
-        """The density at points of shape (..., dimension)."""
-        return np.exp(self.logpdf(x))
-
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Floats:
         """Independent draws, of shape (*size, dimension). `random_state` is as in SciPy."""
         shape, generator = read_draws(size, random_state)
@@ -91,10 +117,22 @@ class JointDensity(Result, kind="joint"):
         lower, upper = np.array(list(self.support().values())).T
         return np.stack(draws, axis=-1).clip(lower, upper).reshape(*shape, self.dimension)
 
-    def expect(self, func: Any) -> float:
+    def expect(self, func: str | sympy.Expr | Callable[..., ArrayLike]) -> float:
         """The mean of a formula, or of a function that takes an array for each variable.
 
-        A formula may have kinks and jumps, as in "x < y". A function must be smooth.
+        Parameters
+        ----------
+        func : str, sympy.Expr or callable
+            A formula may have kinks and jumps, as in "x < y". A function must be smooth.
+
+        Returns
+        -------
+        float
+
+        Raises
+        ------
+        ConvergenceError
+            If the mean is infinite, or two quadratures do not agree on it.
         """
         if callable(func) and not hasattr(func, "free_symbols"):
             return self._mean_of(lambda x: _applied(func, x), range(self.dimension))[0]
@@ -104,33 +142,41 @@ class JointDensity(Result, kind="joint"):
         return self._mean_of(lambda x: float_rows(formulas, symbols, list(x)), used, kinks)[0]
 
     def mean(self) -> Floats:
+        """The mean of each variable."""
         return self._moments[0].copy()
 
     def cov(self) -> Floats:
+        """The covariance matrix."""
         return self._moments[1].copy()
 
     def entropy(self) -> float:
         """The differential entropy -∫ f·log f, in nats."""
-        exponent = self.solution.exponent
-        problem = self.problem
+        exponent, problem = self.solution.exponent, self.problem
         if problem.targets.noise is not None:
             problem = problem.settled(self.solution.multipliers())
-        means = aims(problem, exponent.basis)[0][:, 0]
-        return exponent.coefficients[0] + exponent.coefficients[1:] @ means
+        means, _ = problem.independent_targets.in_floats(exponent.basis.matrix[1:])
+        return exponent.coefficients[0] + exponent.coefficients[1:] @ means[:, 0]
 
     def marginal(self, name: str | int) -> Continuous:
-        """The distribution of one variable, given by name or by position."""
-        from symme.distributions.marginal import marginal_of
+        """The distribution of one variable, with the others integrated out.
 
-        return marginal_of(self.problem, self.solution, self._axis(name))
+        Parameters
+        ----------
+        name : str or int
+            The variable's name, or its position.
+
+        Returns
+        -------
+        Continuous
+            It has every method of a density of one variable.
+        """
+        return marginal_of(self.solution, self._axis(name))
 
     def surface(self) -> tuple[Floats, Floats, Floats, Floats]:
         """For drawing the first two variables: x, y, their density, and the mass near each point.
 
         These are tables over a lattice that follows the mass, and that need not be rectangular.
         """
-        from symme.distributions.marginal import surface_of
-
         return surface_of(self.solution)
 
     @functools.cached_property
@@ -147,7 +193,8 @@ class JointDensity(Result, kind="joint"):
         Where the constraints as written would cancel, their multipliers carry more digits.
         """
         weights = self.solution.multipliers()
-        digits = 17 + int(math.log10(min(max(self._term_size() / 100, 1), 1e300)))
+        cancellation = min(max(self._term_size() / _HARMLESS_SIZE, 1), _MAX_SIZE)
+        digits = _FLOAT_DIGITS + int(math.log10(cancellation))
         pairs = zip(weights, (1, *self.problem.stated_formulas), strict=True)
         exponent = sympy.Add(*(sympy.Float(rational(-w), digits) * g for w, g in pairs if w))
         exponent = exponent.xreplace({symbol(name): sympy.Symbol(name) for name in self.names})
@@ -163,17 +210,13 @@ class JointDensity(Result, kind="joint"):
         """The mean of each constraint as written, measured by quadrature."""
         return self.solution.means()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), tuple(getattr(self, name) for name in self.__dataclass_fields__)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} on {self._box}: {statements(self.problem)}>"
+        return f"<{type(self).__name__} on {self.problem.box}: {statements(self.problem)}>"
 
-    @property
-    def _box(self) -> "Box":
-        return box_of(self.problem)
-
-    def _axis(self, name: Any) -> int:
+    def _axis(self, name: str | int | sympy.Symbol) -> int:
         name = getattr(name, "name", name)
         if isinstance(name, str) and name in self.names:
             return self.names.index(name)
@@ -190,7 +233,7 @@ class JointDensity(Result, kind="joint"):
 
     def _kinks(self, formulas: Expressions) -> Kinks:
         """Those of the density and of formulas in the user's variables, in the problem's."""
-        return find_kinks(self.solution.exponent.basis.expansion, formulas, self._box)
+        return find_kinks(self.solution.exponent.basis.expansion, formulas, self.problem.box)
 
     def _for_means(self, grid: TensorGrid, used: Sequence[int]) -> TensorGrid:
         """The grid for the mean of a function of these variables."""
@@ -207,7 +250,7 @@ class JointDensity(Result, kind="joint"):
 
         exponent = self.solution.exponent
         grid = grid_for(exponent, self.solution.grid, table, kinks)
-        return expectation(exponent, self._for_means(grid, used), table, 8)
+        return mean_in_window(exponent, self._for_means(grid, used), table, _TABLE_WIDTH)
 
     @functools.cached_property
     def _sampler(self) -> Sampler:
@@ -219,22 +262,21 @@ class JointDensity(Result, kind="joint"):
         frame = grid.frame
         with np.errstate(all="ignore"):
             if exponent.basis.expansion.polynomial:
-                mean, covariance = moments(exponent, grid.checking())
+                mean, covariance = scaled_moments(exponent, grid.checking())
             else:
                 # A formula can make tails so heavy that the solver's window misses a variance.
-                mean, covariance = moments(exponent, grid, whole_mean)
+                average = functools.partial(mean_on_support, exponent, grid)
+                mean, covariance = scaled_moments(exponent, grid, average)
         root = frame.unshear * frame.scale
         return frame.centre + root @ mean, root @ covariance @ root.T
 
     def _term_size(self) -> float:
         """Σ |λr|·E|gr|, to which the rounding of the exponent as written is proportional."""
-        formulas, symbols = (
-            (sympy.S.One, *self.problem.stated_formulas),
-            tuple(map(symbol, self.names)),
-        )
+        formulas = (sympy.S.One, *self.problem.stated_formulas)
+        functions = formula_integrand(formulas, self.names)
 
         def table(points: list[Coordinate]) -> Floats:
-            rows = float_rows(formulas, symbols, list(as_table([at.x for at in points])))
+            rows = functions(points)
             return (abs(self.multipliers) @ np.nan_to_num(abs(rows), posinf=0.0))[None]
 
         with np.errstate(all="ignore"):
@@ -242,9 +284,12 @@ class JointDensity(Result, kind="joint"):
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.distributions.joint_records import JOINT
+        from symme.distributions.joint_records import joint_record
 
-        return JOINT
+        def build(solution: JointSolution, warps: tuple[TanhMap, ...] | None) -> JointDensity:
+            return JointDensity(solution) if warps is None else WarpedDensity(solution, warps)
+
+        return joint_record(build)
 
     def _drawings(self) -> Drawings:
         from symme.plotting import contours
@@ -252,7 +297,7 @@ class JointDensity(Result, kind="joint"):
         return {"pdf": functools.partial(contours.draw_contours, self)}
 
 
-def _applied(function: Callable[..., Any], x: Floats) -> Floats:
+def _applied(function: Callable[..., ArrayLike], x: Floats) -> Floats:
     try:
         return np.broadcast_to(read_floats(function(*x)), x.shape[1:])[None]
     except (TypeError, ValueError) as error:
@@ -260,3 +305,117 @@ def _applied(function: Callable[..., Any], x: Floats) -> Floats:
             f"func must take {len(x)} arrays, one for each variable, and return a real number for"
             f" each point: {error}"
         ) from error
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WarpedDensity(JointDensity):
+    """A fit on an unbounded support, made as a density of u = tanh((x - centre) / scale).
+
+    `problem`, `multipliers` and `report` are in the u; all else is in the user's variables.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import symme
+    >>> d = symme.fit(np.random.default_rng(0).lognormal(size=(200, 2)))
+    >>> bool(d.pdf([30, 30]) > 0)
+    True
+    """
+
+    warps: tuple[TanhMap, ...]
+
+    def support(self) -> dict[str, tuple[float, float]]:
+        return {n: (w.lower, w.upper) for n, w in zip(self.names, self.warps, strict=True)}
+
+    def entropy(self) -> float:
+        def stretch(axis: int) -> float:
+            # The shift keeps the tolerance above rounding.
+            warp = self.warps[axis]
+            return self._mean_of(lambda x: 1 - warp.log_rate(x[axis, None]), [axis])[0] - 1
+
+        return super().entropy() + sum(map(stretch, range(self.dimension)))
+
+    def marginal(self, name: str | int) -> Continuous:
+        axis = self._axis(name)
+        return WarpedMarginal(marginal_of(self.solution, axis), self.warps[axis])
+
+    def surface(self) -> tuple[Floats, Floats, Floats, Floats]:
+        *inner, heights, mass = super().surface()
+        x, y = map(TanhMap.outward, self.warps, inner)
+        return x, y, heights * np.exp(sum(map(TanhMap.log_rate, self.warps, (x, y)))), mass
+
+    @functools.cached_property
+    def expr(self) -> sympy.Expr:
+        plain = [sympy.Symbol(name) for name in self.names]
+        rates = map(TanhMap.rate_formula, self.warps, plain)
+        inner = map(TanhMap.formula, self.warps, plain)
+        exponent = super().expr.args[0].xreplace(dict(zip(plain, inner, strict=True)))
+        return sympy.Mul(*rates, sympy.exp(exponent, evaluate=False), evaluate=False)
+
+    def __repr__(self) -> str:
+        inner = ", ".join(map(TanhMap.spelled, self.warps, self.names))
+        return f"<WarpedDensity with moments to order {self.order} of {inner}>"
+
+    @property
+    def order(self) -> int:
+        """The highest total degree of the moments that are matched."""
+        return self.solution.exponent.basis.order
+
+    def _log_inside(self, rows: Floats) -> Floats:
+        inner = super()._log_inside(
+            np.stack(list(map(TanhMap.inward, self.warps, rows.T)), axis=-1)
+        )
+        return inner + sum(map(TanhMap.log_rate, self.warps, rows.T))
+
+    def _outward(self, x: list[Floats]) -> list[Floats]:
+        return list(map(TanhMap.outward, self.warps, x))
+
+    def _kinks(self, formulas: Expressions) -> Kinks:
+        expansion, warps = self.solution.exponent.basis.expansion, self.warps
+        found = find_kinks(expansion, formulas, read_box(self.support()))
+        symbols = map(symbol, self.names)
+        outward = {u: w.inverse_formula(u) for u, w in zip(symbols, warps, strict=True)}
+
+        def inward(each: Break, warp: TanhMap) -> Break:
+            point = mpq(float(warp.inward(float(each.point))))
+            return Break(point, None if each.origin is None else rational(point))
+
+        return Kinks(
+            [tuple(inward(b, w) for b in own) for own, w in zip(found.breaks, warps, strict=True)],
+            [
+                tuple(w.formula(cut.xreplace(outward)) for cut in own)
+                for own, w in zip(found.cuts, warps, strict=True)
+            ],
+        )
+
+    def _for_means(self, grid: TensorGrid, used: Sequence[int]) -> TensorGrid:
+        for i in used:
+            axis = grid.axes[i]
+            # The nodes stop 1e-15 short of u = ±1, so a mean that still counts there is refused.
+            cut = axis.mesh.cut.copy()
+            cut[0], cut[-1] = -1, 1
+            mesh, count = replace(axis.mesh, cut=cut), max(2 * axis.count, _MIN_TANH_SINH_COUNT)
+            grid = grid.with_axis(i, replace(axis, mesh=mesh, rule=tanh_sinh, count=count))
+        return grid
+
+    @functools.cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        centre, size = np.array([warp.centre for warp in self.warps]), self.dimension
+
+        def powers(pair: list[int], x: Floats) -> Floats:
+            z = x[pair] - centre[pair, None]
+            return np.vstack([z, z * z, z[0] * z[1]])
+
+        mean, products = np.zeros(size), np.full((size, size), np.nan)
+        heavy = [i for i, w in enumerate(self.warps) if w.heavy and math.isinf(w.upper - w.lower)]
+        light = [i for i in range(size) if i not in heavy]
+        for pair in map(list, itertools.combinations(light, 2)):
+            means = self._mean_of(functools.partial(powers, pair), pair)
+            mean[pair], products[pair, pair] = means[:2], means[2:4]
+            products[pair, pair[::-1]] = means[4]
+        unpaired = heavy + light if len(light) == 1 else heavy
+        for i in unpaired:
+            marginal = self.marginal(i)
+            mean[i] = marginal.mean() - centre[i]
+            products[i, i] = math.inf if i in heavy else marginal.var() + mean[i] ** 2
+        return centre + mean, products - np.outer(mean, mean)

@@ -1,19 +1,20 @@
 """The records of a density in several variables, and of its marginals."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from symme._core.numbers import Floats, Objects
-from symme.distributions.joint import JointDensity
-from symme.distributions.marginal import Marginal
-from symme.distributions.transformed import TanhMap, WarpedDensity, WarpedMarginal
+from symme.distributions.transformed import TanhMap
 from symme.problem.domains import Box
+from symme.problem.evaluation import Expressions
 from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER, MAX_TERMS
+from symme.problem.problem import Problem
 from symme.problem.records import BOX, JOINT_PROBLEM, need_variables
-from symme.problem.terms import Expansion
+from symme.problem.terms import Expansion, Term
+from symme.quadrature.mesh import Anchors, Mesh
 from symme.quadrature.tensor import Axis, Frame, TensorGrid
 from symme.solvers.joint.basis import TensorBasis, TensorExponent
 from symme.solvers.joint.kinks import FormulaCuts
@@ -25,6 +26,7 @@ from symme.storage.fields import (
     FLAG,
     FLOAT,
     POSITIVE,
+    Field,
     checked,
     exacts,
     floats,
@@ -37,7 +39,13 @@ from symme.storage.fields import (
 )
 from symme.storage.formulas import EXPRESSION, FORMULA
 
-_MOST_NODES = 10**10
+_MAX_NODES, _MAX_COUNT = 10**10, 2000
+"""Of a grid and of a panel in a file. Both are far over what the solver makes."""
+
+_Walls = tuple[float, float] | None
+_AxisFields = tuple[Mesh, int, _Walls, Expressions]
+_GridOn = Callable[[Box], TensorGrid]
+"""A grid as it is read. Its cuts need the names of the variables, which the box has."""
 
 
 def _frame(centre: Floats, scale: Floats, shear: Floats) -> Frame:
@@ -47,25 +55,35 @@ def _frame(centre: Floats, scale: Floats, shear: Floats) -> Frame:
     return Frame(centre, scale, shear)
 
 
-def _need_terms(terms: Any, degrees: Any, factors: Any) -> None:
+def _need_terms(
+    terms: Sequence[Term], degrees: Sequence[int], factors: Sequence[Expressions]
+) -> None:
     need(all(len(term) == len(degrees) for term in terms), "a term needs an index for each axis")
     most = np.add(degrees, list(map(len, factors)))
     need((np.array(terms) <= most).all(), "a term has a factor that its axis lacks")
 
 
-def _expansion(degrees: Any, factors: Any, terms: Any, extras: Any, matrix: Objects) -> Expansion:
+def _expansion(
+    degrees: Term,
+    factors: tuple[Expressions, ...],
+    terms: tuple[Term, ...],
+    extras: Expressions,
+    matrix: Objects,
+) -> Expansion:
     need(len(factors) == len(degrees), "each axis needs a list of factors")
     _need_terms(terms, degrees, factors)
     need_shape("matrix", matrix, len(matrix), len(terms) + len(extras))
     return Expansion(degrees, factors, terms, extras, matrix)
 
 
-def _axis(anchors: Any, panels: Any, nodes: int, walls: Any, cuts: Any) -> Any:
+def _axis(
+    anchors: Anchors, panels: Any, nodes: int, walls: _Walls, cuts: Expressions
+) -> _AxisFields:
     need(walls or not cuts, "an axis with cuts needs walls")
     return mesh_of(anchors, panels), nodes, walls, cuts
 
 
-def _grid(frame: Frame, axes: Any) -> Callable[[Box], TensorGrid]:
+def _grid(frame: Frame, axes: Sequence[_AxisFields]) -> _GridOn:
     def build(box: Box) -> TensorGrid:
         need(len(axes) == len(frame.centre) == len(box), "the grid needs an axis for each variable")
         made = []
@@ -73,7 +91,7 @@ def _grid(frame: Frame, axes: Any) -> Callable[[Box], TensorGrid]:
             need_variables(cuts, earlier := box.names[:index])
             moving = FormulaCuts(cuts, earlier)
             made.append(Axis(mesh, nodes, walls, moving if cuts else None))
-        need(math.prod(axis.size for axis in made) <= _MOST_NODES, "the grid is too large")
+        need(math.prod(axis.size for axis in made) <= _MAX_NODES, "the grid is too large")
         return TensorGrid(frame, tuple(made))
 
     return build
@@ -94,29 +112,6 @@ def _exponent(coefficients: Floats, **fields: Any) -> TensorExponent:
     return TensorExponent(basis, coefficients)
 
 
-def _joint(
-    problem: Any, exponent: TensorExponent, grid: Any, warps: Any, **figures: Any
-) -> JointDensity:
-    box = exponent.basis.box
-    same = box == problem.domain and len(exponent.coefficients) == problem.size + 1
-    need(same, "the exponent is of another problem")
-    solution = JointSolution(problem, exponent, grid(box), Diagnostics(**figures))
-    if warps is None:
-        return JointDensity(solution)
-    need(len(warps) == len(box), "each variable needs a warp")
-    return WarpedDensity(solution, warps)
-
-
-def _marginal(exponent: TensorExponent, grid: Any, axis: int, warp: TanhMap | None) -> Any:
-    need(axis < len(exponent.basis.box), "there is no such axis")
-    inner = Marginal(exponent, grid(exponent.basis.box), axis)
-    return inner if warp is None else WarpedMarginal(inner, warp)
-
-
-def _inner(name: str) -> Any:
-    return lambda marginal: getattr(getattr(marginal, "inner", marginal), name)
-
-
 _FRAME = record(_frame, centre=floats(1), scale=floats(1), shear=floats(2))
 _TERMS = checked(
     listed(listed(whole(0, MAX_TERMS)), 1, MAX_TERMS),
@@ -135,7 +130,7 @@ _AXIS = record(
     _axis,
     anchors=(ANCHORS, "mesh.anchors"),
     panels=(PANELS, "mesh"),
-    nodes=(whole(1, 2000), "count"),
+    nodes=(whole(1, _MAX_COUNT), "count"),
     walls=optional(listed(FLOAT, 2, 2)),
     cuts=(
         listed(EXPRESSION, 0, MAX_CONSTRAINTS),
@@ -158,18 +153,50 @@ _WARP = checked(
     lambda warp: warp.lower < warp.upper,
     "a lower and an upper end",
 )
-JOINT = record(
-    _joint,
-    problem=JOINT_PROBLEM,
-    exponent=(_EXPONENT, "solution.exponent"),
-    grid=(GRID, "solution.grid"),
-    **{name: (field, f"solution.{place}") for name, (field, place) in DIAGNOSTICS.items()},
-    warps=(optional(listed(_WARP)), lambda density: getattr(density, "warps", None)),
-)
-MARGINAL = record(
-    _marginal,
-    exponent=(_EXPONENT, _inner("exponent")),
-    grid=(GRID, _inner("grid")),
-    axis=(whole(0), _inner("axis")),
-    warp=(optional(_WARP), lambda marginal: getattr(marginal, "warp", None)),
-)
+
+
+def joint_record(build: Callable[[JointSolution, tuple[TanhMap, ...] | None], object]) -> Field:
+    """The record of a density, which `build` makes from its solution and any warps."""
+
+    def read(
+        problem: Problem,
+        exponent: TensorExponent,
+        grid: _GridOn,
+        warps: tuple[TanhMap, ...] | None,
+        **diagnostics: Any,
+    ) -> object:
+        box = exponent.basis.box
+        same = box == problem.domain and len(exponent.coefficients) == problem.size + 1
+        need(same, "the exponent is of another problem")
+        need(warps is None or len(warps) == len(box), "each variable needs a warp")
+        return build(JointSolution(problem, exponent, grid(box), Diagnostics(**diagnostics)), warps)
+
+    return record(
+        read,
+        problem=JOINT_PROBLEM,
+        exponent=(_EXPONENT, "solution.exponent"),
+        grid=(GRID, "solution.grid"),
+        **{name: (field, f"solution.{place}") for name, (field, place) in DIAGNOSTICS.items()},
+        warps=(optional(listed(_WARP)), lambda density: getattr(density, "warps", None)),
+    )
+
+
+def marginal_record(
+    build: Callable[[TensorExponent, TensorGrid, int, TanhMap | None], object],
+) -> Field:
+    """The record of a marginal. A warped one is written as its inner marginal and its warp."""
+
+    def read(exponent: TensorExponent, grid: _GridOn, axis: int, warp: TanhMap | None) -> object:
+        need(axis < len(exponent.basis.box), "there is no such axis")
+        return build(exponent, grid(exponent.basis.box), axis, warp)
+
+    def of_inner(name: str) -> Callable[[object], object]:
+        return lambda marginal: getattr(getattr(marginal, "inner", marginal), name)
+
+    return record(
+        read,
+        exponent=(_EXPONENT, of_inner("exponent")),
+        grid=(GRID, of_inner("grid")),
+        axis=(whole(0), of_inner("axis")),
+        warp=(optional(_WARP), lambda marginal: getattr(marginal, "warp", None)),
+    )

@@ -4,7 +4,6 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import sympy
@@ -12,28 +11,60 @@ from gmpy2 import mpq
 
 from symme._core.numbers import Floats, rational
 from symme.distributions.continuous import Continuous
-from symme.errors import ConvergenceError
-from symme.problem.breakpoints import Break
+from symme.distributions.transformed import TanhMap
+from symme.errors import ConvergenceError, Wording
 from symme.problem.domains import Box
 from symme.problem.formulas import symbol
-from symme.problem.problem import Problem
 from symme.quadrature.mesh import Mesh, Nodes
 from symme.quadrature.rules import Rule
-from symme.quadrature.tensor import CHUNK, Coordinate, Line, TensorGrid, as_table, mesh_between
+from symme.quadrature.tensor import (
+    CHUNK,
+    Coordinate,
+    Line,
+    TensorGrid,
+    as_table,
+    mesh_between,
+    replaced,
+)
+from symme.quadrature.tensor_sums import refine_until_accepted
 from symme.solvers.joint.basis import TensorExponent
-from symme.solvers.joint.expectation import grid_for, whole_mean
-from symme.solvers.joint.integrals import MOST_NODES
+from symme.solvers.joint.dimensions import BY_DIMENSION
+from symme.solvers.joint.expectation import AGREEMENT, MAX_REFINEMENTS, grid_for, mean_on_support
 from symme.solvers.joint.kinks import find_kinks
+from symme.solvers.joint.layout import GridLayout
 from symme.solvers.joint.search import TensorSearch
-from symme.solvers.joint.solution import JointSolution, box_of
+from symme.solvers.joint.solution import JointSolution
 from symme.storage.fields import Field
 
-_SURFACE = (0, 0, 400, 200, 100)
-"""By dimension, the points along each side of a drawing."""
+_LEAST_LOG = -700
+"""Terms further under their peak than this would underflow, which is slow."""
+
+_ERROR_MARGIN = 10
+"""Two rules need agree on a marginal only to this many times the error of the density."""
+
+_NODES_PER_PANEL = 16
+"""A marginal's mesh gets a panel for about this many nodes of the grid's axis."""
+
+_DRAWING_INSET, _MIN_DRAWING_COUNT = 1e-4, 4
+"""A drawing's points stop this share of a panel short of its ends, and number at least this."""
+
+_TANH_KNOTS = np.array([0, 0.5, 1, 2, 4, 8, 20, 60, 380])
+"""Arguments of tanh that end the panels of a warped marginal, out to where it underflows."""
+
+_HEAVY_TANH_KNOTS = np.append(0.5, np.arange(0, 60, 1.5))
+"""The same for heavy tails, in which x grows exponentially with the argument."""
 
 
 class Marginal(Continuous, kind="marginal"):
-    """One variable with the others integrated out; it has the methods of a frozen SciPy one."""
+    """One variable with the others integrated out; it has the methods of a frozen SciPy one.
+
+    Examples
+    --------
+    >>> import symme
+    >>> x = symme.solve({"x < y": 0.9}, {"x": (0, 1), "y": (0, 1)}).marginal("x")
+    >>> print(f"{x.cdf(0.5):.4f}")
+    0.7000
+    """
 
     exponent: TensorExponent
     grid: TensorGrid
@@ -46,7 +77,7 @@ class Marginal(Continuous, kind="marginal"):
         """The ends of the variable's interval."""
         return self.exponent.basis.box.sides[self.axis].floats()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), (self.exponent, self.grid, self.axis)
 
     def __repr__(self) -> str:
@@ -63,11 +94,10 @@ class Marginal(Continuous, kind="marginal"):
         step, result = max(1, CHUNK * grid.axes[self.axis].size // grid.size), np.empty(count)
         with np.errstate(all="ignore"):
             for start in range(0, count, step):
-                lines = list(grid.lines)
-                lines[self.axis] = line.take(slice(start, start + step))
+                lines = replaced(grid.lines, self.axis, line.take(slice(start, start + step)))
                 logs = grid.log_mass(self.exponent, lines)
                 peak = np.nan_to_num(logs.max(axis=others, keepdims=True))
-                total = np.exp(np.maximum(logs - peak, -700)).sum(axis=others)
+                total = np.exp(np.maximum(logs - peak, _LEAST_LOG)).sum(axis=others)
                 result[start : start + step] = np.log(total) + peak.ravel()
         return result
 
@@ -101,41 +131,83 @@ class Marginal(Continuous, kind="marginal"):
             return as_table([values, *(at.x for at in points)])[:1]
 
         basis = self.exponent.basis
-        if grid_for(self.exponent, self.grid, table, None) is self.grid:
+        if grid_for(self.exponent, self.grid, table) is self.grid:
             return None
         own = symbol(basis.box.names[self.axis])
         ends = (rational(mpq(end)) for end in (lower, upper) if math.isfinite(end))
         kinks = find_kinks(basis.expansion, tuple(sympy.sign(own - end) for end in ends), basis.box)
-        return whole_mean(self.exponent, self.grid, table, 1, kinks)[0]
+        return mean_on_support(self.exponent, self.grid, table, 1, kinks)[0]
 
     @functools.cached_property
     def _mesh(self) -> Mesh:
-        anchors = self.grid.axes[self.axis].mesh.anchors
-        side = self.exponent.basis.box.sides[self.axis]
-        first, last = anchors.points[0], anchors.points[-1]
-        outer = (
-            max(side.lower, first - 2 * (last - first)),
-            min(side.upper, last + 2 * (last - first)),
-        )
-        breaks = list(map(Break, anchors.points, anchors.origins))
-        nearest = 1e-14 if self.exponent.basis.expansion.extras else 0.0
-        mesh = mesh_between(sorted({*anchors.points, *outer}), breaks, nearest)
-        own = self.grid.axes[self.axis]
-        return mesh.split(np.full(len(mesh), 1 + own.size // (16 * len(anchors.points) - 16)))
+        """The axis's own panels, and one of twice the window's width on each open side."""
+        basis, own = self.exponent.basis, self.grid.axes[self.axis]
+        side, points = basis.box.sides[self.axis], own.mesh.anchors.points
+        margin = 2 * (points[-1] - points[0])
+        outer = max(side.lower, points[0] - margin), min(side.upper, points[-1] + margin)
+        breaks = list(zip(points, own.mesh.anchors.origins, strict=True))
+        nearest = GridLayout(basis.box, basis.expansion).nearest
+        mesh = mesh_between(sorted({*points, *outer}), breaks, nearest)
+        pieces = 1 + own.size // (_NODES_PER_PANEL * (len(points) - 1))
+        return mesh.split(np.full(len(mesh), pieces))
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.distributions.joint_records import MARGINAL
+        from symme.distributions.joint_records import marginal_record
 
-        return MARGINAL
+        def build(
+            exponent: TensorExponent, grid: TensorGrid, axis: int, warp: TanhMap | None
+        ) -> Continuous:
+            inner = Marginal(exponent, grid, axis)
+            return inner if warp is None else WarpedMarginal(inner, warp)
+
+        return marginal_record(build)
+
+
+class WarpedMarginal(Continuous):
+    """One variable of a `WarpedDensity`, with the methods of a frozen SciPy distribution."""
+
+    _kind = "marginal"
+
+    inner: Marginal
+    warp: TanhMap
+
+    def __init__(self, inner: Marginal, warp: TanhMap) -> None:
+        self.__dict__.update(inner=inner, warp=warp)
+
+    def support(self) -> tuple[float, float]:
+        """The ends of the variable's interval."""
+        return self.warp.lower, self.warp.upper
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self.inner, self.warp)
+
+    def __repr__(self) -> str:
+        name = self.inner.exponent.basis.box.names[self.inner.axis]
+        return f"<WarpedMarginal of {name}, from {self.warp.lower:.6g} to {self.warp.upper:.6g}>"
+
+    def _log_inside(self, x: Floats) -> Floats:
+        return self.inner._log_inside(self.warp.inward(x)) + self.warp.log_rate(x)
+
+    def _log_at(self, nodes: Nodes) -> Floats:
+        return self._log_inside(nodes.x)
+
+    @functools.cached_property
+    def _mesh(self) -> Mesh:
+        arguments = _HEAVY_TANH_KNOTS if self.warp.heavy else _TANH_KNOTS
+        knots = np.clip(self.warp.at(np.append(-arguments, arguments)), *self.support())
+        return mesh_between(sorted(map(mpq, set(knots.tolist()))))
 
 
 def surface_of(solution: JointSolution) -> tuple[Floats, Floats, Floats, Floats]:
+    """The first two variables on a lattice, their density there, and the mass near each point."""
     grid = solution.grid
     pair, lines = TensorGrid(grid.frame, grid.axes[:2]), []
     for axis in pair.axes:
-        count = max(4, _SURFACE[len(grid.axes)] // (len(axis.mesh) * axis.pieces))
-        lines.append(axis.line(Rule(np.linspace(1e-4, 1 - 1e-4, count), np.full(count, 1 / count))))
+        panels = len(axis.mesh) * axis.pieces
+        count = max(_MIN_DRAWING_COUNT, BY_DIMENSION[len(grid.axes)].surface_count // panels)
+        shares = np.linspace(_DRAWING_INSET, 1 - _DRAWING_INSET, count)
+        lines.append(axis.line(Rule(shares, np.full(count, 1 / count))))
     with np.errstate(all="ignore"):
         mass = np.exp(grid.log_mass(solution.exponent, [*lines, *grid.lines[2:]]))
         mass = mass.reshape(*mass.shape[:2], -1).sum(axis=2)
@@ -146,26 +218,39 @@ def surface_of(solution: JointSolution) -> tuple[Floats, Floats, Floats, Floats]
             view = heights[:, ::step]
             last = np.maximum.accumulate(np.isfinite(view) * np.arange(view.shape[1]), axis=1)
             view[:] = np.take_along_axis(view, last, axis=1)
-    return x.x + 0 * mass, y.x + 0 * mass, np.nan_to_num(heights, posinf=0.0), mass
+    xs, ys = (np.broadcast_to(at.x, mass.shape).copy() for at in (x, y))
+    return xs, ys, np.nan_to_num(heights, posinf=0.0), mass
 
 
-def marginal_of(problem: Problem, solution: JointSolution, axis: int) -> Marginal:
+def marginal_of(solution: JointSolution, axis: int) -> Marginal:
+    """The marginal, on a grid that is refined along the other axes until a second rule agrees.
+
+    The solution's own grid may not do: errors that cancel in a mean over all the variables need
+    not cancel at one value of one.
+    """
     if axis and (solution.grid.slides or solution.grid.frame.sheared):
-        # On such a grid only the first variable has nodes of its own.
-        box = box_of(problem)
+        # On such a grid only the first variable has nodes of its own, so solve with this one first.
+        box = solution.problem.box
         order = sorted(range(len(box)), key=lambda i: i != axis)
-        turned: Any = Box(tuple(box.names[i] for i in order), tuple(box.sides[i] for i in order))
+        turned = Box(tuple(box.names[i] for i in order), tuple(box.sides[i] for i in order))
         with np.errstate(all="ignore"):
-            solution, axis = TensorSearch(replace(problem, domain=turned)).solved(), 0
-    # Errors that cancel in a mean over all the variables need not at one value of one.
-    grid, nodes = solution.grid, solution.grid.lines[axis].nodes
-    while grid.size <= MOST_NODES[len(grid.axes)]:
-        rough, fine = (Marginal(solution.exponent, g, axis) for g in (grid, grid.checking()))
-        first, second = (np.exp(each._log_at(nodes) + nodes.log_weight) for each in (rough, fine))
-        if abs(first - second).max() <= max(1e-9, 10 * solution.diagnostics.error) * second.max():
-            return Marginal(
-                solution.exponent, grid.checking().with_axis(axis, grid.axes[axis]), axis
-            )
-        finer = (each.refined(np.ones(len(each.mesh), dtype=bool)) for each in grid.axes)
-        grid = TensorGrid(grid.frame, tuple(finer)).with_axis(axis, grid.axes[axis])
-    raise ConvergenceError("Two quadratures disagree on this marginal. Use draws from rvs instead.")
+            solution, axis = TensorSearch(replace(solution.problem, domain=turned)).solve(), 0
+    exponent, first = solution.exponent, solution.grid
+    own, nodes = first.axes[axis], first.lines[axis].nodes
+    tolerance = max(AGREEMENT, _ERROR_MARGIN * solution.diagnostics.error)
+
+    def masses(grid: TensorGrid) -> Floats:
+        return np.exp(Marginal(exponent, grid, axis)._log_at(nodes) + nodes.log_weight)
+
+    def attempt(grid: TensorGrid) -> Marginal | TensorGrid:
+        coarse, fine = masses(grid), masses(grid.checking())
+        if abs(coarse - fine).max() <= tolerance * fine.max():
+            return Marginal(exponent, grid.checking().with_axis(axis, own), axis)
+        return grid.refined().with_axis(axis, own)
+
+    max_nodes = BY_DIMENSION[len(first.axes)].max_nodes
+    found: Marginal | None = refine_until_accepted(first, attempt, max_nodes, MAX_REFINEMENTS)
+    if found is None:
+        advice = Wording("Use draws from rvs instead.", "Use random draws instead.")
+        raise ConvergenceError("Two quadratures disagree on this marginal. ", advice)
+    return found

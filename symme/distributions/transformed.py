@@ -1,38 +1,28 @@
-"""A density on an unbounded support, as one on a box in u = tanh((x - centre) / scale).
+"""The map u = tanh((x - centre) / scale), which takes an unbounded variable onto an interval.
 
-Whatever its exponent on the box, it is positive everywhere and has exponential tails, or
-heavier ones for a column with far outliers.
+A density in u, whatever its exponent, is positive for every x and has exponential tails.
 """
 
-import functools
-import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import sympy
-from gmpy2 import mpq
 
-from symme._core.numbers import Floats, rational
-from symme.distributions.continuous import Continuous
-from symme.distributions.joint import JointDensity
-from symme.distributions.marginal import Marginal, marginal_of
-from symme.problem.breakpoints import Break
-from symme.problem.domains import read_box
-from symme.problem.evaluation import Expressions
-from symme.problem.formulas import symbol
-from symme.quadrature.mesh import Mesh, Nodes
+from symme._core.numbers import Floats
 from symme.quadrature.rules import Rule
-from symme.quadrature.tensor import TensorGrid, mesh_between
-from symme.solvers.joint.kinks import Kinks, find_kinks
 
 _LAST = 1 - 2.0**-53
+"""The largest float under 1."""
+
+_TANH_SINH_END = 3.05
+"""The rule's last nodes are then some 1e-15 from the ends, which floats can still tell apart."""
 
 
 @dataclass(frozen=True)
 class TanhMap:
+    """The map for a variable x whose support runs from `lower` to `upper`."""
+
     centre: float
     scale: float
     lower: float
@@ -40,10 +30,12 @@ class TanhMap:
     heavy: bool | None = None
     """Whether asinh is taken first, which gives tails like |x|**-3."""
 
-    def inward(self, x: Any) -> Any:
+    def inward(self, x: Floats | float) -> Floats:
+        """u, from x."""
         return np.tanh(self._argument(x))
 
     def outward(self, u: Floats) -> Floats:
+        """x, from u."""
         return self.at(np.arctanh(np.clip(u, -_LAST, _LAST)))
 
     def at(self, argument: Floats) -> Floats:
@@ -62,165 +54,24 @@ class TanhMap:
 
     def rate_formula(self, x: sympy.Expr) -> sympy.Expr:
         z = (x - self.centre) / self.scale
-        return (
-            (1 + z**2) ** sympy.Rational(-3, 2) if self.heavy else sympy.cosh(z) ** -2
-        ) / self.scale
+        rate = (1 + z**2) ** sympy.Rational(-3, 2) if self.heavy else sympy.cosh(z) ** -2
+        return rate / self.scale
 
     def inverse_formula(self, u: sympy.Expr) -> sympy.Expr:
-        return self.centre + self.scale * (
-            u / sympy.sqrt(1 - u**2) if self.heavy else sympy.atanh(u)
-        )
+        z = u / sympy.sqrt(1 - u**2) if self.heavy else sympy.atanh(u)
+        return self.centre + self.scale * z
 
-    def _argument(self, x: Any) -> Any:
+    def spelled(self, name: str) -> str:
+        z = f"({name} {-self.centre:+.4g})/{self.scale:.4g}"
+        return f"tanh(asinh({z}))" if self.heavy else f"tanh({z})"
+
+    def _argument(self, x: Floats | float) -> Floats:
         z = (x - self.centre) / self.scale
-        return np.arcsinh(z) if self.heavy else z
+        return np.arcsinh(z) if self.heavy else np.asarray(z)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class WarpedDensity(JointDensity):
-    """`problem`, `multipliers` and `report` are in the u; all else is in the user's variables."""
-
-    warps: tuple[TanhMap, ...]
-
-    def support(self) -> dict[str, tuple[float, float]]:
-        return {n: (w.lower, w.upper) for n, w in zip(self.names, self.warps, strict=True)}
-
-    def entropy(self) -> float:
-        def stretch(axis: int) -> float:
-            # The shift keeps the tolerance above rounding.
-            warp = self.warps[axis]
-            return self._mean_of(lambda x: 1 - warp.log_rate(x[axis, None]), [axis])[0] - 1
-
-        return super().entropy() + sum(map(stretch, range(self.dimension)))
-
-    def marginal(self, name: str | int) -> Continuous:
-        axis = self._axis(name)
-        return WarpedMarginal(marginal_of(self.problem, self.solution, axis), self.warps[axis])
-
-    def surface(self) -> tuple[Floats, Floats, Floats, Floats]:
-        *inner, heights, mass = super().surface()
-        x, y = map(TanhMap.outward, self.warps, inner)
-        return x, y, heights * np.exp(sum(map(TanhMap.log_rate, self.warps, (x, y)))), mass
-
-    @functools.cached_property
-    def expr(self) -> sympy.Expr:
-        plain = [sympy.Symbol(name) for name in self.names]
-        rates = map(TanhMap.rate_formula, self.warps, plain)
-        inner = map(TanhMap.formula, self.warps, plain)
-        exponent = super().expr.args[0].xreplace(dict(zip(plain, inner, strict=True)))
-        return sympy.Mul(*rates, sympy.exp(exponent, evaluate=False), evaluate=False)
-
-    def __repr__(self) -> str:
-        pairs = zip(self.names, self.warps, strict=True)
-        inner = ", ".join(
-            ("tanh(asinh({}))" if w.heavy else "tanh({})").format(
-                f"({n} {-w.centre:+.4g})/{w.scale:.4g}"
-            )
-            for n, w in pairs
-        )
-        return f"<WarpedDensity with moments to order {self.order} of {inner}>"
-
-    @property
-    def order(self) -> int:
-        return self.solution.exponent.basis.order
-
-    def _log_inside(self, rows: Floats) -> Floats:
-        inner = super()._log_inside(
-            np.stack(list(map(TanhMap.inward, self.warps, rows.T)), axis=-1)
-        )
-        return inner + sum(map(TanhMap.log_rate, self.warps, rows.T))
-
-    def _outward(self, x: list[Floats]) -> list[Floats]:
-        return list(map(TanhMap.outward, self.warps, x))
-
-    def _kinks(self, formulas: Expressions) -> Kinks:
-        expansion, warps = self.solution.exponent.basis.expansion, self.warps
-        found = find_kinks(expansion, formulas, read_box(self.support()))
-        symbols = map(symbol, self.names)
-        outward = {u: w.inverse_formula(u) for u, w in zip(symbols, warps, strict=True)}
-
-        def inward(each: Break, warp: TanhMap) -> Break:
-            point = mpq(warp.inward(float(each.point)))
-            return Break(point, None if each.origin is None else rational(point))
-
-        return Kinks(
-            [tuple(inward(b, w) for b in own) for own, w in zip(found.breaks, warps, strict=True)],
-            [
-                tuple(w.formula(cut.xreplace(outward)) for cut in own)
-                for own, w in zip(found.cuts, warps, strict=True)
-            ],
-        )
-
-    def _for_means(self, grid: TensorGrid, used: Sequence[int]) -> TensorGrid:
-        for i in used:
-            axis = grid.axes[i]
-            # The nodes stop 1e-15 short of u = ±1, so a mean that still counts there is refused.
-            cut = axis.mesh.cut.copy()
-            cut[0], cut[-1] = -1, 1
-            mesh, count = replace(axis.mesh, cut=cut), max(2 * axis.count, 40)
-            grid = grid.with_axis(i, replace(axis, mesh=mesh, rule=_tanh_sinh, count=count))
-        return grid
-
-    @functools.cached_property
-    def _moments(self) -> tuple[Floats, Floats]:
-        centre, size = np.array([warp.centre for warp in self.warps]), self.dimension
-
-        def powers(pair: list[int], x: Floats) -> Floats:
-            z = x[pair] - centre[pair, None]
-            return np.vstack([z, z * z, z[0] * z[1]])
-
-        mean, products = np.zeros(size), np.full((size, size), np.nan)
-        heavy = [i for i, w in enumerate(self.warps) if w.heavy and math.isinf(w.upper - w.lower)]
-        light = [i for i in range(size) if i not in heavy]
-        for pair in map(list, itertools.combinations(light, 2)):
-            means = self._mean_of(functools.partial(powers, pair), pair)
-            mean[pair], products[pair, pair], products[pair, pair[::-1]] = np.split(means, [2, 4])
-        for i in heavy + light * (len(light) == 1):
-            marginal = self.marginal(i)
-            mean[i] = marginal.mean() - centre[i]
-            products[i, i] = math.inf if i in heavy else marginal.var() + mean[i] ** 2
-        return centre + mean, products - np.outer(mean, mean)
-
-
-class WarpedMarginal(Continuous):
-    """One variable of a `WarpedDensity`, with the methods of a frozen SciPy distribution."""
-
-    _kind = "marginal"
-
-    inner: Marginal
-    warp: TanhMap
-
-    def __init__(self, inner: Marginal, warp: TanhMap) -> None:
-        self.__dict__.update(inner=inner, warp=warp)
-
-    def support(self) -> tuple[float, float]:
-        """The ends of the variable's interval."""
-        return self.warp.lower, self.warp.upper
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.inner, self.warp)
-
-    def __repr__(self) -> str:
-        name = self.inner.exponent.basis.box.names[self.inner.axis]
-        return f"<WarpedMarginal of {name}, from {self.warp.lower:.6g} to {self.warp.upper:.6g}>"
-
-    def _log_inside(self, x: Floats) -> Floats:
-        return self.inner._log_inside(self.warp.inward(x)) + self.warp.log_rate(x)
-
-    def _log_at(self, nodes: Nodes) -> Floats:
-        return self._log_inside(nodes.x)
-
-    @functools.cached_property
-    def _mesh(self) -> Mesh:
-        warp, steps = self.warp, np.array([0, 0.5, 1, 2, 4, 8, 20, 60, 380])
-        if warp.heavy:
-            steps = np.append(0.5, np.arange(0, 60, 1.5))
-        knots = np.clip(warp.at(np.append(-steps, steps)), *self.support())
-        return mesh_between(sorted(map(mpq, set(knots.tolist()))), (), 0.0)
-
-
-def _tanh_sinh(count: int) -> Rule:
+def tanh_sinh(count: int) -> Rule:
     """Nodes that crowd at the ends, where x is infinite."""
-    t = np.linspace(-3.05, 3.05, count)
+    t = np.linspace(-_TANH_SINH_END, _TANH_SINH_END, count)
     nodes = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
     return Rule(nodes, (t[1] - t[0]) * np.pi * np.cosh(t) * nodes * nodes[::-1])

@@ -4,8 +4,9 @@ import functools
 import itertools
 import math
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import sympy
@@ -16,7 +17,7 @@ from symme._core.numbers import ONE, ZERO, Exact, Objects
 from symme.errors import InputError
 from symme.problem.arguments import read_bound
 from symme.problem.constraints import Formulas, Span, power_formulas
-from symme.problem.domains import Box
+from symme.problem.domains import Box, Interval
 from symme.problem.evaluation import Expressions
 from symme.problem.formulas import X, indicator, is_whole_power, symbol
 from symme.problem.limits import MAX_TERMS
@@ -24,13 +25,23 @@ from symme.problem.span import find_span, require_degree
 
 Term = tuple[int, ...]
 """For each axis a power or, past the axis's degree, one of its other factors."""
-_Sum = dict[tuple[Term, Any], Exact]
+
+_Sum = dict[tuple[Term, sympy.Expr], Exact]
 """The coefficient of each product of powers and a formula that is no polynomial."""
+
+_Factor: TypeAlias = int | sympy.Expr
+"""What a product has on one axis: a power, or a formula in x."""
+
+_CANCELLED = mpq(10) ** -150
+"""Irrational constants are held to more digits than this, so a sum this small is really zero."""
 
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
+    """Some formulas, as exact combinations of terms."""
+
     degrees: Term
+    """For each axis, its highest power."""
     factors: tuple[Expressions, ...]
     """For each axis, its factors that are not powers, written in x."""
     terms: tuple[Term, ...]
@@ -47,11 +58,12 @@ class Expansion:
 
 @functools.lru_cache(maxsize=256)
 def span_on_box(formulas: Expressions, box: Box) -> Span:
+    """The independent formulas, and the linear relations that give the others."""
     expansion = expand(formulas, box)
     rows = expansion.coefficients
     if (np.count_nonzero(rows, axis=0) <= 1).all() and rows.any(axis=1).all():
         return Span(Formulas(formulas, expansion.polynomial), identity(len(rows)), is_identity=True)
-    independent, _, transform = eliminate(rows, mpq(10) ** -150)
+    independent, _, transform = eliminate(rows, _CANCELLED)
     relations = tuple(transform[row] for row in range(len(rows)) if row not in independent)
     kept = tuple(formulas[row - 1] for row in independent[1:])
     matrix = identity(len(rows))[independent]
@@ -60,22 +72,24 @@ def span_on_box(formulas: Expressions, box: Box) -> Span:
 
 @functools.lru_cache(maxsize=256)
 def expand(formulas: Expressions, box: Box) -> Expansion:
+    """The expansion of 1 and these formulas."""
     symbols = [symbol(name) for name in box.names]
     sums = [_expand(formula, symbols) for formula in (sympy.S.One, *formulas)]
     parts = {key: _separate(*key, symbols) for each in sums for key in each}
     extras = tuple(dict.fromkeys(part for part in parts.values() if not isinstance(part, list)))
     products = [part for part in parts.values() if isinstance(part, list)]
-    degrees, factors, meanings = zip(
+    degrees, factors, combinations = zip(
         *(_axis([part[i] for part in products], side) for i, side in enumerate(box.sides)),
         strict=True,
     )
-    rows: list[dict[Any, Exact]] = [defaultdict(mpq) for _ in sums]
+    rows: list[dict[Term | sympy.Expr, Exact]] = [defaultdict(mpq) for _ in sums]
     for row, each in zip(rows, sums, strict=True):
         for key, coefficient in each.items():
             if not isinstance(part := parts[key], list):
                 row[part] += coefficient
                 continue
-            for choice in itertools.product(*(m[f] for m, f in zip(meanings, part, strict=True))):
+            on_axes = (own[factor] for own, factor in zip(combinations, part, strict=True))
+            for choice in itertools.product(*on_axes):
                 term, weights = zip(*choice, strict=True)
                 row[term] += coefficient * math.prod(weights)
     terms = ordered({key for row in rows for key in row if isinstance(key, tuple)})
@@ -83,13 +97,41 @@ def expand(formulas: Expressions, box: Box) -> Expansion:
     return Expansion(degrees, factors, terms, extras, np.array(table, dtype=object))
 
 
-def ordered(terms: Any) -> tuple[Term, ...]:
+def ordered(terms: Collection[Term]) -> tuple[Term, ...]:
     """By total degree, and within it from the first variable to the last."""
-    require_few(len(terms))
+    _require_few(len(terms))
     return tuple(sorted(terms, key=lambda term: (sum(term), [-power for power in term])))
 
 
-def require_few(count: int) -> None:
+def moved(term: Term, axis: int, step: int) -> Term:
+    """The term with its power on one axis changed by `step`."""
+    return (*term[:axis], term[axis] + step, *term[axis + 1 :])
+
+
+def multiplied(*terms: Term) -> Term:
+    """The product of some products of powers."""
+    return tuple(map(sum, zip(*terms, strict=True)))
+
+
+@functools.lru_cache(maxsize=256)
+def closure(terms: tuple[Term, ...], degrees: Term, *, sheared: bool) -> tuple[Term, ...]:
+    """The terms, with all those that a shift of the variables, and perhaps a shear, makes."""
+    found, waiting = set(terms), list(terms)
+    while waiting:
+        term = waiting.pop()
+        for axis, power in enumerate(term):
+            if power and (sheared or power <= degrees[axis]):
+                lower = moved(term, axis, -1)
+                made = {lower}
+                if sheared:
+                    made.update(moved(lower, earlier, 1) for earlier in range(axis))
+                waiting += made - found
+                found |= made
+        _require_few(len(found))
+    return ordered(found)
+
+
+def _require_few(count: int) -> None:
     if count > MAX_TERMS:
         raise InputError(
             f"With the powers below them, these constraints have over {MAX_TERMS} terms. Use lower"
@@ -98,8 +140,8 @@ def require_few(count: int) -> None:
 
 
 def _axis(
-    used: list[Any], side: Any
-) -> tuple[int, Expressions, dict[Any, list[tuple[int, Exact]]]]:
+    used: list[_Factor], side: Interval
+) -> tuple[int, Expressions, dict[_Factor, list[tuple[int, Exact]]]]:
     """An axis's degree, its independent factors, and each used one as a combination of them."""
     degree = max(each for each in used if isinstance(each, int))
     require_degree(degree)
@@ -108,15 +150,17 @@ def _axis(
     relations = find_span((*power_formulas(degree), *others), side).relations if others else ()
     redundant = {int(np.flatnonzero(relation)[-1]): relation for relation in relations}
     kept = [index for index in range(len(keys)) if index not in redundant]
-    meanings = {keys[index]: [(place, ONE)] for place, index in enumerate(kept)}
+    combinations = {keys[index]: [(place, ONE)] for place, index in enumerate(kept)}
     for last, relation in redundant.items():
-        meanings[keys[last]] = [
+        combinations[keys[last]] = [
             (place, -relation[index]) for place, index in enumerate(kept) if relation[index]
         ]
-    return degree, tuple(keys[index] for index in kept[degree + 1 :]), meanings
+    return degree, tuple(keys[index] for index in kept[degree + 1 :]), combinations
 
 
-def _separate(term: Term, rest: Any, symbols: list[Any]) -> Any:
+def _separate(
+    term: Term, rest: sympy.Expr, symbols: list[sympy.Symbol]
+) -> list[_Factor] | sympy.Expr:
     """A list of each axis's power or factor; failing that, the whole product as a formula."""
     pieces = [] if rest == 1 else sympy.Mul.make_args(rest)
     if any(len(piece.free_symbols) > 1 for piece in pieces):
@@ -125,10 +169,10 @@ def _separate(term: Term, rest: Any, symbols: list[Any]) -> Any:
     return [sympy.Mul(X**n, *mine) if mine else n for n, mine in zip(term, own, strict=True)]
 
 
-def _expand(formula: Any, symbols: list[Any]) -> _Sum:
-    none, one = (0,) * len(symbols), sympy.S.One
+def _expand(formula: sympy.Expr, symbols: list[sympy.Symbol]) -> _Sum:
+    constant, one = (0,) * len(symbols), sympy.S.One
     if not formula.free_symbols:
-        return {(none, one): read_bound(formula, "A constant in a formula")}
+        return {(constant, one): read_bound(formula, "A constant in a formula")}
     if formula.is_Symbol:
         return {(tuple(int(formula == s) for s in symbols), one): ONE}
     if formula.is_Add:
@@ -139,21 +183,18 @@ def _expand(formula: Any, symbols: list[Any]) -> _Sum:
         return total
     if is_whole_power(formula):
         return functools.reduce(_times, [_expand(formula.base, symbols)] * int(formula.exp))
-    parts = formula.args if formula.is_Mul else ()
-    if formula.is_Piecewise and formula == indicator(condition := formula.args[0].cond):
-        parts = tuple(map(indicator, condition.args)) if isinstance(condition, sympy.And) else ()
-    if parts:
-        return functools.reduce(_times, (_expand(part, symbols) for part in parts))
-    return {(none, formula): ONE}
+    if formula.is_Mul:
+        return functools.reduce(_times, (_expand(factor, symbols) for factor in formula.args))
+    condition = formula.args[0].cond if formula.is_Piecewise else None
+    if isinstance(condition, sympy.And) and formula == indicator(condition):
+        factors = map(indicator, condition.args)
+        return functools.reduce(_times, (_expand(factor, symbols) for factor in factors))
+    return {(constant, formula): ONE}
 
 
 def _times(left: _Sum, right: _Sum) -> _Sum:
     product: _Sum = defaultdict(mpq)
     for ((a, f), c), ((b, g), d) in itertools.product(left.items(), right.items()):
-        product[tuple(map(sum, zip(a, b, strict=True))), f * g] += c * d
-        require_few(len(product))
+        product[multiplied(a, b), f * g] += c * d
+        _require_few(len(product))
     return product
-
-
-def moved(term: Term, axis: int, step: int) -> Term:
-    return (*term[:axis], term[axis] + step, *term[axis + 1 :])

@@ -25,7 +25,7 @@ from symme.results import Drawings, Result
 from symme.solvers.joint.bounds import confining_radius, negligible_level, points_below
 from symme.solvers.joint.duals import dual_at, dual_on
 from symme.solvers.joint.layout import GridLayout, window_of
-from symme.solvers.joint.solution import JointSolution, box_of
+from symme.solvers.joint.solution import JointSolution
 from symme.solvers.newton import Settings, minimise
 from symme.solvers.route import solve_as
 from symme.storage.fields import Field
@@ -155,7 +155,7 @@ class JointReference(Result, kind="joint_reference"):
 
 
 def joint_reference(problem: Problem, digits: int) -> JointReference:
-    box = box_of(problem)
+    box = problem.box
     if len(box) != 2:
         raise InputError(
             f"A reference takes one or two variables, not {len(box)}. The report of solve gives the"

@@ -8,7 +8,6 @@ from symme.distributions.joint_records import GRID
 from symme.problem.limits import MAX_DIGITS
 from symme.references.joint import MOST_NODES, JointReference
 from symme.references.joint_rules import NestedRule, legendre
-from symme.solvers.joint.solution import box_of
 from symme.storage.fields import (
     EXACT,
     POSITIVE,
@@ -24,7 +23,7 @@ from symme.storage.fields import (
 def _reference(
     guide: JointDensity, grid: Any, counts: Any, depth: float, residual: Any, **fields: Any
 ) -> JointReference:
-    box = box_of(guide.problem)
+    box = guide.problem.box
     need(type(guide) is JointDensity and len(box) == 2, "the guide is not of two plain variables")
     need_shape("weights", fields["weights"], guide.problem.size + 1)
     need(fields["bits"] > 3 * fields["digits"], "there are too few bits for the digits")

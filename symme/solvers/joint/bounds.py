@@ -1,7 +1,11 @@
-"""Showing that an exponent stays high on a region, by branch and bound.
+"""Lower bounds on an exponent: on cells by branch and bound, and far out by its leading terms.
 
 On a cell, a polynomial is at least the least of its Bernstein coefficients. Any other formula is
 bounded by those of its interpolant, less an allowance for what the interpolant misses.
+
+For the far field, give x the weight 1/a and y the weight 1/b, where a and b are their highest
+powers. The terms of weight 1 outgrow all others, so the exponent confines the mass if their sum is
+positive on the edge of the unit square.
 """
 
 import functools
@@ -10,70 +14,103 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.polynomial import chebyshev, polynomial
+from numpy.polynomial import polynomial
 
-from symme._core.numbers import EPSILON, Floats
-from symme.quadrature.tensor import Coordinate, lifted
+from symme._core.chebyshev import chebyshev_matrix
+from symme._core.numbers import EPSILON, ONE, Floats, to_floats
+from symme.problem.domains import Box
+from symme.quadrature.tensor import Coordinate, along_axis
 from symme.solvers.joint.basis import TensorBasis, TensorExponent
 
-_MOST_VALUES = 30_000_000
-_BATCH = 2_000_000
+Level = Callable[[Floats, Floats], Floats]
+"""From the lower and the upper corners (rows) of cells, a level for each."""
+
+LEVEL_SLACK = 30.0
+"""How far splitting a cell can be expected to lower its `negligible_level`."""
+
+_MAX_VALUES, _MAX_VALUES_AT_ONCE, _ROUND_COST = 30_000_000, 2_000_000, 100_000
+"""The budget of branch and bound, in values of the exponent, and the overhead of each round."""
+
+_INTERPOLANT_DEGREE = 5
+"""The least degree at which a formula that is no polynomial is interpolated."""
+
+_SLOPE_DISCOUNT = 50
+"""A cell is halved along the axis of most curvature. Slope counts this many times less."""
+
+_FAR, _MAX_RADIUS = 1e12, 1e15
+"""In scales of the frame: how far formulas without leading terms are followed, and any others."""
+
+_ROUNDING = 1e-9
+"""A weight this near to 1 is 1, and a leading form this small against its terms may be 0."""
+
+_CLEARANCE = 100
+"""Past the confining radius, the exponent is at least this far over the level."""
 
 
 def points_below(
-    exponent: TensorExponent,
-    lower: Floats,
-    upper: Floats,
-    level: Callable[[Floats, Floats], Floats],
-    slack: float,
+    exponent: TensorExponent, lower: Floats, upper: Floats, level: Level, slack: float
 ) -> Floats:
     """Points v at which the exponent is under the level, or may be; none if it is shown not to be.
 
-    The cells have the rows of `lower` and `upper` for corners. `level` takes the same. A cell that
-    is only partly under its level, and by less than `slack`, is split, which may lower the level.
+    The cells have the rows of `lower` and `upper` for corners. A cell that is only partly under
+    its level, and by less than `slack`, is split, which may lower the level.
     """
-    basis, spent = exponent.basis, 0
-    frame, dimension, exact = basis.frame, len(basis.box), basis.expansion.polynomial
-    rules = [_bernstein(max(degree, 2 if exact else 5)) for degree in basis.degrees]
-    each = math.prod(len(shares) for shares, _ in rules)
-    walls = np.array([side.floats() for side in basis.box.sides]).T - frame.centre
-    growth = 8 * EPSILON * math.prod(abs(matrix).sum(axis=1).max() for _, matrix in rules)
-    within = tuple(range(1, dimension + 1))
+    basis = exponent.basis
+    frame, dimension, is_polynomial = basis.frame, len(basis.box), basis.expansion.polynomial
+    least_degree = 2 if is_polynomial else _INTERPOLANT_DEGREE
+    rules = [_bernstein(max(degree, least_degree)) for degree in basis.degrees]
+    values_per_cell = math.prod(len(shares) for shares, _ in rules)
+    walls = ends_of(basis.box) - frame.centre
+    rounding = 8 * EPSILON * math.prod(abs(matrix).sum(axis=1).max() for _, matrix in rules)
+    cell_axes, spent = tuple(range(1, dimension + 1)), 0
     while len(lower):
-        spent += len(lower) * each + 100_000
-        if spent > _MOST_VALUES or len(lower) * each > _BATCH:
-            return (lower + upper) / 2
+        middle, half = (lower + upper) / 2, (upper - lower) / 2
+        spent += len(lower) * values_per_cell + _ROUND_COST
+        if spent > _MAX_VALUES or len(lower) * values_per_cell > _MAX_VALUES_AT_ONCE:
+            return middle
+
         points = []
         for i, (shares, _) in enumerate(rules):
             v = lower[:, i, None] + (upper - lower)[:, i, None] * shares
-            v = v.reshape(len(v), *lifted(shares, i, dimension).shape)
+            v = v.reshape(len(v), *along_axis(shares, i, dimension).shape)
             points.append(Coordinate(v, frame.centre[i] + v))
-        bounds = values = exponent.at(points)
+        coefficients = values = exponent.at(points)
         for _, matrix in rules:
-            bounds = np.tensordot(bounds, matrix, (1, 1))
-        bends = np.array([abs(np.diff(bounds, 2, axis)).max(axis=within) for axis in within])
-        least = bounds.min(axis=within) - growth * abs(values).max(axis=within)
-        if not exact:
-            least -= bends.max(axis=0)
-        middle, half = (lower + upper) / 2, (upper - lower) / 2
-        x, reach = middle @ frame.unshear.T, half @ abs(frame.unshear).T
-        touches = ((x + reach > walls[0]) & (x - reach < walls[1])).all(axis=1)
-        inside = ((x - reach >= walls[0]) & (x + reach <= walls[1])).all(axis=1) | (
-            not frame.sheared
-        )
+            coefficients = np.tensordot(coefficients, matrix, (1, 1))
+        bends = np.array([abs(np.diff(coefficients, 2, i)).max(axis=cell_axes) for i in cell_axes])
+        bound = coefficients.min(axis=cell_axes) - rounding * abs(values).max(axis=cell_axes)
+        if not is_polynomial:
+            bound -= bends.max(axis=0)
+
+        # In a sheared frame a cell may lie partly or wholly outside the box.
+        x, extent = middle @ frame.unshear.T, half @ abs(frame.unshear).T
+        touches = ((x + extent > walls[0]) & (x - extent < walls[1])).all(axis=1)
+        inside = ((x - extent >= walls[0]) & (x + extent <= walls[1])).all(axis=1)
+        inside |= not frame.sheared
         levels = level(lower, upper)
-        if (under := inside & ~(values.max(axis=within) > levels)).any():
-            return middle[under]
-        if (deep := inside & ~(values.min(axis=within) > levels - slack)).any():
-            return middle[deep]
-        undecided = touches & ~(least > levels)
-        slopes = np.array([np.ptp(bounds, axis).max(axis=within[:-1]) for axis in within])
-        axis = (bends + slopes / 50)[:, undecided].argmax(axis=0)
+        if (wholly_under := inside & ~(values.max(axis=cell_axes) > levels)).any():
+            return middle[wholly_under]
+        if (far_under := inside & ~(values.min(axis=cell_axes) > levels - slack)).any():
+            return middle[far_under]
+
+        undecided = touches & ~(bound > levels)
+        slopes = np.array([np.ptp(coefficients, i).max(axis=cell_axes[:-1]) for i in cell_axes])
+        axis = (bends + slopes / _SLOPE_DISCOUNT)[:, undecided].argmax(axis=0)
         lower, upper, middle = lower[undecided], upper[undecided], middle[undecided]
         halved = np.arange(dimension) == axis[:, None]
         lower = np.vstack([lower, np.where(halved, middle, lower)])
         upper = np.vstack([np.where(halved, middle, upper), upper])
     return lower
+
+
+def negligible_level(basis: TensorBasis, depth: float) -> Level:
+    """The exponent above which a cell adds under exp(-depth) to the mean of any constraint."""
+
+    def level(lower: Floats, upper: Floats) -> Floats:
+        farthest = np.maximum(np.maximum(-lower, upper) / basis.frame.scale, 1).max(axis=1)
+        return depth + np.log(upper - lower).sum(axis=1) + basis.order * np.log(farthest)
+
+    return level
 
 
 def shells(window: Floats, limits: Floats) -> tuple[Floats, Floats]:
@@ -84,11 +121,47 @@ def shells(window: Floats, limits: Floats) -> tuple[Floats, Floats]:
         edges = np.vstack([wider[0], window, wider[1]]).T.tolist()
         for choice in itertools.product(range(3), repeat=len(edges)):
             cell = [each[c : c + 2] for each, c in zip(edges, choice, strict=True)]
-            if set(choice) != {1} and all(a < b for a, b in cell):
+            is_window = set(choice) == {1}
+            if not is_window and all(start < stop for start, stop in cell):
                 cells.append(cell)
         window = wider
     corners = np.reshape(cells, (-1, window.shape[1], 2))
     return corners[..., 0], corners[..., 1]
+
+
+def confining_radius(exponent: TensorExponent, level: float = 0.0) -> float | None:
+    """The |u| past which the exponent is far over the level; None if it does not confine."""
+    basis = exponent.basis
+    if not basis.expansion.polynomial or any(side.bounded for side in basis.box.sides):
+        return _FAR
+    powers = exponent.tensor
+    for size in powers.shape:
+        powers = np.tensordot(powers, _chebyshev_in_powers(size - 1), (0, 0))
+    terms = np.argwhere(powers)
+    highest = terms[np.count_nonzero(terms, axis=1) == 1].max(axis=0, initial=0)
+    if not highest.all() or (weights := (terms / highest).sum(axis=1)).max() > 1 + _ROUNDING:
+        return _FAR
+    leads = weights > 1 - _ROUNDING
+    form = np.zeros_like(powers)
+    form[tuple(terms[leads].T)] = powers[tuple(terms[leads].T)]
+    margin = _least_on_square(form) if powers.ndim == 2 else _least_eigenvalue(form)
+    if not margin > _ROUNDING * max(1.0, abs(form).max()):
+        return None if is_whole_space(basis.box) else _FAR
+    # Past the radius, each lower term is under its share of half the leading ones.
+    lower_weights, sizes = weights[~leads], abs(powers[tuple(terms[~leads].T)])
+    sizes[lower_weights == 0] += _CLEARANCE + abs(level)
+    logs = np.log(2 * len(sizes) * sizes / margin) / (1 - lower_weights)
+    radius = np.exp(logs.max(initial=0.0) / highest.min())
+    return radius if radius < _MAX_RADIUS else None
+
+
+def ends_of(box: Box) -> Floats:
+    """The lower and the upper ends of the box, as two rows."""
+    return np.array([side.floats() for side in box.sides]).T
+
+
+def is_whole_space(box: Box) -> bool:
+    return bool(np.isinf(ends_of(box)).all())
 
 
 @functools.cache
@@ -100,65 +173,23 @@ def _bernstein(degree: int) -> tuple[Floats, Floats]:
     return t[:, 0], np.linalg.inv(binomials * t**k * (1 - t) ** (degree - k))
 
 
-def negligible_level(basis: TensorBasis, depth: float) -> Callable[[Floats, Floats], Floats]:
-    """The exponent over which a cell's mass, with its leverage, is this many e-folds light."""
-
-    def level(lower: Floats, upper: Floats) -> Floats:
-        far = np.maximum(np.maximum(-lower, upper) / basis.frame.scale, 1).max(axis=1)
-        return depth + np.log(upper - lower).sum(axis=1) + basis.order * np.log(far)
-
-    return level
+@functools.cache
+def _chebyshev_in_powers(degree: int) -> Floats:
+    return to_floats(chebyshev_matrix(degree, -ONE, ONE))
 
 
-FAR = 1e12
-"""Formulas that have no leading terms are followed out to this many times the frame's scale."""
-_NOISE = 1e-9
-
-
-def confining_radius(exponent: TensorExponent, level: float = 0.0) -> float | None:
-    """The |u| past which the exponent is far over the level; None if it does not confine."""
-    basis = exponent.basis
-    if not basis.expansion.polynomial or any(side.bounded for side in basis.box.sides):
-        return FAR
-    powers = _in_powers(exponent.tensor)
-    terms = np.argwhere(powers)
-    pure = terms[np.count_nonzero(terms, axis=1) == 1].max(axis=0, initial=0)
-    weights = (terms / np.maximum(pure, 0.5)).sum(axis=1)
-    whole = all(np.isinf(side.floats()).all() for side in basis.box.sides)
-    if not pure.all() or weights.max() > 1 + 1e-9:
-        return FAR
-    top = weights > 1 - 1e-9
-    leading = np.zeros_like(powers)
-    leading[tuple(terms[top].T)] = powers[tuple(terms[top].T)]
-    margin = _least(leading) if powers.ndim == 2 else _least_quadratic(leading)
-    if not margin > _NOISE * max(1.0, abs(leading).max()):
-        return None if whole else FAR
-    # Past this size, each lower term is under its share of half the leading ones.
-    sizes = abs(powers[tuple(terms[~top].T)]) + (100 + abs(level)) * (weights[~top] == 0)
-    logs = np.log(2 * len(sizes) * sizes / margin) / (1 - weights[~top])
-    reach = np.exp(max(logs.max(initial=0.0), 0.0) / pure.min())
-    return reach if reach < 1e3 * FAR else None
-
-
-def _in_powers(tensor: Floats) -> Floats:
-    for size in tensor.shape:
-        rows = [np.pad(chebyshev.cheb2poly([0] * k + [1]), (0, size - k - 1)) for k in range(size)]
-        tensor = np.tensordot(tensor, rows, (0, 0))
-    return tensor
-
-
-def _least(form: Floats) -> float:
-    """The least value on the edge of the square |u| ≤ 1."""
+def _least_on_square(form: Floats) -> float:
+    """The least value of a polynomial in two variables on the edge of the square |u| ≤ 1."""
     least = np.inf
-    for table in (form, form.T):
-        for sign in (-1, 1):
-            along = polynomial.polyval(sign, table)
-            turns = polynomial.polyroots(polynomial.polyder(along)).real.clip(-1, 1)
-            least = min(least, polynomial.polyval(np.append(turns, [-1, 1]), along).min())
+    for table, side in itertools.product((form, form.T), (-1, 1)):
+        along = polynomial.polyval(side, table)
+        turns = polynomial.polyroots(polynomial.polyder(along)).real.clip(-1, 1)
+        least = min(least, polynomial.polyval(np.append(turns, [-1, 1]), along).min())
     return least
 
 
-def _least_quadratic(form: Floats) -> float:
+def _least_eigenvalue(form: Floats) -> float:
+    """Of a quadratic form; 0 for a form of any other degree."""
     matrix = np.zeros((form.ndim, form.ndim))
     for term in np.argwhere(form):
         if term.sum() != 2:

@@ -4,7 +4,6 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -12,70 +11,121 @@ from symme._core.numbers import Floats, Integers
 from symme.errors import InputError
 from symme.problem.terms import Term
 from symme.quadrature.tensor import TensorGrid
-from symme.solvers.joint.basis import TensorBasis
-from symme.solvers.joint.tensor_dual import Tensor
-from symme.solvers.newton import Minimum, Settings, minimise
-from symme.solvers.on_nodes import SETTLED
+from symme.solvers.joint.basis import TensorBasis, TensorExponent
+from symme.solvers.joint.tensor_dual import TensorDual
+from symme.solvers.newton import Dual
 
-_KEPT = 1 << 23
+_MAX_KEPT = 1 << 23
 """A table with no more entries than this is kept between evaluations."""
 
+_LARGEST = 1e300
+"""Beside a pole a square may overflow, where the density has long vanished, so it is capped."""
 
-class TensorDual:
-    def __init__(self, basis: TensorBasis, grid: TensorGrid, targets: Floats) -> None:
-        counts = tuple(map(len, basis.expansion.factors))
-        functions, products, places, folds = _folds(basis.terms, basis.degrees, counts)
-        nodes = [axis.size for axis in grid.axes]
-        tables = np.zeros((len(nodes), max(products), max(nodes)))
-        logs = np.zeros((len(nodes), max(nodes)))
-        for i, line in enumerate(grid.lines):
-            table = basis.line(i, grid.coordinate(i, line), 1 if counts[i] else 2)
-            if counts[i]:
-                # Beside a pole a square may overflow, where the density has long vanished.
-                first, second = np.triu_indices(len(table))
-                table = np.clip(table[first] * table[second], -1e300, 1e300)
-            tables[i, : len(table), : nodes[i]] = table
-            logs[i, : nodes[i]] = line.nodes.log_weight
-        self.rows, self.targets = basis.rows, targets
-        aims = targets if basis.rows is None else np.zeros(len(places))
-        self.tensor = Tensor(
-            tables, logs, np.array([functions, products, nodes]), places, folds, aims
-        )
+_LEAST_LOG_MASS = -200
+"""Lighter nodes add nothing to a factorisation but its cost."""
+
+
+def dual_on(
+    basis: TensorBasis, grid: TensorGrid, targets: Floats, noise: Floats | None, dense: bool
+) -> Dual:
+    """`targets` and `noise` are those of φ_1 … φ_k. If `dense`, each is tabulated at each node."""
+    dual: Dual
+    if dense:
+        dual = _ChunkedDual(basis, grid, targets)
+    elif basis.rows is None:
+        dual = _dual_of_terms(basis, grid, targets)
+    else:
+        of_terms = _dual_of_terms(basis, grid, np.zeros(len(basis.terms) - 1))
+        dual = _CombinedDual(of_terms, basis.rows, targets)
+    if noise is None:
+        return dual
+    from symme.symbolic.lambdified import NoisyDual
+
+    return NoisyDual(dual, noise)
+
+
+def needs_table(basis: TensorBasis, grid: TensorGrid) -> bool:
+    """Whether the grid or a function is no product over the axes, as the tensor kernel requires."""
+    return grid.slides or bool(basis.expansion.extras)
+
+
+def dual_at(dual: Dual, multipliers: Floats) -> tuple[float, Floats, Floats]:
+    """The dual's value, gradient and Hessian."""
+    count = len(multipliers)
+    gradient, hessian = np.empty(count), np.empty((count, count))
+    return dual(multipliers, gradient, hessian), gradient, hessian
+
+
+def gram_root(exponent: TensorExponent, grid: TensorGrid) -> Floats:
+    """R with Rᵀ·R = E[φ·φᵀ], by QR a chunk at a time, which does not square the conditioning."""
+    root: Floats = np.zeros((0, len(exponent.coefficients)))
+    for table in _tables(exponent.basis, grid):
+        log_weights = table[0].copy()
+        table[0] = 1.0
+        log_mass = log_weights - exponent.coefficients @ table
+        rows = (table * np.exp(np.minimum(log_mass, 0) / 2))[:, log_mass > _LEAST_LOG_MASS].T
+        root = np.asarray(np.linalg.qr(np.vstack([root, rows]), mode="r"))
+    return root
+
+
+def _dual_of_terms(basis: TensorBasis, grid: TensorGrid, targets: Floats) -> TensorDual:
+    factor_counts = tuple(map(len, basis.expansion.factors))
+    functions, products, places, folds = _folds(basis.terms, basis.degrees, factor_counts)
+    nodes = [axis.size for axis in grid.axes]
+    tables = np.zeros((len(nodes), max(products), max(nodes)))
+    log_weights = np.zeros((len(nodes), max(nodes)))
+    for i, line in enumerate(grid.lines):
+        at = grid.coordinate(i, line)
+        if factor_counts[i]:
+            own = basis.line(i, at)
+            first, second = np.triu_indices(len(own))
+            table = np.clip(own[first] * own[second], -_LARGEST, _LARGEST)
+        else:
+            table = basis.line(i, at, multiple=2)
+        tables[i, : len(table), : nodes[i]] = table
+        log_weights[i, : nodes[i]] = line.nodes.log_weight
+    sizes = np.array([functions, products, nodes])
+    return TensorDual(tables, log_weights, sizes, places, folds, targets)
+
+
+class _CombinedDual:
+    """The dual of combinations (rows) of the terms, from that of the terms with no targets."""
+
+    def __init__(self, of_terms: Dual, rows: Floats, targets: Floats) -> None:
+        self.of_terms, self.rows, self.targets = of_terms, rows[1:, 1:], targets - rows[1:, 0]
 
     def __call__(self, multipliers: Floats, gradient: Floats, hessian: Floats) -> float:
-        if self.rows is None:
-            return self.tensor(multipliers, gradient, hessian)
-        rows, constants = self.rows[1:, 1:], self.rows[1:, 0]
-        slopes, bends = np.empty(rows.shape[1]), np.empty((rows.shape[1],) * 2)
-        value = self.tensor(multipliers @ rows, slopes, bends)
-        gradient[:], hessian[:] = self.targets - constants + rows @ slopes, rows @ bends @ rows.T
-        return value + float(multipliers @ (self.targets - constants))
+        value, slopes, covariance = dual_at(self.of_terms, multipliers @ self.rows)
+        gradient[:] = self.targets + self.rows @ slopes
+        hessian[:] = self.rows @ covariance @ self.rows.T
+        return value + float(multipliers @ self.targets)
 
 
-class ChunkedDual:
+class _ChunkedDual:
     """SymPy's lambdified dual on each chunk of the grid, pooled by the chunks' masses."""
 
     def __init__(self, basis: TensorBasis, grid: TensorGrid, targets: Floats) -> None:
         self.basis, self.grid, self.targets = basis, grid, targets
-        small = grid.size * len(basis.matrix) <= _KEPT
-        self.kept = list(tables(basis, grid)) if small else None
+        small = grid.size * len(basis.matrix) <= _MAX_KEPT
+        self.kept = list(_tables(basis, grid)) if small else None
 
     def __call__(self, multipliers: Floats, gradient: Floats, hessian: Floats) -> float:
         from symme.symbolic.lambdified import LambdifiedDual
 
-        value, slopes, bends = -math.inf, np.empty_like(gradient), np.empty_like(hessian)
+        value, slopes, covariance = -math.inf, np.empty_like(gradient), np.empty_like(hessian)
         gradient[:] = hessian[:] = 0.0
-        for table in self.kept or tables(self.basis, self.grid):
-            part = LambdifiedDual(table, self.targets)(multipliers, slopes, bends)
+        for table in self.kept or _tables(self.basis, self.grid):
+            part = LambdifiedDual(table, self.targets)(multipliers, slopes, covariance)
             total = np.logaddexp(value, part)
-            old, new, apart = np.exp(value - total), np.exp(part - total), slopes - gradient
+            old, new = np.exp(value - total), np.exp(part - total)
+            apart = slopes - gradient
             # The law of total covariance.
-            hessian[:] = old * hessian + new * bends + old * new * np.outer(apart, apart)
+            hessian[:] = old * hessian + new * covariance + old * new * np.outer(apart, apart)
             gradient[:], value = old * gradient + new * slopes, total
         return value
 
 
-def tables(basis: TensorBasis, grid: TensorGrid) -> Iterator[Floats]:
+def _tables(basis: TensorBasis, grid: TensorGrid) -> Iterator[Floats]:
     """For each chunk, the log weights and then φ_1 … φ_k, at the nodes that have weight."""
     for points, logs in grid.chunks(len(basis.terms) + len(basis.expansion.extras)):
         table = basis.table(points)
@@ -94,43 +144,27 @@ def tables(basis: TensorBasis, grid: TensorGrid) -> Iterator[Floats]:
             yield table
 
 
-def dual_on(
-    basis: TensorBasis, grid: TensorGrid, targets: Floats, noise: Floats | None, dense: bool
-) -> Any:
-    """`targets` and `noise` are those of φ_1 … φ_k."""
-    dual = (ChunkedDual if dense else TensorDual)(basis, grid, targets)
-    if noise is None:
-        return dual
-    from symme.symbolic.lambdified import NoisyDual
-
-    return NoisyDual(dual, noise)
-
-
-def dual_at(dual: Any, multipliers: Floats) -> tuple[float, Floats, Floats]:
-    """The dual's value, gradient and Hessian."""
-    gradient, hessian = np.empty(len(multipliers)), np.empty((len(multipliers),) * 2)
-    return dual(multipliers, gradient, hessian), gradient, hessian
-
-
-def newton(dual: Any, multipliers: Floats, scales: Floats, floor: float, limit: int) -> Minimum:
-    """`minimise`, compiled if the dual is the kernel alone."""
-    if isinstance(dual, TensorDual) and dual.rows is None:
-        dual = dual.tensor
-    return minimise(dual, multipliers, scales, Settings(SETTLED / 10, limit, float(floor)))
-
-
 @functools.lru_cache(maxsize=64)
 def _folds(
     terms: tuple[Term, ...], degrees: Term, counts: Term
 ) -> tuple[list[int], list[int], Integers, Integers]:
+    """The numbers of functions and products on each axis, and `TensorDual`'s places and folds.
+
+    `counts` are the numbers of factors that are not powers.
+    """
     indices = np.array(terms).T
     functions = [degree + 1 + count for degree, count in zip(degrees, counts, strict=True)]
     products, choices = [], []
     for index, size, count in zip(indices, functions, counts, strict=True):
         a, b = np.minimum.outer(index, index), np.maximum.outer(index, index)
-        # 2·T_a·T_b = T_{a+b} + T_{b-a}; other factors need a row for each pair.
-        choices.append([a * size - a * (a + 1) // 2 + b] if count else [a + b, b - a])
-        products.append(size * (size + 1) // 2 if count else 2 * size - 1)
+        if count:
+            # Each pair has a row of its own, in the order of an upper triangle.
+            choices.append([a * size - a * (a + 1) // 2 + b])
+            products.append(size * (size + 1) // 2)
+        else:
+            # 2·T_a·T_b = T_{a+b} + T_{b-a}
+            choices.append([a + b, b - a])
+            products.append(2 * size - 1)
     folds = [np.ravel_multi_index(choice, products) for choice in itertools.product(*choices)]
     places = np.ravel_multi_index(tuple(indices[:, 1:]), functions)
     return functions, products, places, np.stack(folds, axis=-1)

@@ -1,4 +1,4 @@
-"""Where to put the nodes: a window about the mass, cut at the formulas' kinks."""
+"""Where to put the nodes: a frame and a window about the mass, cut at the formulas' kinks."""
 
 import itertools
 import math
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from gmpy2 import mpq
 
-from symme._core.linalg import identity
 from symme._core.numbers import (
+    ONE,
     ZERO,
     Exact,
     Floats,
@@ -19,33 +19,64 @@ from symme._core.numbers import (
     to_floats,
 )
 from symme.errors import InputError
-from symme.feasibility.moment_matrix import known_means
-from symme.problem.domains import Box
+from symme.feasibility.moment_matrix import exact_ldl, known_means
+from symme.problem.domains import Box, Interval
 from symme.problem.problem import Problem
-from symme.problem.terms import Expansion, moved
-from symme.quadrature.tensor import Axis, Frame, TensorGrid, mesh_between
-from symme.solvers.joint.basis import closure, frame_for
-from symme.solvers.joint.bounds import shells
+from symme.problem.terms import Expansion, closure, moved
+from symme.quadrature.tensor import Axis, Frame, TensorGrid, invert_unit_triangle, mesh_between
+from symme.solvers.joint.bounds import ends_of, shells
+from symme.solvers.joint.dimensions import BY_DIMENSION
 from symme.solvers.joint.kinks import FormulaCuts, Kinks, find_kinks
+
+Knots = list[list[Exact]]
+"""For each axis, points that end panels, in centre + v. The first and last bound the window."""
 
 WINDOW = 10.0
 """The standard deviations about the mean that the first grid covers."""
-_THIN, _AGAINST = 0.5, 5.0
-_THIN_AT_WALLS = (0, 0, 0.03, 0.03, 0.08)
-"""By dimension. A sheared grid that meets a wall is no product, so each node costs far more."""
-MOST_COUNTS = (0, 0, 128, 64, 32)
-"""By dimension, the most nodes that an axis starts with."""
-Knots = list[list[Exact]]
-"""For each axis, points that end panels, in centre + v. The first and last bound the window."""
+
+SPREAD = 3.5
+"""The standard deviations from the centre at which a Chebyshev polynomial's argument is ±1."""
+
+_THIN = 0.5
+"""A mass is sheared if the earlier variables leave under this share of one's deviation."""
+
+_NEAR_WALL = 5.0
+"""A mass lies against a wall that is within this many standard deviations of its mean."""
+
+_SNAP = 1 / 8
+"""A window that ends within this share of its width from a wall is extended to the wall."""
+
+_FLOAT_GAP = 1e-14
+"""The relative distance under which a float x cannot be told from a wall or a singular point."""
+
+_MIN_SCALE, _MAX_SCALE = 1e-150, 1e150
+"""Past these a variance is no float."""
+
+_SCALE_BITS, _CENTRE_BITS = 6, 8
+"""A frame's scale and centre keep this many bits of the scale, so exact arithmetic is quick."""
+
+_MIN_COUNT, _SHARED_COUNT = 8, 24
+"""A panel gets at least the first number of nodes, plus the second over the number of variables."""
 
 
 @dataclass(frozen=True, eq=False)
 class Ellipsoid:
-    """A mass with x = mean + unshear·v, where the v are uncorrelated."""
+    """A mean and a covariance: x = mean + unshear·v, where the v are uncorrelated."""
 
     mean: Floats
     unshear: Floats
     deviations: Floats
+    """The standard deviations of the v."""
+
+    @classmethod
+    def from_cholesky(cls, mean: Floats, factor: Floats) -> "Ellipsoid":
+        """From a lower triangular L such that L·Lᵀ is the covariance."""
+        return cls(mean, factor / np.diag(factor), abs(np.diag(factor)))
+
+    @property
+    def marginal_deviations(self) -> Floats:
+        """The standard deviations of the x."""
+        return np.hypot.reduce(self.unshear * self.deviations, axis=1)
 
     def along(self, frame: Frame) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of each of the frame's v."""
@@ -53,65 +84,81 @@ class Ellipsoid:
         return frame.shear @ (self.mean - frame.centre), np.hypot.reduce(root, axis=1)
 
 
-def stated_spread(problem: Problem, expansion: Expansion, box: Box) -> tuple[Ellipsoid, bool]:
-    """The spread that the values give, with guesses for what they leave open; and if none is."""
-    means, size = known_means(problem, expansion, 2), len(box)
+def stated_ellipsoid(problem: Problem, expansion: Expansion) -> tuple[Ellipsoid, bool]:
+    """The mean and covariance from the values, guessed where need be, and whether all are known."""
+    means, size = known_means(problem, expansion, 2), len(problem.box)
     units = [moved((0,) * size, axis, 1) for axis in range(size)]
-    mean, covariance, known = [], np.full((size, size), ZERO, dtype=object), []
-    for i, side in enumerate(box.sides):
-        ends = [end for end in (side.lower, side.upper) if not is_infinite(end)]
-        first, second = means.get(units[i]), means.get(moved(units[i], i, 1))
-        if first is None or not side.lower < first < side.upper:
-            inward = 0 if len(ends) != 1 else 1 if is_infinite(side.upper) else -1
-            first, second = sum(ends, ZERO) / max(len(ends), 1) + inward, None if ends else second
-        known.append(second is not None and second > first**2 and units[i] in means)
-        usual = min((abs(first - end) for end in ends), default=mpq(1)) ** 2
-        covariance[i, i] = second - first**2 if second and second > first**2 else usual
-        mean.append(first)
+    stated = [(means.get(unit), means.get(moved(unit, i, 1))) for i, unit in enumerate(units)]
+    guesses = (_mean_and_variance(s, *m) for s, m in zip(problem.box.sides, stated, strict=True))
+    mean, variances, known = zip(*guesses, strict=True)
+    covariance = np.full((size, size), ZERO, dtype=object)
+    np.fill_diagonal(covariance, variances)
     for i, j in itertools.combinations(range(size), 2):
         if known[i] and known[j] and (mixed := moved(units[i], j, 1)) in means:
             covariance[i, j] = covariance[j, i] = means[mixed] - mean[i] * mean[j]
-    rest, unshear = covariance.copy(), identity(size)
-    for i in range(size):
-        if rest[i, i] <= 0:
-            rest, unshear, known = covariance, identity(size), [False]
-            break
-        unshear[i + 1 :, i] = rest[i + 1 :, i] / rest[i, i]
-        rest[i + 1 :] -= unshear[i + 1 :, i, None] * rest[i]
-    deviations = np.sqrt(to_floats(np.diag(rest)))
+    lower, pivots = exact_ldl(covariance)
+    is_definite = pivots[-1] > 0
+    unshear = to_floats(lower) if is_definite else np.eye(size)
+    deviations = np.sqrt(to_floats(np.array(pivots if is_definite else variances)))
     centre = np.array([to_float(value) for value in mean])
-    if not (deviations.min() > 1e-150 and max(deviations.max(), abs(centre).max()) < 1e150):
+    if not (deviations.min() > _MIN_SCALE and max(*deviations, *abs(centre)) < _MAX_SCALE):
         raise InputError("The density is too narrow or too wide for floats. Rescale the variables.")
-    whole = all(known) and len(means) == math.comb(size + 2, 2) and problem.targets.noise is None
-    return Ellipsoid(centre, to_floats(unshear), deviations), whole
+    all_stated = len(means) == math.comb(size + 2, 2) and problem.targets.noise is None
+    return Ellipsoid(centre, unshear, deviations), is_definite and all(known) and all_stated
+
+
+def _mean_and_variance(
+    side: Interval, first: Exact | None, second: Exact | None
+) -> tuple[Exact, Exact, bool]:
+    """From E[x] and E[x²] where those are stated and possible; and whether both were stated."""
+    ends = [end for end in (side.lower, side.upper) if not is_infinite(end)]
+    if first is not None and side.lower < first < side.upper:
+        mean = first
+    elif side.bounded:
+        mean, second = (side.lower + side.upper) / 2, None
+    elif ends:
+        mean, second = side.upper - 1 if is_infinite(side.lower) else side.lower + 1, None
+    else:
+        mean = ZERO
+    if second is not None and second > mean**2:
+        return mean, second - mean**2, first is not None
+    return mean, min((abs(mean - end) for end in ends), default=ONE) ** 2, False
 
 
 @dataclass(frozen=True, eq=False)
 class GridLayout:
+    """It makes the frames, windows and grids for some constraints on a box."""
+
     box: Box
     expansion: Expansion
     kinks: Kinks | None = None
     """Where panels are to end; by default, at the kinks of the constraints."""
 
-    def frame(self, spread: Ellipsoid, upright: bool = False) -> Frame:
+    def frame(self, mass: Ellipsoid, upright: bool = False) -> Frame:
         """If `upright`, a mass that lies against a wall is sheared only when extremely thin."""
-        thin = _THIN * self._shears
-        if thin and upright:
-            lower, upper = np.array([side.floats() for side in self.box.sides]).T
-            room = np.minimum(spread.mean - lower, upper - spread.mean)
-            plain = np.hypot.reduce(spread.unshear * spread.deviations, axis=1)
-            if (room < _AGAINST * plain).any():
-                thin = _THIN_AT_WALLS[len(self.box)]
-        return frame_for(self.box, spread.mean, spread.unshear, spread.deviations, thin)
+        lower, upper = ends_of(self.box)
+        below, above, deviations = mass.mean - lower, upper - mass.mean, mass.marginal_deviations
+        thin = _THIN
+        if upright and (np.minimum(below, above) < _NEAR_WALL * deviations).any():
+            thin = BY_DIMENSION[len(self.box)].thin_at_walls
+        if (mass.deviations < thin * deviations).any() and self._may_shear():
+            shear = invert_unit_triangle(mass.unshear)
+            return Frame(mass.mean, _few_bits(SPREAD * mass.deviations), shear)
+        below, above = np.minimum(SPREAD * deviations, [below, above])
+        scale = _few_bits(np.maximum((below + above) / 2, deviations))
+        unit = 2.0 ** np.floor(np.log2(scale) - _CENTRE_BITS)
+        centre = np.round((mass.mean + (above - below) / 2) / unit) * unit
+        return Frame(centre, scale, np.eye(len(self.box)))
 
-    def window(self, frame: Frame, spread: Ellipsoid) -> Knots:
-        middle, deviations = spread.along(frame)
+    def window(self, frame: Frame, mass: Ellipsoid) -> Knots:
+        """The first window for this mass."""
+        middle, deviations = mass.along(frame)
         ends = middle + np.outer([-WINDOW, WINDOW], deviations)
         return [self.clipped(frame, axis, *pair) for axis, pair in enumerate(ends.T.tolist())]
 
     def clipped(self, frame: Frame, axis: int, lower: float, upper: float) -> list[Exact]:
         """These ends in v as knots, moved to the limits of the box if past them or near."""
-        centre, near = mpq(frame.centre[axis]), (upper - lower) / 8
+        centre, near = mpq(frame.centre[axis]), (upper - lower) * _SNAP
         first, last = self.limits(frame)[:, axis]
         side = self.box.sides[axis]
         ends = [side.lower, side.upper]
@@ -125,12 +172,12 @@ class GridLayout:
     def open_sides(self, frame: Frame, knots: Knots) -> Mask:
         """Whether the box goes on past each lower and each upper end of the window, as two rows."""
         window = window_of(frame, knots)
-        return ~(abs(window - self.limits(frame)) <= 1e-14 * abs(window))
+        return ~(abs(window - self.limits(frame)) <= _FLOAT_GAP * abs(window))
 
-    def beyond(self, frame: Frame, knots: Knots, reach: float) -> tuple[Floats, Floats]:
-        """Cells that fill the box outside the window, or `reach` scales where it has no end."""
+    def beyond(self, frame: Frame, knots: Knots, radius: float) -> tuple[Floats, Floats]:
+        """Cells that fill the box outside the window, or `radius` scales where it has no end."""
         window, limits = window_of(frame, knots), self.limits(frame)
-        far = np.where(np.isinf(limits), np.outer([-reach, reach], frame.scale) + window, limits)
+        far = np.where(np.isinf(limits), np.outer([-radius, radius], frame.scale) + window, limits)
         return shells(window, np.where(self.open_sides(frame, knots), far, window))
 
     def widened(self, frame: Frame, knots: Knots, sides: Mask) -> Knots:
@@ -144,71 +191,83 @@ class GridLayout:
 
     def limits(self, frame: Frame) -> Floats:
         """The least and the greatest v on the box, as two rows."""
-        walls = self.walls(frame)
+        walls = self._walls(frame)
         if not frame.sheared:
             return walls
         ends = frame.shear * np.where(frame.shear != 0, walls[:, None], 0.0)
         return np.array([ends.min(axis=0).sum(axis=1), ends.max(axis=0).sum(axis=1)])
 
-    def walls(self, frame: Frame) -> Floats:
-        """The ends of the box in x - centre, as two rows."""
-        pairs = zip(self.box.sides, map(mpq, frame.centre.tolist()), strict=True)
-        return np.array([[float(s.lower - c), float(s.upper - c)] for s, c in pairs]).T
+    @property
+    def nearest(self) -> float:
+        """How near to a singular point nodes may come, relatively. Extras see only the float x."""
+        return _FLOAT_GAP if self.expansion.extras else 0.0
 
     def grid(self, frame: Frame, knots: Knots, count: int) -> TensorGrid:
-        """`count` is the number of nodes on an axis that has one panel."""
-        breaks, cuts = self.kinks or find_kinks(self.expansion, (), self.box)
-        walls, knots = self.walls(frame), [list(each) for each in knots]
-        slides = [bool(each) for each in cuts]
+        """The grid on this window. `count` is the number of nodes on an axis that has one panel."""
+        kinks = self.kinks or find_kinks(self.expansion, (), self.box)
+        walls, knots = self._walls(frame), list(knots)
+        slides = [bool(cuts) for cuts in kinks.cuts]
         if frame.sheared:
-            self._corners(frame, knots, slides)
+            self._add_corners(frame, knots, slides)
+        least_count = min(count, _MIN_COUNT + _SHARED_COUNT // len(knots))
         axes = []
-        for i, own in enumerate(breaks):
-            ends, moving = (knots[i][0], knots[i][-1]), cuts[i]
+        for i, (breaks, cuts) in enumerate(zip(kinks.breaks, kinks.cuts, strict=True)):
+            first, last = knots[i][0], knots[i][-1]
             if frame.shear[i, :i].any():
                 # A fixed x lies across a sheared axis.
-                moving, own = moving + tuple(rational(each.point) for each in own), ()
-            elif moving:
-                moving += tuple(rational(b.point) for b in own if ends[0] < b.point < ends[1])
-                own = tuple(each for each in own if each.point in ends)
-            mesh = mesh_between(knots[i], own, 1e-14 if self.expansion.extras else 0.0)
-            nodes = max(count // (len(mesh) * (len(moving) + 1)), min(count, 8 + 24 // len(knots)))
+                cuts += tuple(rational(each.point) for each in breaks)
+                breaks = ()
+            elif cuts:
+                # The mesh slides, so only a break at its end can stay a part of it.
+                cuts += tuple(rational(each.point) for each in breaks if first < each.point < last)
+                breaks = tuple(each for each in breaks if each.point in (first, last))
+            mesh = mesh_between(knots[i], [(b.point, b.origin) for b in breaks], self.nearest)
             axis = Axis(
                 mesh,
-                nodes,
-                tuple(walls[:, i]) if slides[i] or moving else None,
-                FormulaCuts(moving, self.box.names[:i]) if moving else None,
+                count=max(count // (len(mesh) * (len(cuts) + 1)), least_count),
+                walls=tuple(walls[:, i]) if slides[i] or cuts else None,
+                cuts=FormulaCuts(cuts, self.box.names[:i]) if cuts else None,
             )
             axes.append(axis)
         return TensorGrid(frame, tuple(axes))
 
-    def _corners(self, frame: Frame, knots: Knots, slides: list[bool]) -> None:
-        """Mark the axes whose window meets a wall, and end panels where that begins and ends."""
-        window, walls = window_of(frame, knots), self.walls(frame)
+    def _walls(self, frame: Frame) -> Floats:
+        """The ends of the box in x - centre, as two rows."""
+        return window_of(frame, [[side.lower, side.upper] for side in self.box.sides])
+
+    def _add_corners(self, frame: Frame, knots: Knots, slides: list[bool]) -> None:
+        """Mark the axes whose window meets a wall, and add knots where that begins and ends."""
+        window, walls = window_of(frame, knots), self._walls(frame)
         for i, row in enumerate(frame.unshear):
             ends = np.sort(row * window, axis=0)
             least, most = ends.sum(axis=1)
             slides[i] |= bool(row[:i].any() and (least < walls[0, i] or most > walls[1, i]))
-            for j in np.flatnonzero(row[:i] * slides[i]):
+            if not slides[i]:
+                continue
+            for j in np.flatnonzero(row[:i]):
                 others = np.array([least, most]) - ends[:, j]
                 for v in (walls[:, i, None] - others).ravel() / row[j]:
                     if window[0, j] < v < window[1, j]:
                         knots[j] = sorted({*knots[j], mpq(frame.centre[j]) + mpq(v)})
 
-    @property
-    def _shears(self) -> bool:
+    def _may_shear(self) -> bool:
         """On the plane a shear must add no terms, for the exponent to be shown to confine."""
         terms, degrees = self.expansion.terms, self.expansion.degrees
         if not self.expansion.polynomial:
             return False
         try:
-            count = len(closure(terms, degrees, True))
-        except InputError:
+            count = len(closure(terms, degrees, sheared=True))
+        except InputError:  # too many terms
             return False
-        return self.box.bounded or count == len(closure(terms, degrees, False))
+        return self.box.bounded or count == len(closure(terms, degrees, sheared=False))
 
 
 def window_of(frame: Frame, knots: Knots) -> Floats:
     """The ends of the window in v, as two rows."""
     pairs = zip(knots, map(mpq, frame.centre.tolist()), strict=True)
     return np.array([[float(each[0] - c), float(each[-1] - c)] for each, c in pairs]).T
+
+
+def _few_bits(values: Floats) -> Floats:
+    mantissa, exponent = np.frexp(values)
+    return np.ldexp(np.round(np.ldexp(mantissa, _SCALE_BITS)), exponent - _SCALE_BITS)

@@ -2,41 +2,98 @@
 
 import contextlib
 import math
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from symme._core.numbers import EPSILON, Floats
 from symme.errors import ConvergenceError, InputError
+from symme.feasibility.messages import undecided
 from symme.feasibility.moment_matrix import require_possible
 from symme.problem.problem import Problem
 from symme.problem.terms import expand
-from symme.quadrature.tensor import Frame, TensorGrid
-from symme.solvers.joint import duals
-from symme.solvers.joint.basis import SPREAD, TensorBasis, TensorExponent, basis_in
-from symme.solvers.joint.bounds import confining_radius, negligible_level, points_below
-from symme.solvers.joint.integrals import MOST_NODES, lost_at_ends, moments, refined, unseen, where
+from symme.quadrature.tensor import MAX_COUNT, TensorGrid
+from symme.quadrature.tensor_sums import (
+    NEGLIGIBLE_DEPTH,
+    mass_on_last_nodes,
+    panels_hiding_peaks,
+    refine_until_accepted,
+    refined_for,
+    scaled_moments,
+)
+from symme.solvers.joint.basis import TensorBasis, TensorExponent, basis_in
+from symme.solvers.joint.bounds import LEVEL_SLACK, confining_radius, negligible_level, points_below
+from symme.solvers.joint.dimensions import BY_DIMENSION
+from symme.solvers.joint.duals import dual_at, dual_on, gram_root, needs_table
 from symme.solvers.joint.layout import (
-    MOST_COUNTS,
+    SPREAD,
     WINDOW,
     Ellipsoid,
     GridLayout,
-    stated_spread,
+    stated_ellipsoid,
     window_of,
 )
 from symme.solvers.joint.separation import refuse_if_separating
-from symme.solvers.joint.solution import JointSolution, aims, box_of
-from symme.solvers.on_nodes import SETTLED
-from symme.solvers.solution import Diagnostics
+from symme.solvers.joint.solution import JointSolution
+from symme.solvers.linearisation import Linearisation
+from symme.solvers.newton import Dual, Settings, minimise
+from symme.solvers.on_nodes import SETTLED, dual_floor
+from symme.solvers.solution import Declined, Diagnostics
 
 TOLERANCE = 1e-10
 """The r.m.s. relative change of the density that the checking rule may still ask for."""
-_WORST_ROUNDING = 1e-7
-_FAINT = 34.0
-"""Mass this many e-folds light, counted with its leverage on the moments, is left out."""
-_ROUNDS, _FAILURES, _STEPS, _WIDENINGS = 120, 24, 80, 6
-_UPRIGHT_EFFORT = 1e9
-_DENSE_COST, _LEAST_STEPS = 8, 5
+
+_ROUNDING_MARGIN, _WORST_ERROR = 8, 1e-7
+"""The tolerance rises to this many times the estimated rounding error, up to the second number."""
+
+_STALLING_ROUNDING = 1e-9
+"""A rounding error over this may be why Newton's method did not converge."""
+
+_ROUGHLY_RESOLVED, _RESOLVED = 1e-3, 1e-6
+"""How closely two rules agree on log Z: for a basis to be fitted, and for a grid to be cleared."""
+
+_NEARLY_CONFIRMED = 1e-4
+"""Under this error a smooth density just needs more nodes, so no time goes on finding where."""
+
+_MAX_ROUNDS, _MAX_FAILURES, _MAX_MOVES, _MAX_WIDENINGS = 120, 24, 30, 6
+"""Of one search: its grids, unconverged runs, changes of frame, and widenings of an open side."""
+
+_REWHITENING_FAILURES = 4
+"""To whiten a second time seldom helps, so it counts as this many failures."""
+
+_MAX_WINDOW = 1e5
+"""In scales of the frame. No grid resolves both the centre and a mass further out than this."""
+
+_MAX_STEPS, _MAX_CHEAP_STEPS, _CHEAP_GRID = 80, 480, 50_000
+"""At high orders a faint ridge creeps through the tails a node at a time. That takes hundreds of
+steps, which on a grid of this few nodes cost less than the tests that follow a failure."""
+
+_BLENDS = (1.0, 0.5, 0.1, 1e-2, 1e-4)
+"""The shares of the way from the safe start to the last exponent that are tried as a start."""
+
+_SLIDING_LOG_STRETCH = -30
+"""An allowance for how far sliding can shrink a node's weight."""
+
+_DENSE_NODE_COST = 4
+"""A dual that tabulates every function at every node is allowed this many times fewer nodes."""
+
+_ROUND_STEPS = 5
+"""The rest of a round costs about this many of Newton's steps."""
+
+_UPRIGHT_EFFORT, _RETRY_SHARE = 1e9, 1 / 4
+"""The most effort for an upright grid, and the share of its effort that a retry then gets."""
+
+_EDGE_SHARE, _GROWTH = 1 / 20, 8
+"""A mass within this share of the window from its open edge makes that scale grow this much."""
+
+_NARROWEST = 1 / (8 * SPREAD)
+"""The least deviation of u that a grid can measure. Mass on one node may be far narrower."""
+
+_MIN_SCALE_RATIO, _MAX_SCALE_RATIO = 1 / 2.5, 2
+"""A frame is kept if the mass's own scale is within these multiples of it."""
+
+_DEPENDENT = 1e-13
+"""A function with under this share of its norm outside the span of the others is in that span."""
 
 
 def solve_bounded(problem: Problem, effort: float = math.inf) -> JointSolution:
@@ -45,279 +102,335 @@ def solve_bounded(problem: Problem, effort: float = math.inf) -> JointSolution:
     if search.upright:
         search.effort = min(effort, _UPRIGHT_EFFORT)
         with contextlib.suppress(ConvergenceError):
-            return search.solved()
-        search = TensorSearch(problem, effort / 4)
-    return search.solved()
+            return search.solve()
+        search = TensorSearch(problem, effort * _RETRY_SHARE)
+    return search.solve()
 
 
 class TensorSearch:
+    """It alternates Newton's method with changes to the frame, the window, the grid and the basis.
+
+    `effort` limits the values of the exponent's terms that Newton's steps may tabulate. `upright`
+    asks that a mass against a wall be left unsheared, since a product grid is far cheaper.
+    """
+
     def __init__(self, problem: Problem, effort: float = math.inf, upright: bool = False) -> None:
-        """`effort` limits the values of the exponent's terms that Newton's steps may tabulate."""
-        self.problem, self.box, self.effort = problem, box_of(problem), effort
+        self.problem, self.box, self.effort = problem, problem.box, effort
+        self.settings = BY_DIMENSION[len(self.box)]
         self.expansion = expand(problem.formulas, self.box)
         self.layout = GridLayout(self.box, self.expansion)
         self.steps = self.failures = self.widenings = self.moves = 0
-        self.tested = False
-        spread, self.placed = stated_spread(problem, self.expansion, self.box)
-        upright = upright and self.placed and self.layout.frame(spread).sheared
-        self.upright = upright and not self.layout.frame(spread, True).sheared
-        self._enter(spread)
-        self.change = self.safe.copy()
-        if not self.expansion.polynomial:
+        self.moments_tested = False
+        mass, self.located = stated_ellipsoid(problem, self.expansion)
+        self.upright = (
+            upright
+            and self.located
+            and self.layout.frame(mass).sheared
+            and not self.layout.frame(mass, upright=True).sheared
+        )
+        self._move_to(mass)
+        if self.expansion.extras:
             self._require_independent()
 
-    def run(self, pause: bool = False) -> JointSolution | None:
-        """The confirmed solution. With `pause`, None as soon as an exponent fails to confine."""
-        for _ in range(_ROUNDS):
-            cost = self.grid.size * (_DENSE_COST if self.dense else 1)
-            if cost > MOST_NODES[len(self.box)] * (1 + self.dense) or self.failures > _FAILURES:
-                break
-            if self.effort < _LEAST_STEPS * self._step_effort:
-                break
-            exponent, settled = self._newton()
-            if not settled:
-                self.failures += 1
-                self.test_moments()
-                refuse_if_separating(self.problem, exponent, self.grid, self.targets, self.noise)
-            if (not settled and self._outgrown(exponent)) or self._followed(exponent):
-                continue
-            reach = math.inf if self.box.bounded else confining_radius(exponent)
-            if pause and reach is None:
-                return None
-            if self._widened(exponent, reach, settled):
-                if pause and self.widenings:
-                    return None
-            elif solution := self._confirmed(exponent, settled):
-                return solution
-        raise self.undecided()
-
-    def solved(self) -> JointSolution:
-        solution = self.run()
-        assert solution is not None
+    def solve(self) -> JointSolution:
+        """The confirmed solution, however far out its mass lies."""
+        solution = self._run(confined=False)
+        assert isinstance(solution, JointSolution)
         return solution
 
-    def undecided(self) -> ConvergenceError:
-        self.test_moments()
-        advice = "a narrower support" if self.box.bounded else "a bounded support"
-        advice += ", or let fit choose the order" * self.problem.targets.sampled
-        return ConvergenceError(
-            f"On {self.box}, Newton's method could neither confirm a density nor prove that there"
-            " is none. The values may lie near the edge of what is possible, or need a peak too"
-            f" sharp or too far out for a grid. Try fewer constraints, or {advice}."
-        )
+    def solve_while_confined(self) -> JointSolution | None:
+        """The confirmed solution, or None once the mass runs outwards. `solve` can then go on."""
+        solution = self._run(confined=True)
+        return solution if isinstance(solution, JointSolution) else None
 
     def test_moments(self) -> None:
-        if not self.tested:
-            self.tested = True
-            require_possible(self.problem, self.expansion, self.box)
+        """Raise if the moment matrix proves the values impossible. It is slow, so it runs once."""
+        if not self.moments_tested:
+            self.moments_tested = True
+            require_possible(self.problem, self.expansion)
 
-    def _enter(self, spread: Ellipsoid) -> None:
-        """Take the frame, basis and grid for this spread, with a start that suits them."""
-        self.frame: Frame = self.layout.frame(spread, self.upright)
-        self.knots = self.layout.window(self.frame, spread)
-        self._use(basis_in(self.frame, self.expansion, self.box))
-        self.whitened = False
-        self._lay()
-        self.safe = self._normal(spread)
+    def _run(self, confined: bool) -> JointSolution | Declined:
+        outcome: JointSolution | Declined | None = refine_until_accepted(
+            self.grid, lambda _: self._round(confined), self.settings.max_nodes, _MAX_ROUNDS
+        )
+        if outcome is None:
+            raise self._undecided()
+        return outcome
 
-    def _use(self, basis: TensorBasis) -> None:
-        self.basis, (self.table, self.noise) = basis, aims(self.problem, basis)
-        self.targets = self.table[:, 0].copy()
+    def _round(self, confined: bool) -> JointSolution | Declined | TensorGrid | None:
+        """Solve on the grid, and then confirm the solution or make one improvement."""
+        nodes = self.grid.size * (_DENSE_NODE_COST if self._dense else 1)
+        is_affordable = self.effort >= _ROUND_STEPS * self._step_effort
+        if nodes > self.settings.max_nodes or self.failures > _MAX_FAILURES or not is_affordable:
+            return None
+        exponent, converged = self._newton()
+        if not converged:
+            self.failures += 1
+            self.test_moments()
+            refuse_if_separating(self.problem, exponent, self.grid, self.targets)
+            if self._enlarge_frame(exponent):
+                return self.grid
+        if self._follow_mass(exponent):
+            return self.grid
+        radius = math.inf if self.box.bounded else confining_radius(exponent)
+        if confined and radius is None:
+            return Declined("the exponent does not confine the mass")
+        if self._widen_window(exponent, radius, converged):
+            return Declined("the mass runs outwards") if confined and self.widenings else self.grid
+        return self._confirm(exponent, converged) or self.grid
 
-    def _lay(self) -> None:
-        order = self.basis.order
-        count = (24 + 10 * order, 16 + 6 * order, 8 + 4 * order)[len(self.box) - 2]
-        self.grid = self.layout.grid(self.frame, self.knots, min(count, MOST_COUNTS[len(self.box)]))
+    def _undecided(self) -> ConvergenceError:
+        self.test_moments()
+        cause = (
+            "lie near the edge of what is possible, or need a peak too sharp or too far out for a"
+            " grid"
+        )
+        advice = "a narrower support" if self.box.bounded else "a bounded support"
+        if self.problem.targets.sampled:
+            advice += ", or let fit choose the order"
+        return undecided(self.problem, cause, advice)
 
     @property
-    def dense(self) -> bool:
-        return bool(self.whitened or self.expansion.extras or self.grid.slides)
+    def _dense(self) -> bool:
+        return self.whitened or needs_table(self.basis, self.grid)
 
     @property
     def _step_effort(self) -> int:
-        return self.grid.size * (len(self.basis.terms) if self.dense else 1)
+        return self.grid.size * (len(self.basis.terms) if self._dense else 1)
 
-    def _normal(self, spread: Ellipsoid) -> Floats:
-        """The coefficients of a normal with this spread along each axis that has u and u²."""
-        basis, (middle, deviations) = self.basis, spread.along(self.frame)
-        tensor = np.zeros(len(basis.terms))
-        pure = np.count_nonzero(basis.indices, axis=1) == 1
+    @property
+    def _may_move(self) -> bool:
+        """A frame that rests on a stated mean and covariance is right already."""
+        return not self.located and self.moves <= _MAX_MOVES
+
+    def _move_to(self, mass: Ellipsoid) -> None:
+        """Take the frame, basis and grid for this mass, and start from a normal like it."""
+        self.frame = self.layout.frame(mass, self.upright)
+        self.knots = self.layout.window(self.frame, mass)
+        self._use_basis(basis_in(self.frame, self.expansion, self.box))
+        self.whitened = False
+        self._lay_grid()
+        self.safe_start = self._normal_multipliers(mass)
+        self.multipliers = self.safe_start.copy()
+
+    def _use_basis(self, basis: TensorBasis) -> None:
+        stated = self.problem.independent_targets
+        table, self.noise = replace(stated, table=stated.table[:, :1]).in_floats(basis.matrix[1:])
+        self.basis, self.targets = basis, table[:, 0].copy()
+
+    def _lay_grid(self) -> None:
+        count = self.settings.base_count + self.settings.count_per_order * self.basis.order
+        count = min(count, self.settings.max_first_count)
+        self.grid = self.layout.grid(self.frame, self.knots, count)
+
+    def _normal_multipliers(self, mass: Ellipsoid) -> Floats:
+        """Those of a normal like this mass along each axis that has u and u², and otherwise 0."""
+        basis = self.basis
+        if basis.rows is not None:
+            return np.zeros(self.problem.size)
+        middle, deviations = mass.along(self.frame)
+        weights = np.zeros(len(basis.terms))
+        has_one_variable = np.count_nonzero(basis.indices, axis=1) == 1
         for i, scale in enumerate(self.frame.scale):
-            if basis.rows is None and basis.degrees[i] > 1:
-                tensor[pure & (basis.indices[:, i] == 1)] = -middle[i] * scale / deviations[i] ** 2
-                tensor[pure & (basis.indices[:, i] == 2)] = (scale / deviations[i]) ** 2 / 4
-        return tensor[1:] if basis.rows is None else np.zeros(self.problem.size)
+            if basis.degrees[i] > 1:
+                degree = basis.indices[:, i] * has_one_variable
+                weights[degree == 1] = -middle[i] * scale / deviations[i] ** 2
+                weights[degree == 2] = (scale / deviations[i]) ** 2 / 4
+        return weights[1:]
 
-    def _dual(self, grid: TensorGrid) -> Any:
-        return duals.dual_on(self.basis, grid, self.targets, self.noise, self.dense)
+    def _dual(self, grid: TensorGrid) -> Dual:
+        return dual_on(self.basis, grid, self.targets, self.noise, self._dense)
 
     def _newton(self) -> tuple[TensorExponent, bool]:
-        dual, start = self._dual(self.grid), self.safe.copy()
-        least = duals.dual_at(dual, start)[0]
-        # New nodes can reveal a peak of e**1000 in the last exponent, from which Newton is lost.
-        for share in (1.0, 0.5, 0.1, 1e-2, 1e-4) if self.steps else ():
-            blend = self.safe + share * (self.change - self.safe)
-            if (value := duals.dual_at(dual, blend)[0]) < least:
-                start, least = blend, value
-            elif (start != self.safe).any():
-                break
-        # The dual is at least the entropy of any distribution on the nodes that fits.
-        floor = sum(line.nodes.log_weight.min() for line in self.grid.lines) - 1
-        floor -= 30 * self.grid.slides
-        floor -= 0 if self.problem.targets.noise is None else self.problem.targets.max_misfit / 2
-        scales = 1 + abs(self.targets) + (0 if self.noise is None else abs(self.noise).sum(axis=1))
-        # At high orders a faint ridge creeps through the tails a node at a time. That takes
-        # hundreds of steps, which on a small grid cost less than the tests that follow a failure.
-        limit = _STEPS * (6 if self.grid.size < 50_000 and not self.dense else 1)
-        limit = int(min(limit, self.effort / self._step_effort))
-        steps, size, value = duals.newton(dual, start, scales, floor, limit)
-        self.effort -= (steps + _LEAST_STEPS) * self._step_effort
+        """The exponent at which Newton's method stops on the grid, and whether it converged."""
+        dual = self._dual(self.grid)
+        self.multipliers = self._start(dual)
+        scales = 1 + abs(self.targets)
+        if self.noise is not None:
+            scales += abs(self.noise).sum(axis=1)
+        # A product of several weights can be far under the least that `dual_floor` allows for one.
+        floor = dual_floor(self.problem, _SLIDING_LOG_STRETCH if self.grid.slides else 0.0)
+        floor += sum(line.nodes.log_weight.min() for line in self.grid.lines)
+        is_cheap = self.grid.size < _CHEAP_GRID and not self._dense
+        limit = min(_MAX_CHEAP_STEPS if is_cheap else _MAX_STEPS, self.effort / self._step_effort)
+        settings = Settings(SETTLED / 10, int(limit), float(floor))
+        steps, last_step, value = minimise(dual, self.multipliers, scales, settings)
+        self.effort -= (steps + _ROUND_STEPS) * self._step_effort
         self.steps += steps
-        if not (np.isfinite(start).all() and math.isfinite(value)):
-            start, size, value = self.safe.copy(), math.inf, duals.dual_at(dual, self.safe)[0]
-        self.change = start
-        return self._exponent(value), size <= SETTLED
+        if np.isfinite(self.multipliers).all() and math.isfinite(value):
+            return self._normalised(value), last_step <= SETTLED
+        self.multipliers = self.safe_start.copy()
+        return self._normalised(dual_at(dual, self.multipliers)[0]), False
 
-    def _exponent(self, value: Any) -> TensorExponent:
-        """Normalised on the grid on which the dual has this value."""
-        change = self.change
-        value -= change @ self.targets + (
-            0 if self.noise is None else change @ self.noise @ change / 2
-        )
-        return TensorExponent(self.basis, np.append(value, change))
+    def _start(self, dual: Dual) -> Floats:
+        """The blend of the safe start and the last multipliers at which the dual is least.
 
-    def _outgrown(self, exponent: TensorExponent) -> bool:
-        """Start again on a larger scale if a guessed one is too small for the values."""
-        if self.placed or self.box.bounded or self.moves > 30:
+        New nodes can reveal a peak of e**1000 in the last exponent, from which Newton is lost.
+        """
+        start = safe = self.safe_start
+        if self.steps:
+            least = dual_at(dual, safe)[0]
+            for share in _BLENDS:
+                blend = safe + share * (self.multipliers - safe)
+                if (value := dual_at(dual, blend)[0]) < least:
+                    start, least = blend, value
+                elif start is not safe:
+                    break
+        return start.copy()
+
+    def _normalised(self, value: float) -> TensorExponent:
+        """The exponent with a mass of 1 on the grid on which the dual has this value."""
+        multipliers = self.multipliers
+        penalty = 0.0 if self.noise is None else multipliers @ self.noise @ multipliers / 2
+        log_partition = value - (multipliers @ self.targets + penalty)
+        return TensorExponent(self.basis, np.append(log_partition, multipliers))
+
+    def _enlarge_frame(self, exponent: TensorExponent) -> bool:
+        """Start again on a larger scale if a guessed one is too small; say whether it was."""
+        if self.box.bounded or not self._may_move:
             return False
-        window = window_of(self.frame, self.knots)
-        mean, covariance = moments(exponent, self.grid)
-        ends = (mean + np.outer([-1, 1], np.sqrt(abs(np.diag(covariance))))) * self.frame.scale
+        frame, window = self.frame, window_of(self.frame, self.knots)
+        mean, covariance = scaled_moments(exponent, self.grid)
+        ends = (mean + np.outer([-1, 1], np.sqrt(abs(np.diag(covariance))))) * frame.scale
         width = window[1] - window[0]
-        pressed = (abs(ends - window) < width / 20) & np.isinf(self.layout.limits(self.frame))
-        if not pressed.any():
-            return False
-        self.moves, self.failures = self.moves + 1, self.failures - 1
-        centre = self.frame.centre + self.frame.unshear @ window.mean(axis=0)
-        deviations = width / (2 * WINDOW) * np.where(pressed.any(axis=0), 8, 1)
-        self._enter(Ellipsoid(centre, self.frame.unshear, deviations))
-        self.change = self.safe.copy()
-        return True
-
-    def _followed(self, exponent: TensorExponent) -> bool:
-        """Move to a frame that fits the mass, if this one is far from it."""
-        if self.placed or self.moves > 30:
-            return False
-        frame = self.frame
-        mean, covariance = moments(exponent, self.grid)
-        if not np.isfinite(covariance).all():
-            return False
-        # Mass on a single node says only that the density is narrower than the grid can see.
-        covariance += np.eye(len(mean)) / (8 * SPREAD) ** 2
-        root = frame.unshear * frame.scale @ np.linalg.cholesky(covariance)
-        centre, deviations = frame.centre + frame.unshear @ (mean * frame.scale), np.diag(root)
-        spread = Ellipsoid(centre, root / deviations, deviations)
-        ratios = self.layout.frame(spread, self.upright).scale / frame.scale
-        if ratios.min() > 1 / 2.5 and (max(ratios.max(), abs(mean).max()) < 2 or self.widenings):
+        at_edge = (abs(ends - window) < width * _EDGE_SHARE) & np.isinf(self.layout.limits(frame))
+        if not at_edge.any():
             return False
         self.moves += 1
-        self._enter(spread)
-        self.change = exponent.within(self.basis).coefficients[1:]
+        self.failures -= 1  # the guess failed, and not Newton's method
+        centre = frame.centre + frame.unshear @ window.mean(axis=0)
+        deviations = width / (2 * WINDOW) * np.where(at_edge.any(axis=0), _GROWTH, 1)
+        self._move_to(Ellipsoid(centre, frame.unshear, deviations))
         return True
 
-    def _widened(self, exponent: TensorExponent, reach: float | None, settled: bool) -> bool:
-        """Double the window towards any mass outside it."""
-        frame, level = self.frame, negligible_level(self.basis, _FAINT)
+    def _follow_mass(self, exponent: TensorExponent) -> bool:
+        """Move to a frame that fits the mass if this one is far from it; say whether it was."""
+        if not self._may_move:
+            return False
+        frame = self.frame
+        mean, covariance = scaled_moments(exponent, self.grid)
+        if not np.isfinite(covariance).all():
+            return False
+        covariance += np.eye(len(mean)) * _NARROWEST**2
+        root = frame.unshear * frame.scale @ np.linalg.cholesky(covariance)
+        mass = Ellipsoid.from_cholesky(frame.centre + frame.unshear @ (mean * frame.scale), root)
+        ratios = self.layout.frame(mass, self.upright).scale / frame.scale
+        is_resolved = ratios.min() > _MIN_SCALE_RATIO
+        is_covered = max(ratios.max(), abs(mean).max()) < _MAX_SCALE_RATIO or self.widenings
+        if is_resolved and is_covered:
+            return False
+        self.moves += 1
+        self._move_to(mass)
+        self.multipliers = exponent.within(self.basis).coefficients[1:]
+        return True
+
+    def _widen_window(
+        self, exponent: TensorExponent, radius: float | None, converged: bool
+    ) -> bool:
+        """Widen the window towards any mass that may lie outside it; say whether any may."""
+        frame = self.frame
         window, sides = window_of(frame, self.knots), self.layout.open_sides(frame, self.knots)
         if not sides.any():
             return False
-        if reach is not None:
-            cells = self.layout.beyond(frame, self.knots, reach)
-            if not len(points := points_below(exponent, *cells, level, 30.0)):
+        if radius is not None:
+            cells = self.layout.beyond(frame, self.knots, radius)
+            level = negligible_level(self.basis, NEGLIGIBLE_DEPTH)
+            points = points_below(exponent, *cells, level, LEVEL_SLACK)
+            if not len(points):
                 return False
             sides = np.array([(points < window[0]).any(axis=0), (points > window[1]).any(axis=0)])
-        if self.placed or self.moves > 30 or (reach is None and settled):
-            self.widenings += bool((sides & np.isinf(self.layout.limits(frame))).any())
-        if self.widenings > _WIDENINGS or abs(window / frame.scale).max() > 1e5:
-            raise self.undecided()
+        # While the frame is still a guess, to widen is no sign that the mass runs outwards.
+        is_telling = not self._may_move or (radius is None and converged)
+        if is_telling and (sides & np.isinf(self.layout.limits(frame))).any():
+            self.widenings += 1
+        if self.widenings > _MAX_WIDENINGS or abs(window / frame.scale).max() > _MAX_WINDOW:
+            raise self._undecided()
         self.knots = self.layout.widened(frame, self.knots, sides)
-        self._lay()
+        self._lay_grid()
         return True
 
-    def _confirmed(self, exponent: TensorExponent, settled: bool) -> JointSolution | None:
+    def _confirm(self, exponent: TensorExponent, converged: bool) -> JointSolution | None:
         """The solution if the checking rule agrees. Otherwise mend the grid or the basis."""
-        grid = self.grid.checking()
-        value, gradient, hessian = duals.dual_at(self._dual(grid), self.change)
-        checked = self._exponent(value)
+        checking = self.grid.checking()
+        value, gradient, hessian = dual_at(self._dual(checking), self.multipliers)
+        checked = self._normalised(value)
         drift = abs(checked.coefficients[0] - exponent.coefficients[0])
-        sizes = np.sqrt(abs(np.diag(hessian)) + self.targets**2)
-        try:
-            whitening = np.linalg.inv(np.linalg.cholesky(hessian / sizes / sizes[:, None])) / sizes
-        except np.linalg.LinAlgError:
-            whitening = np.full_like(hessian, np.inf)
-        rows = self.basis.rows
-        if rows is not None:
-            sizes = sizes + abs(rows[1:]).sum(axis=1) / 4
-        rounding = EPSILON * (np.linalg.norm(whitening * sizes) + abs(exponent.weights).sum())
+        linearisation = Linearisation.from_covariance(self.basis.matrix, self.targets, hessian)
+        whitening = linearisation.whitening[1:, 1:]
+        rounding = self._rounding_error(exponent, hessian, whitening)
         residual = (abs(gradient) / (1 + abs(self.targets))).max(initial=0.0)
-        error = max(np.linalg.norm(whitening @ gradient), drift, residual)
-        if settled and error <= max(TOLERANCE, 8 * rounding) <= _WORST_ROUNDING:
-            logs = grid.log_mass(checked)
-            hidden = unseen(logs, grid)
-            if any(marks.any() for marks in hidden):
-                self.grid = where(self.grid, hidden)
+        error = max(float(np.linalg.norm(whitening @ gradient)), drift, residual)
+
+        if converged and error <= max(TOLERANCE, _ROUNDING_MARGIN * rounding) <= _WORST_ERROR:
+            if self._refine_at_hidden_peaks(checked, checking):
                 return None
-            if lost_at_ends(logs, grid) > TOLERANCE:
-                raise ConvergenceError(
-                    "The density has mass nearer to a singular point of a formula than the grid"
-                    " can reach. Move the end of the support a little way from that point."
-                )
-            moved = np.linalg.norm(whitening @ self.table[:, 1:], axis=0).sum()
-            diagnostics = Diagnostics(self.steps, float(max(error, rounding)), moved)
+            is_rounded = self.problem.targets.rounded
+            sensitivity = linearisation.sensitivity(self.problem) if is_rounded else 0.0
+            diagnostics = Diagnostics(self.steps, float(max(error, rounding)), sensitivity)
             return JointSolution(self.problem, checked, self.grid, diagnostics)
-        ill = not rounding < (_WORST_ROUNDING / 8 if settled else 1e-9)
-        if drift < 1e-3 and ill:
-            self.failures += 4 * self.whitened
+
+        max_rounding = _WORST_ERROR / _ROUNDING_MARGIN if converged else _STALLING_ROUNDING
+        if drift < _ROUGHLY_RESOLVED and not rounding < max_rounding:
             self._whiten(exponent)
-        elif settled or not drift < 1e-6:
-            plain = len(self.box) == 2 and self.expansion.polynomial and error < 1e-4
-            if plain and all(len(axis.mesh) == 1 and axis.count < 128 for axis in self.grid.axes):
-                self.grid = where(self.grid, [np.ones(1, dtype=bool)] * 2)
-            else:
-                self.grid = refined(exponent, self.grid)
+        elif converged or not drift < _RESOLVED:
+            self._refine(exponent, error)
         return None
 
-    def _triangle(self, exponent: TensorExponent) -> Floats:
-        """R with Rᵀ·R = E[φ·φᵀ]. Unlike that matrix, it does not square the condition number."""
-        triangle: Any = np.zeros((0, self.problem.size + 1))
-        for table in duals.tables(self.basis, self.grid):
-            logs, table[0] = table[0].copy(), 1.0
-            logs -= exponent.coefficients @ table
-            rows = (table * np.exp(np.minimum(logs, 0) / 2))[:, logs > -200].T
-            triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
-        return triangle
+    def _rounding_error(
+        self, exponent: TensorExponent, hessian: Floats, whitening: Floats
+    ) -> float:
+        """The relative error of the density from rounding in the means and in the exponent."""
+        sizes = np.sqrt(abs(np.diag(hessian)) + self.targets**2)
+        if self.basis.rows is not None:
+            # Each function is a sum of terms, which may cancel.
+            sizes += abs(self.basis.rows[1:]).sum(axis=1) / 4
+        return EPSILON * (np.linalg.norm(whitening * sizes) + abs(exponent.weights).sum())
+
+    def _refine_at_hidden_peaks(self, exponent: TensorExponent, checking: TensorGrid) -> bool:
+        """Refine where both rules may have missed mass, and say whether they may."""
+        log_mass = checking.log_mass(exponent)
+        hidden = panels_hiding_peaks(log_mass, checking)
+        if any(marks.any() for marks in hidden):
+            self.grid = self.grid.refined(hidden)
+            return True
+        if mass_on_last_nodes(log_mass, checking) > TOLERANCE:
+            raise ConvergenceError(
+                "The density has mass nearer to a singular point of a formula than the grid can"
+                " reach. Move the end of the support a little way from that point."
+            )
+        return False
+
+    def _refine(self, exponent: TensorExponent, error: float) -> None:
+        is_smooth = len(self.box) == 2 and self.expansion.polynomial and error < _NEARLY_CONFIRMED
+        has_room = all(len(axis.mesh) == 1 and axis.count < MAX_COUNT for axis in self.grid.axes)
+        if is_smooth and has_room:
+            self.grid = self.grid.refined()
+        else:
+            self.grid = refined_for(exponent, self.grid)
 
     def _whiten(self, exponent: TensorExponent) -> None:
         """Change to functions that are orthonormal under the density, tabulated node by node."""
-        triangle = self._triangle(exponent)
-        if len(triangle) <= self.problem.size or not np.diag(triangle).all():
-            self.grid = refined(exponent, self.grid)
+        if self.whitened:
+            self.failures += _REWHITENING_FAILURES
+        root = gram_root(exponent, self.grid)
+        if len(root) <= self.problem.size or not np.diag(root).all():
+            self.grid = refined_for(exponent, self.grid)
             return
-        triangle /= triangle[0, 0]
-        self._use(self.basis.combined(np.tril(np.linalg.inv(triangle).T)))
-        self.change, self.safe = triangle[1:, 1:] @ self.change, triangle[1:, 1:] @ self.safe
+        root /= root[0, 0]
+        self._use_basis(self.basis.combined(np.tril(np.linalg.inv(root).T)))
+        self.multipliers = root[1:, 1:] @ self.multipliers
+        self.safe_start = root[1:, 1:] @ self.safe_start
         self.whitened = True
 
     def _require_independent(self) -> None:
         """Identities between formulas of several variables show only in their values."""
-        if not self.expansion.extras:
-            return
-        volume = sum(np.log(line.nodes.log_weight.size) for line in self.grid.lines)
-        volume += sum(line.nodes.log_weight.max() for line in self.grid.lines)
-        triangle = self._triangle(TensorExponent(self.basis, np.append(volume, 0 * self.safe)))
-        shares = abs(np.diag(triangle)) / np.linalg.norm(triangle, axis=0)
-        for r in np.flatnonzero(~(shares > 1e-13))[:1]:
+        log_weights = (line.nodes.log_weight for line in self.grid.lines)
+        log_volume = sum(np.log(logs.size) + logs.max() for logs in log_weights)
+        uniform = TensorExponent(self.basis, np.append(log_volume, np.zeros(self.problem.size)))
+        root = gram_root(uniform, self.grid)
+        dependent = ~(abs(np.diag(root)) / np.linalg.norm(root, axis=0) > _DEPENDENT)
+        if dependent.any():
             raise InputError(
-                f"On {self.box}, {self.problem.formulas[r - 1]} is constant or follows from the"
-                " constraints before it, as far as floats can tell. Leave it out."
+                f"On {self.box}, {self.problem.formulas[dependent.argmax() - 1]} is constant or"
+                " follows from the constraints before it, as far as floats can tell. Leave it out."
             )

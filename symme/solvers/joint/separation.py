@@ -2,68 +2,73 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from symme._core.numbers import Floats
 from symme.feasibility.separation import impossible
 from symme.problem.problem import Problem
-from symme.quadrature.rules import Rule
-from symme.quadrature.tensor import Axis, Line, TensorGrid
+from symme.quadrature.tensor import Line, TensorGrid
 from symme.solvers.joint.basis import TensorExponent, basis_in
 from symme.solvers.joint.bounds import confining_radius, points_below, shells
 from symme.solvers.joint.layout import GridLayout
 
-_LATTICE = 4_000_000
+_ROUNDING = 1e-11
+"""A margin under this share of the exponent's terms may be rounding."""
+
+_CORE = 4
+"""In scales of the frame, the half width of the first cell, around which the others grow."""
+
+_LATTICE_POINTS = 4_000_000
 
 
 def refuse_if_separating(
-    problem: Problem,
-    exponent: TensorExponent,
-    grid: TensorGrid,
-    targets: Floats,
-    noise: Floats | None,
+    problem: Problem, exponent: TensorExponent, grid: TensorGrid, targets: Floats
 ) -> None:
-    """`targets` and `noise` are those of the exponent's φ_1 … φ_k."""
-    change = exponent.coefficients[1:]
-    most = exponent.coefficients[0] + change @ targets
-    if problem.targets.noise is not None and noise is not None:
-        most += math.sqrt(problem.targets.max_misfit * abs(change @ noise @ change))
-    margin = (_least(exponent, grid, grid.lines) - most) / 2
-    above = _above_between_cuts if any(axis.cuts for axis in grid.axes) else _above
-    if margin > 1e-11 * abs(change) @ (1 + abs(targets)) and above(exponent, most + margin):
-        stated: Any = exponent
-        raise impossible(problem, stated, margin)
+    """Raise if the exponent proves the values impossible. `targets` are those of its φ_1 … φ_k."""
+    multipliers = exponent.coefficients[1:]
+    highest_mean = exponent.coefficients[0] + multipliers @ targets
+    if problem.targets.noise is not None:
+        highest_mean += problem.independent_targets.allowance(exponent.exact())
+    margin = (_least(exponent, grid, grid.lines) - highest_mean) / 2
+    if margin > _ROUNDING * abs(multipliers) @ (1 + abs(targets)):
+        is_above = _is_above_on_lattice if any(axis.cuts for axis in grid.axes) else _is_above
+        if is_above(exponent, highest_mean + margin):
+            raise impossible(problem, exponent, margin)
 
 
-def _above(exponent: TensorExponent, level: float) -> bool:
+def _is_above(exponent: TensorExponent, level: float) -> bool:
+    """Whether branch and bound shows the exponent to be above the level on the whole box."""
     box, expansion, frame = exponent.basis.box, exponent.basis.expansion, exponent.basis.frame
     if frame.sheared and box.bounded:
         frame = replace(frame, shear=np.eye(len(box)))
         exponent = exponent.within(basis_in(frame, expansion, box))
-    if (reach := math.inf if box.bounded else confining_radius(exponent, level)) is None:
+    radius = math.inf if box.bounded else confining_radius(exponent, level)
+    if radius is None:
         return False
-    limits = np.clip(
-        GridLayout(box, expansion).limits(frame), *np.outer([-reach, reach], frame.scale)
-    )
-    core = np.clip(np.outer([-4, 4], frame.scale), *limits)
-    lower, upper = (np.vstack(pair) for pair in zip(shells(core, limits), core, strict=True))
-    return not len(points_below(exponent, lower, upper, lambda a, _: np.full(len(a), level), 0.0))
+    limits = GridLayout(box, expansion).limits(frame)
+    limits = np.clip(limits, -radius * frame.scale, radius * frame.scale)
+    core = np.clip(np.outer([-_CORE, _CORE], frame.scale), *limits)
+    lower, upper = shells(core, limits)
+    lower, upper = np.vstack([lower, core[0]]), np.vstack([upper, core[1]])
+    below = points_below(exponent, lower, upper, lambda cells, _: np.full(len(cells), level), 0.0)
+    return not len(below)
 
 
-def _above_between_cuts(exponent: TensorExponent, level: float) -> bool:
+def _is_above_on_lattice(exponent: TensorExponent, level: float) -> bool:
     """No cell avoids a jump across the axes, so look on a fine lattice that ends at each jump."""
     basis = exponent.basis
     if not basis.box.bounded:
         return False
     ends = [[side.lower, side.upper] for side in basis.box.sides]
-    count = int(_LATTICE ** (1 / len(ends)))
+    count = int(_LATTICE_POINTS ** (1 / len(ends)))
     grid = GridLayout(basis.box, basis.expansion).grid(basis.frame, ends, count)
-    rules = (Rule(np.linspace(1e-9, 1 - 1e-9, a.count), np.ones(a.count)) for a in grid.axes)
-    return _least(exponent, grid, list(map(Axis.line, grid.axes, rules))) > level
+    return _least(exponent, grid, [axis.lattice(axis.count) for axis in grid.axes]) > level
 
 
 def _least(exponent: TensorExponent, grid: TensorGrid, lines: list[Line]) -> float:
-    chunks = grid.chunks(len(exponent.tensor), lines)
-    return min(np.where(logs > -math.inf, exponent.at(at), math.inf).min() for at, logs in chunks)
+    """The exponent's least value at the nodes that have weight."""
+    return min(
+        np.where(log_weights > -math.inf, exponent.at(points), math.inf).min()
+        for points, log_weights in grid.chunks(exponent.width, lines)
+    )

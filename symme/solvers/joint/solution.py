@@ -1,21 +1,19 @@
-"""A solution in several variables, and a problem as seen from a basis."""
+"""A solution in several variables."""
 
+import itertools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from symme._core.linalg import inverse, product
 from symme._core.numbers import Floats, Objects, exact_array, to_floats
-from symme.problem.domains import Box
-from symme.problem.evaluation import float_rows
-from symme.problem.formulas import symbol
 from symme.problem.problem import Problem
-from symme.quadrature.tensor import Coordinate, TensorGrid, as_table
-from symme.solvers.joint.basis import TensorBasis, TensorExponent
-from symme.solvers.joint.duals import dual_at, dual_on
-from symme.solvers.joint.expectation import whole_mean
+from symme.quadrature.tensor import TensorGrid
+from symme.solvers.joint.basis import TensorExponent
+from symme.solvers.joint.duals import dual_at, dual_on, needs_table
+from symme.solvers.joint.expectation import formula_integrand, mean_on_support
 from symme.solvers.joint.kinks import find_kinks
+from symme.solvers.linearisation import Linearisation
 from symme.solvers.solution import Diagnostics, Solution
 
 
@@ -35,36 +33,31 @@ class JointSolution(Solution):
         return self.exponent.exact()
 
     def means(self) -> Floats:
-        problem, exponent, grid = self.problem, self.exponent, self.grid
-        basis = exponent.basis
-        symbols = tuple(map(symbol, basis.box.names))
-        dense = bool(grid.slides or basis.expansion.extras)
-        dual = dual_on(basis, grid.checking(), np.zeros(problem.size), None, dense)
-        with np.errstate(all="ignore"):
-            own = exact_array([1.0, *-dual_at(dual, exponent.coefficients[1:])[1]])
-        means, spanned = (
-            np.zeros(len(problem.targets.table)),
-            np.count_nonzero(problem.span.matrix, axis=0) > 0,
-        )
-        means[spanned] = to_floats(product(inverse(basis.matrix), own[:, None]))[:, 0]
-        others = tuple(
-            g for g, used in zip(problem.stated_formulas, spanned[1:], strict=True) if not used
-        )
-
-        def table(points: list[Coordinate]) -> Floats:
-            return float_rows(others, symbols, list(as_table([at.x for at in points])))
-
+        problem, basis = self.problem, self.exponent.basis
+        own = exact_array([1.0, *self._basis_moments(needs_table(basis, self.grid))[0]])
+        is_independent = np.count_nonzero(problem.span.matrix, axis=0) > 0
+        means = np.zeros(len(is_independent))
+        means[is_independent] = to_floats(product(inverse(basis.matrix), own[:, None]))[:, 0]
+        others = tuple(itertools.compress(problem.stated_formulas, ~is_independent[1:]))
         if others:
             kinks = find_kinks(basis.expansion, others, basis.box)
-            means[~spanned] = whole_mean(exponent, grid, table, len(others), kinks)
+            integrand = formula_integrand(others, basis.box.names)
+            means[~is_independent] = mean_on_support(
+                self.exponent, self.grid, integrand, len(others), kinks
+            )
         return means[1:]
 
+    def _linearise(self) -> Linearisation:
+        basis = self.exponent.basis
+        # The covariance of a combination of terms would cancel, so such a basis is tabulated.
+        dense = needs_table(basis, self.grid) or basis.rows is not None
+        return Linearisation.from_covariance(basis.matrix, *self._basis_moments(dense))
 
-def box_of(problem: Problem) -> Box:
-    box: Any = problem.domain
-    return box
-
-
-def aims(problem: Problem, basis: TensorBasis) -> tuple[Floats, Floats | None]:
-    """The means of φ_1 … φ_k with a column for each rounding, and their covariance."""
-    return problem.independent_targets.in_floats(basis.matrix[1:])
+    def _basis_moments(self, dense: bool) -> tuple[Floats, Floats]:
+        """The means and the covariance of φ_1 … φ_k, on the checking rule."""
+        multipliers = self.exponent.coefficients[1:]
+        no_targets = np.zeros(len(multipliers))
+        dual = dual_on(self.exponent.basis, self.grid.checking(), no_targets, None, dense)
+        with np.errstate(all="ignore"):
+            _, gradient, hessian = dual_at(dual, multipliers)
+        return -gradient, hessian
