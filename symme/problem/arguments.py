@@ -137,7 +137,7 @@ def _read_text(text: str, what: str) -> Exact:
     try:
         return _read_symbolic(read_formula(text, ()), what)
     except InputError as error:
-        raise InputError(f"{what} must be a number such as 0.25, 1/3 or pi/2. {error}") from None
+        raise InputError(f"{what} must be a number such as 0.25, 1/3 or pi/2. ", error) from None
 
 
 @uses_sympy

@@ -21,6 +21,9 @@ from symme.problem.formulas import X, growth, is_whole_power
 from symme.problem.limits import IRRATIONAL_DIGITS, MAX_BREAKS
 from symme.problem.narrow_peaks import find_features
 
+MAX_CENTRES = 40
+"""The most points about which a grid looks at every scale."""
+
 
 @dataclass(frozen=True)
 class Break:
@@ -62,7 +65,7 @@ def _feature_cuts(
 ) -> list[float]:
     """Cuts about each narrow smooth feature, so that panels of its own size lie on it."""
     lower, upper = support.floats()
-    grid = probe_grid(support, list(known)[:40], 20)
+    grid = probe_grid(support, list(known)[:MAX_CENTRES], per_decade=20)
     features = {each for formula in formulas for each in find_features(formula, grid)}
     cuts = [lower, upper, *known]
     for centre, width in sorted(features, key=lambda each: each[::-1]):
@@ -78,7 +81,7 @@ def _feature_cuts(
 
 
 def switches(formula: sympy.Expr) -> Iterator[tuple[sympy.Expr, bool]]:
-    """Expressions at whose zeros the formula is not smooth, and whether it is singular there."""
+    """Parts at whose zeros the formula is not smooth, and whether it is singular there."""
     for part in sympy.preorder_traversal(formula):
         if not part.free_symbols or not part.args:
             continue

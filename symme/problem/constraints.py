@@ -5,15 +5,14 @@ import functools
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from symme._core.numbers import ONE, ZERO, Floats, Objects, is_infinite, show
+from symme._core.numbers import ONE, ZERO, Exact, Floats, Objects, is_infinite, show
 from symme.errors import InputError
 from symme.problem.arguments import read_count, read_number
 from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER
-from symme.problem.moments import Number
 from symme.problem.targets import (
     Bounds,
     centre,
@@ -157,30 +156,43 @@ def power_names(order: int) -> tuple[str, ...]:
     return tuple("x" if r == 1 else f"x**{r}" for r in range(1, order + 1))
 
 
-def read_mapping(
-    constraints: Mapping[Any, Any], variables: tuple[str, ...]
-) -> tuple[tuple[str, ...], Functions, int | None, list[Number], tuple[Bounds | None, ...]]:
-    """The names, the formulas, where the mass stood, the values (mass first) and any intervals."""
+class StatedMeans(NamedTuple):
+    """The constraints of a mapping, with the mass taken out of them."""
+
+    names: tuple[str, ...]
+    functions: Functions
+    mass_index: int | None
+    """Where the mass stood among the keys, if anywhere."""
+    values: list[tuple[Exact, Exact]]
+    """The mass and then each value, with its rounding. An interval is given by its centre."""
+    bounds: tuple[Bounds | None, ...]
+    """Empty if no value is an interval."""
+
+
+def read_mapping(constraints: Mapping[Any, Any], variables: tuple[str, ...]) -> StatedMeans:
     if len(constraints) > MAX_CONSTRAINTS:
         raise InputError(
             f"There are {len(constraints)} constraints; the limit is {MAX_CONSTRAINTS}."
         )
-    names, formulas, mass_index = _read_keys(variables, *constraints)
-    stated = list(constraints.values())
-    mass = (
-        (ONE, ZERO) if mass_index is None else read_number(stated.pop(mass_index), 'The mass "1"')
-    )
+    names, functions, mass_index = _read_keys(variables, *constraints)
+    stated, mass = list(constraints.values()), (ONE, ZERO)
+    if mass_index is not None:
+        mass = read_number(stated.pop(mass_index), 'The mass "1"')
     if mass[0] <= 0:
         raise InputError(f'The mass "1" must be positive, not {show(mass[0])}.')
-    values, bounds = [mass], []
+    values = [mass]
+    bounds: list[Bounds | None] = []
     for name, value in zip(names, stated, strict=True):
         label = f"The value of {name:.60}"
         ends = read_bounds(value, label) if is_interval(value) else None
-        if ends and ends[0] == ends[1]:
-            value, ends = value[0], None
-        values.append((centre(ends), ZERO) if ends else read_number(value, label))
-        bounds.append(ends and tuple(e if is_infinite(e) else e / mass[0] for e in ends))
-    return names, formulas, mass_index, values, tuple(bounds) if any(bounds) else ()
+        if ends is None or ends[0] == ends[1]:
+            values.append(read_number(value if ends is None else value[0], label))
+            bounds.append(None)
+        else:
+            values.append((centre(ends), ZERO))
+            lower, upper = (end if is_infinite(end) else end / mass[0] for end in ends)
+            bounds.append((lower, upper))
+    return StatedMeans(names, functions, mass_index, values, tuple(bounds) if any(bounds) else ())
 
 
 # Typed, because the key 1 (the first power) equals SymPy's 1 (the mass).
@@ -192,7 +204,7 @@ def _read_keys(
     mass_index = names.index("1") if "1" in names else None
     kept = [index for index in range(len(keys)) if index != mass_index]
     stated = tuple(names[index] for index in kept)
-    if len(variables) == 1 and len(stated) <= MAX_ORDER and stated == power_names(len(stated)):
+    if variables == ("x",) and len(stated) <= MAX_ORDER and stated == power_names(len(stated)):
         return stated, Powers(len(stated)), mass_index
     from symme.problem.formulas import as_formula
 

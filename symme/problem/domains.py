@@ -1,26 +1,40 @@
-"""Where the variable lives: an interval, possibly unbounded, or a set of points."""
+"""Where the variables live: an interval, a finite set of states, or a box of intervals."""
 
 import abc
 import functools
 import itertools
 import keyword
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gmpy2 import mpq
 
-from symme._core.numbers import Exact, Floats, Integers, is_infinite, show, to_float
-from symme.errors import InputError
+from symme._core.numbers import Context, Exact, Floats, Integers, is_infinite, show, to_float, to_mp
+from symme.errors import InputError, Option
 from symme.problem.arguments import as_entries, is_sequence, read_bound, read_number
+from symme.problem.constraints import formula_table
 from symme.problem.limits import MAX_POINTS, MAX_VARIABLES
+from symme.storage.fields import END, EXACT, TEXT, Field, floats, listed, need, optional, record
+from symme.storage.stored import Stored
+
+if TYPE_CHECKING:
+    import sympy
+
+    from symme.problem.evaluation import Expressions
+    from symme.quadrature.mesh import Nodes
 
 LARGEST_END = 1e150
+"""The squares of numbers up to this size are still floats."""
 
 
-class Domain(abc.ABC):
-    """Where the variables live. Its text, from `str`, appears in messages."""
+class Domain(Stored, abc.ABC):
+    """Where the variables live. Its text, from `str`, appears in messages.
+
+    Outside a box, the solver knows a place by one float, its position. That is x itself unless a
+    subclass says otherwise, through the methods that evaluate formulas.
+    """
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -31,9 +45,35 @@ class Domain(abc.ABC):
     @abc.abstractmethod
     def bounded(self) -> bool: ...
 
+    def float_table(self, formulas: "Expressions", positions: Floats) -> Floats:
+        """Each formula (a row) at the positions."""
+        from symme.problem.evaluation import float_table
+
+        return float_table(formulas, positions)
+
+    def node_table(self, formulas: "Expressions", nodes: "Nodes") -> Floats:
+        """1 and the formulas (rows) at quadrature nodes."""
+        return formula_table(formulas, nodes)
+
+    def mp_function(
+        self, formulas: "Expressions", mp: Context, origin: "sympy.Expr | None" = None
+    ) -> Callable[[Any], list[Any]]:
+        """The formulas in mpmath, as a function of the position less any origin."""
+        from symme.problem.evaluation import mp_function
+
+        return mp_function(formulas, mp, origin)
+
+    def at(self, position: float) -> Exact:
+        """The exact position that a float stands for."""
+        return mpq(position)
+
+    def place(self, position: float) -> str:
+        """A position, as a message names it."""
+        return f"x = {position:.6g}"
+
 
 @dataclass(frozen=True)
-class Interval(Domain):
+class Interval(Domain, kind="interval"):
     lower: Exact
     upper: Exact
 
@@ -49,26 +89,90 @@ class Interval(Domain):
         right = ")" if is_infinite(self.upper) else "]"
         return f"{left}{show(self.lower, 15)}, {show(self.upper, 15)}{right}"
 
+    @classmethod
+    def _record(cls) -> Field:
+        return record(lambda lower, upper: read_interval((lower, upper)), lower=END, upper=END)
+
+
+class FiniteDomain(Domain):
+    """Finitely many states, which are their own quadrature rule."""
+
+    values: Floats
+    """The position of each state, in increasing order."""
+    order: Integers
+    """Where each state stood in the user's list."""
+
+    @property
+    def bounded(self) -> bool:
+        return True
+
+
+class Rows(FiniteDomain):
+    """States of any number of variables, whose positions are 0, 1, …
+
+    A new kind of finite domain derives from this. It gives `variables`, `columns`, its text and
+    its record, and then takes every kind of constraint, prior and target.
+    """
+
+    @property
+    @abc.abstractmethod
+    def columns(self) -> Sequence[Floats]:
+        """For each variable, its value in every state."""
+
+    @functools.cached_property
+    def values(self) -> Floats:  # type: ignore[override]
+        return self.order.astype(np.float64)
+
+    @functools.cached_property
+    def order(self) -> Integers:  # type: ignore[override]
+        return np.arange(len(self.columns[0]))
+
+    def float_table(self, formulas: "Expressions", positions: Floats) -> Floats:
+        from symme.problem.evaluation import float_rows
+
+        rows = positions.astype(np.int64)
+        return float_rows(formulas, self._symbols(), [column[rows] for column in self.columns])
+
+    def node_table(self, formulas: "Expressions", nodes: "Nodes") -> Floats:
+        return np.vstack([np.ones(len(nodes.high)), self.float_table(formulas, nodes.high)])
+
+    def mp_function(
+        self, formulas: "Expressions", mp: Context, origin: "sympy.Expr | None" = None
+    ) -> Callable[[Any], list[Any]]:
+        from symme.problem.evaluation import mp_function
+
+        function = mp_function(formulas, mp, None, self._symbols())
+
+        def in_row(position: Any) -> list[Any]:
+            state = (_shortest_decimal(column[int(position)]) for column in self.columns)
+            return function(*(to_mp(value, mp) for value in state))
+
+        return in_row
+
+    def place(self, position: float) -> str:
+        pairs = zip(self.variables, self.columns, strict=True)
+        return ", ".join(f"{name} = {column[int(position)]:.6g}" for name, column in pairs)
+
+    def _symbols(self) -> "Expressions":
+        from symme.problem.formulas import symbol
+
+        return tuple(map(symbol, self.variables))
+
 
 @dataclass(frozen=True, eq=False)
-class Points(Domain):
-    """Distinct points in increasing order.
+class Points(FiniteDomain, kind="points"):
+    """Distinct values of one variable, each of which is its own position.
 
     A float stands for its shortest decimal, so that the point 0.1 satisfies `x <= 0.1`.
     """
 
     values: Floats
     order: Integers
-    """Where each point stood in the user's list."""
     exact: dict[float, Exact] = field(default_factory=dict)
     """The points that no float spells, such as 1/3, under their nearest float."""
 
-    @property
-    def bounded(self) -> bool:
-        return True
-
-    def at(self, value: float) -> Exact:
-        return self.exact[value] if value in self.exact else mpq(repr(float(value)))
+    def at(self, position: float) -> Exact:
+        return self.exact[position] if position in self.exact else _shortest_decimal(position)
 
     @property
     def lower(self) -> Exact:
@@ -80,6 +184,12 @@ class Points(Domain):
 
     def floats(self) -> tuple[float, float]:
         return self.values[0], self.values[-1]
+
+    def as_listed(self) -> Floats:
+        """The points in the user's order."""
+        points = np.empty(len(self.values))
+        points[self.order] = self.values
+        return points
 
     @functools.cached_property
     def _key(self) -> tuple[bytes, tuple[Exact, ...]]:
@@ -94,8 +204,55 @@ class Points(Domain):
     def __str__(self) -> str:
         return f"{len(self.values)} points from {show(self.lower)} to {show(self.upper)}"
 
+    @classmethod
+    def _record(cls) -> Field:
+        def build(points: Floats, exact: tuple[Exact, ...] | None) -> Points:
+            spelled = {to_float(point): point for point in exact or ()}
+            domain = _read_points(points)
+            need(np.isin(list(spelled), points).all(), "an exact point is not among the points")
+            return replace(domain, exact=spelled)
+
+        return record(
+            build,
+            points=(floats(1), cls.as_listed),
+            exact=(optional(listed(EXACT)), lambda points: points.exact.values() or None),
+        )
+
+
+@dataclass(frozen=True)
+class Box(Domain, kind="box"):
+    """An interval for each of several variables."""
+
+    names: tuple[str, ...]
+    sides: tuple[Interval, ...]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.names
+
+    @property
+    def bounded(self) -> bool:
+        return all(side.bounded for side in self.sides)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __str__(self) -> str:
+        pairs = zip(self.names, self.sides, strict=True)
+        return ", ".join(f"{name} in {side}" for name, side in pairs)
+
+    @classmethod
+    def _record(cls) -> Field:
+        def build(names: tuple[str, ...], sides: tuple[Interval, ...]) -> Box:
+            need(len(set(names)) == len(names) == len(sides), "each side needs a name of its own")
+            return read_box(dict(zip(names, sides, strict=True)))
+
+        return record(build, names=listed(TEXT), sides=listed(Interval._record()))
+
 
 Support = Interval | Points
+"""The domains of the one variable x."""
+
 REAL_LINE = Interval(-np.inf, np.inf)
 
 
@@ -118,7 +275,9 @@ def read_interval(support: Any) -> Interval:
     if len(support) != 2:
         raise InputError(
             f"The support must be a pair (lower, upper), but has {len(support)} entries."
-            " For a discrete variable use points=."
+            " For a discrete variable use ",
+            Option("points"),
+            ".",
         )
     first, second = support
     lower = read_bound(first, "The lower end of the support")
@@ -136,6 +295,48 @@ def read_interval(support: Any) -> Interval:
     return Interval(lower, upper)
 
 
+def is_name(name: Any) -> bool:
+    """Whether a formula can use this as the name of a variable."""
+    plain = isinstance(name, str) and name.isascii() and name.isidentifier()
+    return plain and not keyword.iskeyword(name)
+
+
+def require_dimension(count: int) -> None:
+    if count > MAX_VARIABLES:
+        raise InputError(
+            f"There are {count} variables, and a joint density takes at most {MAX_VARIABLES}: its"
+            " quadrature grows exponentially with their number. Use symme.fit_mixture, which takes"
+            " any number."
+        )
+    if count < 2:
+        raise InputError(
+            "A support by name is for two or more variables. For one, call it x and give ",
+            Option("support", ("lower", "upper")),
+            ".",
+        )
+
+
+def read_box(support: Mapping[Any, Any]) -> Box:
+    require_dimension(len(support))
+    names = tuple(key.name if getattr(key, "is_Symbol", False) else key for key in support)
+    sides = []
+    for name, side in zip(names, support.values(), strict=True):
+        if not is_name(name) or names.count(name) > 1:
+            raise InputError(
+                f"{name!r:.60} cannot name a variable. Use a word of ASCII letters, digits and"
+                " underscores, once only."
+            )
+        try:
+            sides.append(read_interval(side))
+        except InputError as error:
+            raise InputError(f"For {name}: ", error) from None
+    return Box(names, tuple(sides))
+
+
+def _shortest_decimal(value: float) -> Exact:
+    return mpq(repr(float(value)))
+
+
 def _read_points(points: Any) -> Points:
     if isinstance(points, Points):
         return points
@@ -144,7 +345,7 @@ def _read_points(points: Any) -> Points:
         raise InputError(f"points must be a sequence of numbers, not {points!r:.60}.")
     if not isinstance(points, range | np.ndarray):
         points = list(itertools.islice(points, MAX_POINTS + 1))
-    if len(points[: MAX_POINTS + 1]) not in range(1, MAX_POINTS + 1):
+    if not 1 <= len(points[: MAX_POINTS + 1]) <= MAX_POINTS:
         raise InputError(f"Give from 1 to {MAX_POINTS:,} points.")
     if is_sequence(points[0]):
         raise InputError("points must be a flat sequence of numbers.")
@@ -168,64 +369,9 @@ def _read_points(points: Any) -> Points:
     if (repeated := values[1:][np.diff(values) == 0]).size:
         raise InputError(
             f"The point {repeated[0]:.15g} is listed twice, or two points round to the same float."
-            " List it once, and give it more weight with prior=."
+            " List it once, and give it more weight with ",
+            Option("prior"),
+            ".",
         )
     values.flags.writeable = False
     return Points(values, order, exact)
-
-
-@dataclass(frozen=True)
-class Box(Domain):
-    names: tuple[str, ...]
-    sides: tuple[Interval, ...]
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return self.names
-
-    @property
-    def bounded(self) -> bool:
-        return all(side.bounded for side in self.sides)
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def __str__(self) -> str:
-        return ", ".join(f"{n} in {side}" for n, side in zip(self.names, self.sides, strict=True))
-
-
-def is_name(name: Any) -> bool:
-    """Whether a formula can use this as the name of a variable."""
-    plain = isinstance(name, str) and name.isascii() and name.isidentifier()
-    return plain and not keyword.iskeyword(name)
-
-
-def require_dimension(count: int) -> None:
-    if count > MAX_VARIABLES:
-        raise InputError(
-            f"There are {count} variables, and a joint density takes at most {MAX_VARIABLES}: its"
-            " quadrature grows exponentially with their number. Use symme.fit_mixture, which takes"
-            " any number."
-        )
-    if count < 2:
-        raise InputError(
-            "A support by name is for two or more variables. For one, call it x and give"
-            " support=(lower, upper)."
-        )
-
-
-def read_box(support: Mapping[Any, Any]) -> Box:
-    require_dimension(len(support))
-    names = tuple(key.name if getattr(key, "is_Symbol", False) else key for key in support)
-    sides = []
-    for name, side in zip(names, support.values(), strict=True):
-        if not is_name(name) or names.count(name) > 1:
-            raise InputError(
-                f"{name!r:.60} cannot name a variable. Use a word of ASCII letters, digits and"
-                " underscores, once only."
-            )
-        try:
-            sides.append(read_interval(side))
-        except InputError as error:
-            raise InputError(f"For {name}: {error}") from None
-    return Box(names, tuple(sides))

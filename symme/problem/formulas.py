@@ -15,12 +15,12 @@ from typing import Any
 import sympy
 
 from symme._core.threads import ignoring_warnings, uses_sympy
-from symme.errors import InputError
+from symme.errors import InputError, Part, Wording
 from symme.problem import limits
 from symme.problem.decimals import read_decimal
 from symme.problem.limits import IRRATIONAL_DIGITS
-
-X = sympy.Symbol("x", real=True)
+from symme.symbolic.notation import X as X
+from symme.symbolic.sizes import eager_coefficients, exponent_size, growth
 
 _CONSTANTS = {"pi": sympy.pi, "e": sympy.E, "E": sympy.E}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -96,7 +96,7 @@ def as_formula(given: Any, variables: Sequence[str] | None = ("x",)) -> sympy.Ex
         raise InputError(f"{given!r:.60} is not a formula. Give text or a SymPy expression.")
     names = {free: free.name for free in given.free_symbols}
     if variables is not None and (unknown := sorted(set(names.values()) - set(variables))):
-        raise InputError(f"The formula {given} has {_unknown(unknown[0], variables)}")
+        raise InputError(f"The formula {given} has ", *_unknown(unknown[0], variables))
     if undefined := given.atoms(sympy.core.function.AppliedUndef):
         raise InputError(f"The formula {given} calls the undefined function {undefined.pop()}.")
     decimals = {f: sympy.Rational(_shortest(f)) for f in given.atoms(sympy.Float)}
@@ -120,7 +120,7 @@ def read_formula(text: str, variables: tuple[str, ...] | None = ("x",)) -> sympy
             tree = ast.parse(source, mode="eval").body
         return _number(_Reader(source, variables).read(tree, 0))
     except InputError as error:
-        raise InputError(f"The formula {text!r:.80} {error}") from None
+        raise InputError(f"The formula {text!r:.80} ", error) from None
     except (SyntaxError, ValueError, MemoryError, RecursionError):
         raise InputError(
             f"The formula {text!r:.80} cannot be read. Write it as in Python: 2*x**2, log(x),"
@@ -194,7 +194,7 @@ class _Reader:
             return _CONSTANTS[name]
         if self.variables is None and name.isascii() and not name.startswith("_"):
             return symbol(name)
-        raise InputError(f"has {_unknown(name, self.variables or ())}")
+        raise InputError("has ", *_unknown(name, self.variables or ()))
 
 
 def _compared(relation: Any, left: Any, right: Any) -> Any:
@@ -221,12 +221,9 @@ def _call(name: str, arguments: list[Any]) -> Any:
         if not (degree.is_Integer and 0 <= degree <= limits.MAX_ORDER):
             raise InputError(f"needs a whole degree from 0 to {limits.MAX_ORDER} in {name}.")
         _raised(last, degree)
-    if name in ("exp", "sinh", "cosh"):
-        # exp(n·log(b)) becomes b**n as soon as it is built.
-        for term in sympy.Add.make_args(last):
-            size = abs(term.evalf(5)) if term.is_number else abs(term.as_coeff_Mul()[0])
-            if size > limits.MAX_NUMBER_DIGITS and (term.is_number or term.has(sympy.log)):
-                raise InputError(f"takes {name} of too large a number.")
+    grows = name in ("exp", "sinh", "cosh")
+    if grows and any(size > limits.MAX_NUMBER_DIGITS for size in eager_coefficients(last)):
+        raise InputError(f"takes {name} of too large a number.")
     if name == "exp":
         terms = [term.as_coeff_Mul() for term in sympy.Add.make_args(last)]
         factors = (
@@ -240,8 +237,7 @@ def _call(name: str, arguments: list[Any]) -> Any:
 def _raised(base: Any, exponent: Any) -> Any:
     if base is sympy.E:
         return _call("exp", [exponent])
-    constant = exponent.as_coeff_Add()[0] if exponent.free_symbols else exponent
-    size = abs(constant.evalf(5))
+    size = exponent_size(exponent)
     if base.is_number:
         digits = sum(abs(n.p).bit_length() + n.q.bit_length() for n in base.atoms(sympy.Rational))
         if size * max(digits, 1) > 8 * limits.MAX_NUMBER_DIGITS:
@@ -262,16 +258,6 @@ def power(base: Any, exponent: Any) -> Any:
         if bits > 2 and bits * exponent.q > 1400:
             exponent = sympy.Float(exponent, IRRATIONAL_DIGITS)
     return base**exponent
-
-
-def growth(formula: Any) -> Any:
-    """The degree that the formula would have if every function of a symbol were the symbol."""
-    if not formula.free_symbols:
-        return 0
-    if formula.is_Pow and formula.exp.is_number:
-        return abs(formula.exp.evalf(5)) * growth(formula.base)
-    inner = [growth(argument) for argument in formula.args]
-    return sum(inner) if formula.is_Mul else max(inner, default=1)
 
 
 def _checked(value: Any) -> Any:
@@ -296,9 +282,12 @@ def _shortest(number: sympy.Float) -> str:
     return repr(float(number)) if number._prec <= 53 else str(number)
 
 
-def _unknown(name: str, variables: Sequence[str]) -> str:
+def _unknown(name: str, variables: Sequence[str]) -> tuple[Part, ...]:
     known = ", ".join([*variables, "pi", "e"])
     message = f"the unknown name {name!r}. The known names are {known}."
-    if re.search("mean|std|var|skew|kurt", name.lower()):
-        message += " For a mean, std, skewness and kurtosis, use Moments.from_standardized."
-    return message
+    if not re.search("mean|std|var|skew|kurt", name.lower()):
+        return (message,)
+    advice = Wording(
+        "use Moments.from_standardized", "give only mean=, std=, skewness= and excess_kurtosis="
+    )
+    return message, " For a mean, std, skewness and kurtosis, ", advice, "."

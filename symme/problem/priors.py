@@ -10,10 +10,13 @@ import numpy as np
 
 from symme._core.numbers import Floats, Objects, context, to_floats
 from symme._core.threads import uses_sympy
-from symme.errors import InputError
+from symme.errors import InputError, Option
 from symme.problem.arguments import as_entries, is_sequence, read_bound, read_number
-from symme.problem.constraints import formula_table
-from symme.problem.domains import Domain, Interval, Points, Support
+from symme.problem.domains import REAL_LINE, Domain, FiniteDomain, Interval, Points, Support
+from symme.problem.scipy_families import DISTRIBUTION, shape_names  # noqa: F401
+from symme.storage.fields import TEXT, Field, checked, exacts, optional, record
+from symme.storage.lazy import EXPRESSION
+from symme.storage.stored import Stored, stored
 
 if TYPE_CHECKING:
     import sympy
@@ -27,7 +30,7 @@ _BESIDE_END = 1e-3
 """Nearer than this share of an end to it, rounding x loses digits of the distance."""
 
 
-class Prior(abc.ABC):
+class Prior(Stored, abc.ABC):
     """The prior q. Each kind sets those of the attributes that describe it."""
 
     noun: ClassVar[str] = "this prior"
@@ -48,32 +51,42 @@ class Prior(abc.ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class FormulaPrior(Prior):
+class FormulaPrior(Prior, kind="formula"):
     noun = "a formula as the prior"
 
     log_formula: "sympy.Expr" = field()
     text: str | None = None
+    domain: Domain = REAL_LINE
+    """What gives the variables of the formula their values at a position."""
 
     def logs(self, x: Floats) -> Floats:
-        from symme.problem.evaluation import float_table
-
-        return self._without_underflow(float_table((self.log_formula,), x)[0], x)
+        return self._without_underflow(self.domain.float_table((self.log_formula,), x)[0], x)
 
     def log_at(self, nodes: "Nodes") -> Floats:
-        return self._without_underflow(formula_table((self.log_formula,), nodes)[1], nodes.x)
+        return self._without_underflow(
+            self.domain.node_table((self.log_formula,), nodes)[1], nodes.x
+        )
 
     def _without_underflow(self, logs: Floats, x: Floats) -> Floats:
         """The logs, taken again in mpmath where a sum of exponentials underflowed."""
         subnormal = (logs > _SUBNORMAL_LOGS[0]) & (logs < _SUBNORMAL_LOGS[1])
         lost = np.flatnonzero((logs == -np.inf) | subnormal)
         if len(lost) and _may_underflow(self.log_formula):
-            logs[lost] = _precise_logs(self.log_formula, x[lost])
+            logs[lost] = _precise_logs(self.log_formula, self.domain, x[lost])
         return logs
+
+    @classmethod
+    def _record(cls) -> Field:
+        return record(
+            lambda logarithm, text: cls(logarithm, text),
+            logarithm=(EXPRESSION, "log_formula"),
+            text=optional(TEXT),
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class DistributionPrior(Prior):
-    """A distribution of SciPy's or of symme's."""
+class DistributionPrior(Prior, kind="scipy"):
+    """A distribution with SciPy's methods."""
 
     noun = "a distribution as the prior"
 
@@ -101,9 +114,26 @@ class DistributionPrior(Prior):
             power = (self.logs(end + 2 * least) - self.logs(end + least)) / math.log(2)
         return self.logs(end + held) + np.nan_to_num(power, posinf=0) * np.log(offsets / held)
 
+    @classmethod
+    def _record(cls) -> Field:
+        return Field(
+            lambda prior: DISTRIBUTION.write(prior.distribution),
+            lambda data: cls(DISTRIBUTION.read(data)),
+        )
+
+
+class ResultPrior(DistributionPrior, kind="result"):
+    """One of symme's own distributions, which a file holds whole."""
+
+    @classmethod
+    def _record(cls) -> Field:
+        expected = "a distribution in one dimension"
+        result = checked(stored(Stored), lambda found: hasattr(found, "logcdf"), expected)
+        return record(cls, distribution=result)
+
 
 @dataclass(frozen=True, eq=False)
-class WeightsPrior(Prior):
+class WeightsPrior(Prior, kind="weights"):
     """A weight for each point."""
 
     noun = "weights as the prior"
@@ -114,9 +144,14 @@ class WeightsPrior(Prior):
         with np.errstate(divide="ignore"):
             return np.log(to_floats(self.weights))
 
+    @classmethod
+    def _record(cls) -> Field:
+        weights = checked(exacts(1), lambda w: w.any() and w.min() >= 0, "weights from 0 up")
+        return record(cls, weights=weights)
+
 
 @functools.lru_cache(maxsize=512)
-def _may_underflow(log_formula: Any) -> bool:
+def _may_underflow(log_formula: "sympy.Expr") -> bool:
     import sympy
 
     growing = sympy.exp, sympy.cosh, sympy.sinh
@@ -127,56 +162,52 @@ def _may_underflow(log_formula: Any) -> bool:
 
 
 @uses_sympy
-def _precise_logs(log_formula: Any, x: Floats) -> list[float]:
-    from symme.problem.evaluation import mp_function
-
+def _precise_logs(log_formula: "sympy.Expr", domain: Domain, x: Floats) -> list[float]:
     mp = context(20)
-    function = mp_function((log_formula,), mp)
+    function = domain.mp_function((log_formula,), mp)
     return [float(mp.re(function(mp.mpf(at))[0])) for at in x.tolist()]
 
 
-def read_prior(prior: Any, support: Any) -> tuple[Prior | None, Domain]:
-    """The prior, and the part of the support that it allows."""
+def read_prior(prior: Any, domain: Domain) -> tuple[Prior | None, Domain]:
+    """The prior, and the part of the domain that it allows."""
     if prior is None or isinstance(prior, Prior):
-        return prior, support
+        return prior, domain
     if isinstance(prior, str) or hasattr(prior, "free_symbols"):
         from symme.problem.formulas import as_formula
 
-        text = prior if isinstance(prior, str) else None
-        return FormulaPrior(
-            log_formula=_read_formula(as_formula(prior), support), text=text
-        ), support
-    if hasattr(prior, "logpdf") or hasattr(prior, "logpmf"):
-        return _read_distribution(prior, support)
-    if not isinstance(support, Points) or not is_sequence(prior):
+        log_formula = _read_formula(as_formula(prior, domain.variables), domain)
+        return FormulaPrior(log_formula, prior if isinstance(prior, str) else None, domain), domain
+    if isinstance(domain, Support) and (hasattr(prior, "logpdf") or hasattr(prior, "logpmf")):
+        return _read_distribution(prior, domain)
+    if not isinstance(domain, FiniteDomain) or not is_sequence(prior):
         raise InputError(
-            "A prior is a formula, a frozen SciPy distribution or, with points=, a list with a"
-            " weight for each point."
+            "A prior is a formula, a frozen SciPy distribution or, with ",
+            Option("points"),
+            ", a list with a weight for each point.",
         )
     prior = as_entries(prior)
-    if len(prior) != len(support.values):
-        raise InputError(f"The prior has {len(prior)} weights for {len(support.values)} points.")
+    if len(prior) != len(domain.values):
+        raise InputError(f"The prior has {len(prior)} weights for {len(domain.values)} points.")
     weights = np.array([read_number(w, "A weight of the prior")[0] for w in prior], dtype=object)
     if weights.min() < 0 or not weights.any():
         raise InputError("The prior's weights must not be negative, nor all zero.")
-    return WeightsPrior(weights=weights[support.order] / weights.sum()), support
+    return WeightsPrior(weights[domain.order] / weights.sum()), domain
 
 
 @functools.lru_cache(maxsize=512)
-def _read_formula(formula: "sympy.Expr", support: Support) -> "sympy.Expr":
+def _read_formula(formula: "sympy.Expr", support: Domain) -> "sympy.Expr":
     from symme.problem.breakpoints import find_breaks, interior_points
-    from symme.problem.evaluation import float_table
 
     log_formula = logarithm(formula)
-    if isinstance(support, Points):
+    if isinstance(support, FiniteDomain):
         x = support.values
     else:
         x = np.array(interior_points(*find_breaks((log_formula,), support), 3), dtype=np.float64)
-    logs = float_table((log_formula,), x)[0]
+    logs = support.float_table((log_formula,), x)[0]
     if not (valid := logs < np.inf).all():
         raise InputError(
-            f"The prior {formula} is negative or undefined at x = {x[valid.argmin()]:.6g}, which is"
-            " in the support. Narrow the support, or change the prior."
+            f"The prior {formula} is negative or undefined at {support.place(x[valid.argmin()])},"
+            " which is in the support. Narrow the support, or change the prior."
         )
     if logs.max() == -np.inf:
         raise InputError(f"The prior is zero on the whole support {support}.")
@@ -204,11 +235,6 @@ def logarithm(formula: "sympy.Expr") -> "sympy.Expr":
     return sympy.Add(*logs) + sympy.log(sympy.Mul(*signed))
 
 
-def shape_names(family: Any) -> list[str]:
-    """The parameters of one of SciPy's families, before its location and scale."""
-    return (family.shapes or "").replace(",", " ").split()
-
-
 def _is_discrete(distribution: Any) -> bool:
     family = getattr(distribution, "dist", distribution)
     return not hasattr(family, "pdf") or "Discrete" in str(type(family).__mro__)
@@ -221,16 +247,23 @@ def _read_distribution(distribution: Any, support: Support) -> tuple[Prior, Supp
         lower = upper = math.nan
     if not lower < upper:
         raise InputError("The prior needs valid scalar parameters, as in scipy.stats.gamma(2).")
+    kind = ResultPrior if isinstance(distribution, Stored) else DistributionPrior
+    prior = kind(distribution)
     if isinstance(support, Points):
-        prior = DistributionPrior(distribution=distribution)
         logs = prior.logs(support.values)
         if not np.isfinite(logs.max()):
             raise InputError("The prior must be finite at every point, and positive at some.")
         return prior, support
     if _is_discrete(distribution):
-        raise InputError("The prior is discrete, so give points= in place of support=.")
+        raise InputError(
+            "The prior is discrete, so give ",
+            Option("points"),
+            " in place of ",
+            Option("support"),
+            ".",
+        )
     lower = max(support.lower, read_bound(lower, "The prior's lower end"))
     upper = min(support.upper, read_bound(upper, "The prior's upper end"))
     if lower >= upper:
         raise InputError(f"The prior is zero on the whole support {support}.")
-    return DistributionPrior(distribution=distribution), Interval(lower, upper)
+    return prior, Interval(lower, upper)

@@ -185,12 +185,13 @@ class Problem:
 
 
 def span_of(functions: Functions, domain: Domain) -> Span:
+    """The independent functions among these, on the domain."""
     if isinstance(domain, Box):
         from symme.problem.terms import span_on_box
 
         return span_on_box(functions.formulas, domain)
-    has_room = not isinstance(domain, Points) or len(domain.values) > len(functions)
-    if isinstance(functions, Powers) and has_room:
+    enough_points = isinstance(domain, Points) and len(domain.values) > len(functions)
+    if isinstance(functions, Powers) and (isinstance(domain, Interval) or enough_points):
         return span_of_powers(len(functions))
     return find_span(functions.formulas, domain)
 

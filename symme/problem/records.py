@@ -1,25 +1,20 @@
 """The record of a problem: what the user stated, and the functions that the solution is in."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from symme._core.linalg import identity
-from symme._core.numbers import Exact, Floats, Objects, to_float
+from symme._core.numbers import Exact, Objects
 from symme.problem.constraints import Constraints, Formulas, Powers, Span
 from symme.problem.domains import (
     Box,
+    Domain,
+    FiniteDomain,
     Interval,
-    Points,
-    Support,
-    read_box,
-    read_interval,
-    read_support,
 )
 from symme.problem.limits import MAX_BREAKS, MAX_CONSTRAINTS, MAX_ORDER
-from symme.problem.prior_records import FORMULA, PRIOR
-from symme.problem.priors import Prior
+from symme.problem.priors import FormulaPrior, Prior
 from symme.problem.problem import Problem
 from symme.problem.span import span_of_powers
 from symme.problem.targets import Targets
@@ -30,38 +25,18 @@ from symme.storage.fields import (
     TEXT,
     checked,
     exacts,
-    floats,
     listed,
     need,
     need_shape,
     optional,
     record,
-    variants,
 )
 from symme.storage.lazy import CONSTANT, EXPRESSION
+from symme.storage.stored import stored
 
-FORMULAS = listed(FORMULA, 0, MAX_CONSTRAINTS)
+FORMULAS = listed(EXPRESSION, 0, MAX_CONSTRAINTS)
 PLACE = checked(EXACT, lambda value: abs(value) < 1e308, "a number within the range of floats")
 SINGULARITY = optional(CONSTANT)
-
-
-def _points(points: Floats, exact: tuple[Exact, ...] | None) -> Support:
-    support = read_support(None, points)
-    assert isinstance(support, Points)
-    spelled = {to_float(point): point for point in exact or ()}
-    need(np.isin(list(spelled), points).all(), "an exact point is not among the points")
-    return replace(support, exact=spelled)
-
-
-def _as_listed(support: Points) -> Floats:
-    points = np.empty(len(support.values))
-    points[support.order] = support.values
-    return points
-
-
-def _box(names: tuple[str, ...], sides: tuple[Interval, ...]) -> Box:
-    need(len(set(names)) == len(names) == len(sides), "each side needs a name of its own")
-    return read_box(dict(zip(names, sides, strict=True)))
 
 
 def need_variables(formulas: Any, names: tuple[str, ...]) -> None:
@@ -73,18 +48,7 @@ def need_variables(formulas: Any, names: tuple[str, ...]) -> None:
         need(used <= set(map(symbol, names)), "a formula has an unknown variable")
 
 
-INTERVAL = record(lambda lower, upper: read_interval((lower, upper)), lower=END, upper=END)
-BOX = record(_box, names=listed(TEXT), sides=listed(INTERVAL))
-SUPPORT = variants(
-    lambda support: type(support).__name__.lower(),
-    interval=INTERVAL,
-    box=BOX,
-    points=record(
-        _points,
-        points=(floats(1), _as_listed),
-        exact=(optional(listed(EXACT)), lambda support: support.exact.values() or None),
-    ),
-)
+INTERVAL, BOX = Interval._record(), Box._record()
 
 
 def _span(formulas: Any, combinations: Objects, relations: Any, polynomial: bool) -> Span:
@@ -127,14 +91,17 @@ def _problem(
         need(each is None or len(each) == count, "expected an entry for each constraint")
     joint, spanning = isinstance(support, Box), _formulas_of(span.functions)
     need(not joint or not (prior or None in (formulas, spanning)), "a box takes only formulas")
-    need_variables((*(formulas or ()), *(spanning or ())), support.names if joint else ("x",))
+    need_variables((*(formulas or ()), *(spanning or ())), support.variables)
     need(values[0] == 1 and mass > 0, "the mass is wrong")
     need(spanning or len(span.matrix) <= MAX_ORDER + 1, "the order is too high")
     if covariance is not None:
         need_shape("covariance", covariance, count + 1, count + 1)
     if prior and prior.weights is not None:
-        need(isinstance(support, Points), "a prior of weights needs points")
-        need_shape("the prior", prior.weights, len(getattr(support, "values", ())))
+        need(isinstance(support, FiniteDomain), "a prior of weights needs points")
+        need_shape("the prior", prior.weights, len(support.values))
+    if prior and prior.log_formula is not None:
+        need_variables([prior.log_formula], support.variables)
+        prior = FormulaPrior(prior.log_formula, prior.text, support)
     need(isinstance(support, Interval) or not breaks, "only an interval has breaks")
     stated = Powers(count) if formulas is None else Formulas(formulas)
     table = np.column_stack([values, *roundings])
@@ -153,7 +120,7 @@ def _independent(problem: Problem) -> Span | None:
 
 _BREAK = record(_break, point=PLACE, singularity=(SINGULARITY, "origin"))
 _BOUNDS = checked(listed(END, 2, 2), lambda ends: ends[0] < ends[1], "a lower and an upper end")
-_EXPRESSIONS = optional(listed(EXPRESSION, 0, MAX_CONSTRAINTS))
+_EXPRESSIONS = optional(FORMULAS)
 _SPAN = record(
     _span,
     formulas=(_EXPRESSIONS, lambda span: _formulas_of(span.functions)),
@@ -169,8 +136,8 @@ _ANY_PROBLEM = record(
     roundings=(listed(exacts(1)), lambda problem: problem.targets.table.T[1:]),
     mass=(EXACT, "targets.mass"),
     sampled=(FLAG, "targets.sampled"),
-    support=(SUPPORT, "domain"),
-    prior=optional(PRIOR),
+    support=(stored(Domain), "domain"),
+    prior=optional(stored(Prior)),
     intervals=(optional(listed(optional(_BOUNDS))), lambda problem: problem.targets.bounds or None),
     covariance=(optional(exacts(2)), "targets.noise"),
     measured=(optional(exacts(1)), "targets.measured"),

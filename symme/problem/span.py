@@ -1,7 +1,8 @@
 """The space that a set of constraints spans: which are redundant, and which are just powers."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+import math
+from typing import TYPE_CHECKING
 
 import gmpy2
 import numpy as np
@@ -24,13 +25,24 @@ from symme._core.threads import uses_sympy
 from symme.errors import InputError
 from symme.problem.arguments import read_bound
 from symme.problem.constraints import Formulas, Powers, Span
-from symme.problem.domains import Interval, Points, Support
+from symme.problem.domains import Domain, FiniteDomain, Interval, Points, Support
 from symme.problem.limits import MAX_DIGITS, MAX_ORDER
 
 if TYPE_CHECKING:
+    import sympy
+
     from symme.problem.evaluation import Expressions
 
 _DIGITS = 200
+"""The precision at which formulas that are no polynomials are compared."""
+
+_SPARE_PROBES = 8
+_FLOAT_MISS = 1e-12
+"""A relation that misses by this share of its terms in floats is checked again, precisely."""
+
+_CLEAR_RANK = 1e-9
+"""Singular values over this show independence without any long arithmetic."""
+
 _IRRATIONAL_DEGREE = 12
 """Past this degree, exact algebra on the long expansions of numbers such as pi is too slow."""
 
@@ -42,8 +54,9 @@ def span_of_powers(order: int) -> Span:
 
 @functools.lru_cache(maxsize=512)
 @uses_sympy
-def find_span(formulas: "Expressions", support: Support) -> Span:
-    coefficients = _coefficients(formulas)
+def find_span(formulas: "Expressions", support: Domain) -> Span:
+    """Polynomials in x are reduced exactly, and any other formulas by their values."""
+    coefficients = _coefficients(formulas) if isinstance(support, Support) else None
     polynomial = coefficients is not None
     if coefficients is None or (
         isinstance(support, Points) and len(support.values) < coefficients.shape[1]
@@ -67,7 +80,7 @@ def require_degree(degree: int) -> None:
         raise InputError(f"A constraint has degree {degree}; the limit is {MAX_ORDER}.")
 
 
-def _is_rational(polynomial: Any) -> bool:
+def _is_rational(polynomial: "sympy.Expr") -> bool:
     if polynomial.is_Atom:
         return polynomial.is_Rational or polynomial.is_Symbol
     whole = (
@@ -91,7 +104,7 @@ def _coefficients(formulas: "Expressions") -> Objects | None:
     return _stacked(polynomials)
 
 
-def _expand(formula: Any) -> Objects | None:
+def _expand(formula: "sympy.Expr") -> Objects | None:
     """The coefficients, lowest power first. SymPy's `Poly` would expand the constants too."""
     if not formula.free_symbols:
         return exact_array([read_bound(formula, "A constant in a formula")])
@@ -119,64 +132,69 @@ def _stacked(polynomials: list[Objects]) -> Objects:
     return rows
 
 
-def _numerical_rank(formulas: "Expressions", support: Support) -> tuple[list[int], Objects]:
+def _numerical_rank(formulas: "Expressions", support: Domain) -> tuple[list[int], Objects]:
     """Eliminate on a table of 200-digit values, which finds identities such as sin² + cos² = 1."""
     x, floats, chosen = _probes(formulas, support)
-    exact = support.at if isinstance(support, Points) else mpq
-    table = _exact_table(formulas, [exact(x[index]) for index in sorted(chosen)])
+    table = _exact_table(formulas, support, x[sorted(chosen)])
     independent, transform = _reduce(table)
     while len(independent) < len(table):
         # A relation that holds on the chosen points may fail on one of the others.
         relations = to_floats(np.delete(transform, independent, axis=0))
         with np.errstate(all="ignore"):
-            misses = np.nan_to_num(abs(relations @ floats) - 1e-12 * (abs(relations) @ abs(floats)))
+            misses = np.nan_to_num(
+                abs(relations @ floats) - _FLOAT_MISS * (abs(relations) @ abs(floats))
+            )
         doubtful = set(misses.argmax(axis=1)[misses.max(axis=1) > 0]) - chosen
         if not doubtful:
             break
         chosen |= doubtful
-        table = np.hstack([table, _exact_table(formulas, [exact(x[index]) for index in doubtful])])
+        table = np.hstack([table, _exact_table(formulas, support, x[list(doubtful)])])
         independent, transform = _reduce(table)
     return independent, transform
 
 
-def _probes(formulas: "Expressions", support: Support) -> tuple[Floats, Floats, set[int]]:
-    """Points at which to compare the functions, their values there, and the points to start on."""
-    from symme.problem.breakpoints import find_breaks, interior_points, probe_grid
-    from symme.problem.evaluation import float_table
-
-    if isinstance(support, Interval):
-        breaks = find_breaks(formulas, support)[1]
-        count = 1 + -(-len(formulas) // (len(breaks) + 1))
-        core = np.array(interior_points(support, breaks, count), dtype=np.float64)
-        edges = [*support.floats(), *(float(each.point) for each in breaks)]
-        x = np.concatenate([core, probe_grid(support, edges[:40], 2)])
-        first = np.arange(len(x)) < len(core)
-        values = float_table(formulas, x)
-        # What a function does at a single point has no weight.
-        usable = ~np.isin(x, edges) & ~_overflows(formulas, x, values, first)
-        usable &= first | np.isfinite(values).all(axis=0)
-        if not usable.any():
-            raise InputError("A formula overflows on the support. Rescale the variable.")
-        x, values, first = x[usable], values[:, usable], first[usable]
+def _probes(formulas: "Expressions", domain: Domain) -> tuple[Floats, Floats, set[int]]:
+    """Positions at which to compare the functions, their values there, and those to start on."""
+    if isinstance(domain, Interval):
+        x, values, inner = _interval_probes(formulas, domain)
+        chosen = np.flatnonzero(inner)
     else:
-        x, first = support.values, np.zeros(0, dtype=bool)
-        values = float_table(formulas, x)
-        for row, column in np.argwhere(~np.isfinite(values) | _overflows(formulas, x, values))[:1]:
-            raise undefined(formulas[row], x[column])
-    chosen = np.flatnonzero(first) if first.any() else np.linspace(0, len(x) - 1, len(formulas) + 8)
-    return x, np.vstack([np.ones(len(x)), values]), set(chosen.astype(int).tolist())
+        assert isinstance(domain, FiniteDomain)
+        x, chosen = domain.values, np.empty(0, np.int64)
+        values = domain.float_table(formulas, x)
+        invalid = ~np.isfinite(values) | _overflows(formulas, domain, x, values)
+        _require_defined(formulas, domain, x, invalid)
+    if not len(chosen):
+        chosen = np.linspace(0, len(x) - 1, len(formulas) + _SPARE_PROBES).astype(np.int64)
+    return x, np.vstack([np.ones(len(x)), values]), set(chosen.tolist())
+
+
+def _interval_probes(formulas: "Expressions", support: Interval) -> tuple[Floats, Floats, Mask]:
+    """Points within each smooth piece, which the mask marks, and then points at every scale."""
+    from symme.problem.breakpoints import MAX_CENTRES, find_breaks, interior_points, probe_grid
+
+    breaks = find_breaks(formulas, support)[1]
+    count = 1 + math.ceil(len(formulas) / (len(breaks) + 1))
+    core = np.array(interior_points(support, breaks, count), dtype=np.float64)
+    edges = [*support.floats(), *(float(each.point) for each in breaks)]
+    x = np.concatenate([core, probe_grid(support, edges[:MAX_CENTRES], per_decade=2)])
+    inner, values = np.arange(len(x)) < len(core), support.float_table(formulas, x)
+    # What a function does at a single point has no weight.
+    usable = ~np.isin(x, edges) & ~_overflows(formulas, support, x, values, inner)
+    usable &= inner | np.isfinite(values).all(axis=0)
+    if not usable.any():
+        raise InputError("A formula overflows on the support. Rescale the variable.")
+    return x[usable], values[:, usable], inner[usable]
 
 
 def _overflows(
-    formulas: "Expressions", x: Floats, values: Floats, strict: Mask | bool = True
+    formulas: "Expressions", domain: Domain, x: Floats, values: Floats, strict: Mask | bool = True
 ) -> Mask:
     """Where mpmath would spend without bound, on a tower of exponentials that overflows floats.
 
     At the `strict` points, a tower that is not real is an error.
     """
     import sympy
-
-    from symme.problem.evaluation import float_table
 
     towers = {
         part
@@ -185,28 +203,26 @@ def _overflows(
         for argument in call.args[call.is_Pow :]
         for part in argument.atoms(sympy.exp, sympy.sinh, sympy.cosh, sympy.Pow)
     }
-    inner = float_table(tuple(towers), x)
+    inner = domain.float_table(tuple(towers), x)
     huge = np.isinf(np.vstack([values, inner])).any(axis=0)
     # A complex tower would overflow unseen.
-    for row, column in np.argwhere(np.isnan(values) & np.isnan(inner).any(axis=0) & ~huge & strict)[
-        :1
-    ]:
-        raise undefined(formulas[row], x[column])
+    unreal = np.isnan(values) & np.isnan(inner).any(axis=0) & ~huge & strict
+    _require_defined(formulas, domain, x, unreal)
     return huge
 
 
-def _exact_table(formulas: "Expressions", points: list[Any]) -> Objects:
-    from symme.problem.evaluation import mp_function
+def _exact_table(formulas: "Expressions", domain: Domain, positions: Floats) -> Objects:
+    points = list(map(domain.at, positions.tolist()))
 
     table = np.full((len(formulas) + 1, len(points)), ONE, dtype=object)
     coarse, fine = context(_DIGITS // 2), context(_DIGITS)
     tiny = fine.mpf("1e-20000")
     for row, formula in enumerate(formulas, 1):
-        roughly, finely = (mp_function((formula,), mp) for mp in (coarse, fine))
+        roughly, finely = (domain.mp_function((formula,), mp) for mp in (coarse, fine))
         for column, point in enumerate(points):
             value = finely(to_mp(point, fine))[0]
             if not (hasattr(value, "_mpf_") and fine.isfinite(value)):
-                raise undefined(formula, float(point))
+                raise _undefined(formula, domain.place(float(point)))
             # What changes with the precision is rounding noise, as in sin(pi*x) at whole x.
             noise = abs(value) < tiny or abs(value - roughly(to_mp(point, coarse))[0]) > abs(value)
             table[row, column] = ZERO if noise else from_mp(value)
@@ -217,7 +233,7 @@ def _reduce(table: Objects) -> tuple[list[int], Objects]:
     """The independent rows, and the transform whose other rows are the relations."""
     sizes = abs(table).max(axis=1)
     sizes[sizes == 0] = ONE
-    if np.linalg.matrix_rank(to_floats(table / sizes[:, None]), tol=1e-9) == len(table):
+    if np.linalg.matrix_rank(to_floats(table / sizes[:, None]), tol=_CLEAR_RANK) == len(table):
         return list(range(len(table))), identity(len(table))
     # Exact elimination would add 200 digits to every entry at each step.
     with gmpy2.context(precision=4 * _DIGITS):
@@ -230,8 +246,14 @@ def _reduce(table: Objects) -> tuple[list[int], Objects]:
     return independent, transform
 
 
-def undefined(formula: Any, x: float) -> InputError:
+def _require_defined(formulas: "Expressions", domain: Domain, x: Floats, invalid: Mask) -> None:
+    if invalid.any():
+        row, column = np.argwhere(invalid)[0]
+        raise _undefined(formulas[row], domain.place(x[column]))
+
+
+def _undefined(formula: "sympy.Expr", place: str) -> InputError:
     return InputError(
-        f"{formula} is not a finite real number at x = {x:.6g}, which is in the support."
+        f"{formula} is not a finite real number at {place}, which is in the support."
         " Narrow the support, or change the formula."
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symme._core.numbers import show
-from symme.errors import InputError
+from symme.errors import InputError, Option, Wording
 from symme.problem.arguments import as_entries, is_sequence, read_number
 from symme.problem.constraints import Functions, Powers, key_name, power_names, read_mapping
 from symme.problem.domains import Domain, read_box, read_support
@@ -27,7 +27,9 @@ def state(
 ) -> Problem:
     """The problem that these arguments of `solve` state. `support` may also be a `Domain`."""
     if isinstance(support, Mapping) and (points is not None or prior is not None):
-        raise InputError("points= and prior= are for one variable. Leave them out.")
+        raise InputError(
+            Option("points"), " and ", Option("prior"), " are for one variable. Leave them out."
+        )
     prior, domain = read_prior(prior, _read_domain(support, points))
     names, functions, targets, mass_index = _read_constraints(constraints, domain)
     if isinstance(errors, Mapping):
@@ -91,7 +93,8 @@ def as_moments(constraints: Any) -> Moments:
         start = f"starts with {show(first, 17)}" if len(entries) else "is empty"
         raise InputError(
             f"Entry r of a sequence is E[x**r], so it must start with 1, but this one {start}."
-            " Either add m0 = 1 in front or, if the first entry is the total mass, give it as"
-            ' "1": {"1": mass, "x": …}. For samples, use fit.'
+            " Either add m0 = 1 in front or, if the first entry is the total mass, give it as ",
+            Wording('"1": {"1": mass, "x": …}', '"1=MASS" "x=…"'),
+            ". For samples, use fit.",
         )
     return Moments.from_raw(constraints)

@@ -11,8 +11,7 @@ from symme.references.certify import Certificate
 from symme.references.polished import Polished
 from symme.references.reference import Reference
 from symme.references.verify import Verification
-from symme.solvers.records import EXPANSION, Builder
-from symme.solvers.solution import UnivariateSolution
+from symme.solvers.solution import EXPANSION, Builder, UnivariateSolution
 from symme.storage.fields import (
     EXACT,
     FLAG,

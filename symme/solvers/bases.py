@@ -27,15 +27,23 @@ from symme._core.numbers import (
     to_floats,
     to_mp,
 )
-from symme.problem.constraints import formula_table
+from symme.problem.domains import REAL_LINE, Domain
 from symme.quadrature.mesh import Anchors, Nodes
 
 if TYPE_CHECKING:
     from symme.problem.evaluation import Expressions
 
 _BITS = 320
-_CHUNK = 1 << 14
+"""The precision of a basis's weights, and of formulas whose terms cancel."""
+
 _MOST_CANCELLATION = 1e5
+"""Past this ratio of terms to their sum, floats would leave fewer than 11 digits."""
+
+_BESIDE = 1e-3
+"""Nearer than this share of a singular point to it, rounding x loses digits of the offset."""
+
+_DEEPEST_LOG_MASS = 600
+_CHUNK = 1 << 14
 
 
 class Basis(Protocol):
@@ -71,6 +79,8 @@ class FormulaBasis:
     matrix: Objects
     cancellation: float = 1.0
     """How many times larger than a function its terms are."""
+    domain: Domain = REAL_LINE
+    """What gives the variables of the formulas their values at a position."""
 
     @property
     def precise(self) -> bool:
@@ -82,35 +92,35 @@ class FormulaBasis:
 
     def table(self, nodes: Nodes) -> Floats:
         with np.errstate(all="ignore"):
-            table = self._floats @ formula_table(self.formulas, nodes)
+            table = self._floats @ self.domain.node_table(self.formulas, nodes)
         if self.precise:
             finite = np.isfinite(table).all(axis=0)
             with gmpy2.context(precision=_BITS):
-                exact = _precise_table(self.formulas, nodes.take(finite))
+                exact = _precise_table(self.formulas, self.domain, nodes.take(finite))
                 table[:, finite] = np.frompyfunc(mpfr, 1, 1)(self.matrix) @ exact
         return table
 
     def exponent(self, coefficients: Floats, anchors: Anchors, x: Floats) -> Floats:
-        from symme.problem.evaluation import float_table
 
         used, multipliers, constant = self._weights(coefficients.tobytes())
         exponent = np.empty(len(x))
         with np.errstate(all="ignore"):
             for start in range(0, len(x), _CHUNK):
                 part = slice(start, start + _CHUNK)
-                exponent[part] = constant + multipliers @ float_table(used, x[part])
+                exponent[part] = constant + multipliers @ self.domain.float_table(used, x[part])
             for point, origin in zip(anchors.pairs[:, 0].tolist(), anchors.origins, strict=True):
                 # Beside a singular point the formulas keep their digits only in the offset.
                 if (
                     origin is not None
                     and point
-                    and (near := abs(x - point) < 1e-3 * abs(point)).any()
+                    and (near := abs(x - point) < _BESIDE * abs(point)).any()
                 ):
                     exponent[near] = (
-                        constant + multipliers @ formula_table(used, anchors.locate(x[near]))[1:]
+                        constant
+                        + multipliers @ self.domain.node_table(used, anchors.locate(x[near]))[1:]
                     )
             if self.precise:
-                terms = abs(multipliers) @ abs(float_table(used, x))
+                terms = abs(multipliers) @ abs(self.domain.float_table(used, x))
                 lost = np.isfinite(exponent) & (terms > _MOST_CANCELLATION * (1 + abs(exponent)))
                 exponent[lost] = coefficients @ self.table(anchors.locate(x[lost]))
         return exponent
@@ -132,7 +142,9 @@ class FormulaBasis:
         transform, pivots = _eliminate(table.copy(), mass_roots(log_mass))
         product = exact_array(transform) @ self.matrix
         matrix = np.frompyfunc(lambda entry: mpq(mpfr(entry, _BITS)), 1, 1)(product)
-        terms = abs(to_floats(matrix)) @ abs(formula_table(self.formulas, nodes.take(pivots)))
+        terms = abs(to_floats(matrix)) @ abs(
+            self.domain.node_table(self.formulas, nodes.take(pivots))
+        )
         # Rounding x itself moves the functions too, unless the mass is beside a singular point.
         x = nodes.x[pivots]
         singular = [nodes.anchors.origins[anchor] is not None for anchor in nodes.anchor[pivots]]
@@ -148,23 +160,23 @@ class FormulaBasis:
         return to_floats(self.matrix)
 
 
-def _precise_table(formulas: "Expressions", nodes: Nodes) -> Objects:
+def _precise_table(formulas: "Expressions", domain: Domain, nodes: Nodes) -> Objects:
     table = np.ones((len(formulas) + 1, len(nodes.anchor)), dtype=object)
     origins = nodes.anchors.origins
-    for i, (index, offset, high, low) in enumerate(
-        zip(*(p.tolist() for p in nodes[1:5]), strict=True)
-    ):
+    columns = (part.tolist() for part in (nodes.anchor, nodes.offset, nodes.high, nodes.low))
+    for i, (index, offset, high, low) in enumerate(zip(*columns, strict=True)):
         place = (high, low) if origins[index] is None else (offset, 0.0)
-        table[1:, i] = _precise_values(formulas, origins[index], *place)
+        table[1:, i] = _precise_values(formulas, domain, origins[index], *place)
     return table
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _precise_values(formulas: "Expressions", origin: Any, high: float, low: float) -> list[Any]:
-    from symme.problem.evaluation import mp_function
+def _precise_values(
+    formulas: "Expressions", domain: Domain, origin: Any, high: float, low: float
+) -> list[Any]:
 
     mp = context(80)
-    values = mp_function(formulas, mp, origin)(to_mp(high, mp) + low)
+    values = domain.mp_function(formulas, mp, origin)(to_mp(high, mp) + low)
     return [
         mpfr(math.nan)
         if not hasattr(value, "_mpf_") or not mp.isfinite(value)
@@ -176,7 +188,7 @@ def _precise_values(formulas: "Expressions", origin: Any, high: float, low: floa
 def mass_roots(log_mass: Floats) -> Floats:
     """√mass, with a floor that keeps the pivots distinct when the mass is on very few nodes."""
     depth = log_mass.max() - log_mass
-    return np.exp(-np.minimum(depth, 600 + np.log1p(np.minimum(depth, 1e150))) / 2)
+    return np.exp(-np.minimum(depth, _DEEPEST_LOG_MASS + np.log1p(np.minimum(depth, 1e150))) / 2)
 
 
 @compiled

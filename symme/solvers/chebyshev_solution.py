@@ -3,21 +3,25 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
 
 from symme._core.numbers import Exact, Floats, to_pair
+from symme.problem.domains import Interval, Support, read_interval
 from symme.problem.problem import Problem
+from symme.problem.records import PLACE
 from symme.quadrature.cdf import BULK_DEPTH, Cumulative
 from symme.quadrature.mesh import Anchors, Mesh, Nodes
 from symme.solvers.chebyshev_cdf import from_series
 from symme.solvers.exponent import Exponent
 from symme.solvers.first_mesh import lay_out
 from symme.solvers.polynomials import PolynomialBasis, from_chebyshev
+from symme.solvers.records import SERIES_FIELDS, series_of
 from symme.solvers.series import Series
-from symme.solvers.solution import Diagnostics, IntervalSolution
-from symme.storage.fields import Field
+from symme.solvers.solution import Builder, Diagnostics, IntervalSolution
+from symme.storage.fields import Field, need, record
 
 _WORTH_MEASURING = 1e-10
 """A bound on the sensitivity that is under this is reported as it is."""
@@ -89,11 +93,26 @@ class ChebyshevSolution(IntervalSolution, kind="series"):
         table = from_series(self.series.coefficients, self.lower, self.upper, BULK_DEPTH)
         return table or super()._tabulate()
 
+    def _lies_on(self, support: Support) -> bool:
+        return self.ends() == support.floats()
+
     @classmethod
     def _record(cls) -> Field:
-        from symme.solvers.records import SERIES
+        def read(lower: Exact, upper: Exact, **fields: Any) -> Builder:
+            read_interval((lower, upper))
+            series = series_of(**fields)
 
-        return SERIES
+            def build(problem: Problem) -> ChebyshevSolution:
+                in_scope = isinstance(problem.domain, Interval) and problem.has_power_moments
+                same = in_scope and not problem.prior and problem.size == series.order
+                need(same, "the series is of another problem")
+                solution = cls(series, lower, upper, problem.itself)
+                need(solution._lies_on(problem.support), "the series is not on the support")
+                return solution
+
+            return build
+
+        return record(read, lower=PLACE, upper=PLACE, **SERIES_FIELDS)
 
 
 class WindowedSolution(ChebyshevSolution, kind="window"):
@@ -115,8 +134,5 @@ class WindowedSolution(ChebyshevSolution, kind="window"):
     def _tabulate(self) -> Cumulative:
         return IntervalSolution._tabulate(self)
 
-    @classmethod
-    def _record(cls) -> Field:
-        from symme.solvers.records import WINDOW
-
-        return WINDOW
+    def _lies_on(self, support: Support) -> bool:
+        return support.lower <= self.lower and self.upper <= support.upper

@@ -94,7 +94,7 @@ def dual_floor(problem: Problem, least_log_weight: float) -> float:
 def first_basis(problem: Problem, centre: float, scale: float) -> AdaptiveBasis:
     if problem.has_power_moments:
         return PolynomialBasis(np.repeat([[centre], [0.0], [1 / scale]], problem.size, axis=1))
-    return FormulaBasis(problem.formulas, identity(problem.size + 1))
+    return FormulaBasis(problem.formulas, identity(problem.size + 1), domain=problem.domain)
 
 
 def adapted(

@@ -1,25 +1,17 @@
-"""The record of a maximum-entropy density: its problem, and the numbers of its exponent."""
+"""The fields that the records of solutions share: series, bases, meshes and diagnostics."""
 
-import functools
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from symme._core.numbers import Exact, Floats, Integers, Objects
-from symme.problem.domains import Interval, read_interval
 from symme.problem.limits import MAX_BREAKS, MAX_ORDER
-from symme.problem.problem import Problem
 from symme.problem.records import FORMULAS, PLACE, SINGULARITY
 from symme.quadrature.mesh import Anchors, Mesh
 from symme.solvers.bases import Basis, FormulaBasis
-from symme.solvers.chebyshev_solution import ChebyshevSolution, WindowedSolution
-from symme.solvers.exponent import Exponent
-from symme.solvers.finite import FiniteSolution
 from symme.solvers.polynomials import PolynomialBasis
 from symme.solvers.series import Series
-from symme.solvers.solution import AdaptiveSolution, Diagnostics, Solution
 from symme.storage.fields import (
     FLOAT,
     checked,
@@ -29,14 +21,11 @@ from symme.storage.fields import (
     listed,
     need,
     need_shape,
-    optional,
     record,
     variants,
     whole,
 )
 
-Builder = Callable[[Problem], Solution]
-"""A solution as read, which checks itself against its problem."""
 _LARGEST_TERM = 1e8
 """The panels under a series grow as the root of its terms. The solver's stay far below this."""
 
@@ -50,23 +39,6 @@ def need_series(terms: Floats) -> None:
 def series_of(coefficients: Floats, **diagnostics: Any) -> Series:
     need_series(coefficients)
     return Series.of(coefficients, **diagnostics)
-
-
-def _series(windowed: bool, lower: Exact, upper: Exact, **fields: Any) -> Builder:
-    window, series = read_interval((lower, upper)), series_of(**fields)
-    order = len(fields["coefficients"]) - 1
-
-    def build(problem: Problem) -> Solution:
-        support = problem.support
-        powers = isinstance(support, Interval) and problem.has_power_moments and not problem.prior
-        need(powers and problem.size == order, "the series is of another problem")
-        if not windowed:
-            need(window.floats() == support.floats(), "the series is not on the support")
-            return ChebyshevSolution(series, lower, upper, problem.itself)
-        need(support.lower <= lower and upper <= support.upper, "the window is off the support")
-        return WindowedSolution(series, lower, upper, problem.itself)
-
-    return build
 
 
 def _newton(nodes: Floats, scales: Floats) -> Basis:
@@ -97,39 +69,12 @@ def mesh_of(anchors: Anchors, panels: tuple[Any, ...]) -> Mesh:
     return Mesh(anchors, *panels)
 
 
-def _expansion(
-    basis: Any,
-    coefficients: Floats,
-    corrections: Floats | None,
-    anchors: Anchors,
-    panels: tuple[Any, ...] | None,
-    **figures: Any,
-) -> Builder:
-    newton = isinstance(basis, PolynomialBasis)
-    size = basis.factors.shape[1] if newton else len(basis.formulas)
-    need_shape("coefficients", coefficients, size + 1)
-    if corrections is not None:
-        need(newton, "only Newton's form takes corrections")
-        need_shape("corrections", corrections, size + 1)
-    mesh = mesh_of(anchors, panels) if panels else None
-    exponent, diagnostics = Exponent(basis, coefficients, corrections), Diagnostics(**figures)
-
-    def build(problem: Problem) -> Solution:
-        need(problem.size == size, "the basis is of another problem")
-        need(isinstance(problem.support, Interval) == bool(panels), "only an interval has panels")
-        if mesh is None:
-            return FiniteSolution(problem, exponent, diagnostics)
-        return AdaptiveSolution(problem, exponent, mesh, diagnostics)
-
-    return build
-
-
 DIAGNOSTICS: dict[str, Any] = {
     "iterations": (whole(0), "diagnostics.iterations"),
     "error": (FLOAT, "diagnostics.error"),
     "sensitivity": (FLOAT, "diagnostics.sensitivity"),
 }
-_BASIS = variants(
+BASIS = variants(
     lambda basis: "newton" if isinstance(basis, PolynomialBasis) else "combinations",
     newton=record(
         _newton,
@@ -150,15 +95,4 @@ PANELS = record(
     stop=floats(1),
     cut=integers(-1, 1),
 )
-EXPANSION = record(
-    _expansion,
-    basis=(_BASIS, "exponent.basis"),
-    coefficients=(floats(1), "exponent.coefficients"),
-    corrections=(optional(floats(1)), "exponent.corrections"),
-    anchors=ANCHORS,
-    panels=(optional(PANELS), "mesh"),
-    **DIAGNOSTICS,
-)
 SERIES_FIELDS = {"coefficients": (floats(1), "series.coefficients"), **DIAGNOSTICS}
-SERIES = record(functools.partial(_series, False), lower=PLACE, upper=PLACE, **SERIES_FIELDS)
-WINDOW = record(functools.partial(_series, True), lower=PLACE, upper=PLACE, **SERIES_FIELDS)

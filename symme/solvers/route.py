@@ -18,7 +18,7 @@ from symme.errors import (
 from symme.feasibility.hankel import first_failure, infeasible
 from symme.feasibility.messages import undetermined
 from symme.problem.constraints import Powers
-from symme.problem.domains import Box, Interval, Points
+from symme.problem.domains import Box, FiniteDomain, Interval, Points, Support
 from symme.problem.problem import Problem
 from symme.problem.scope import Scope
 from symme.solvers import chebyshev
@@ -65,7 +65,7 @@ ROUTES = (
     Route(chebyshev.SCOPE, chebyshev.solve_by_series),
     _HANKEL,
     Route(Scope("The adaptive route", (Interval,)), solve_interval),
-    Route(Scope("The finite route", (Points,)), solve_points),
+    Route(Scope("The finite route", (FiniteDomain,)), solve_points),
     tensor_route(),
 )
 
@@ -119,7 +119,7 @@ def _first_solution(problem: Problem, routes: Sequence[Route]) -> Solution:
 
 def _usable_count(problem: Problem, failed: int, routes: Sequence[Route]) -> int | None:
     """How many leading constraints the floats determine. In several variables it costs too much."""
-    if len(problem.domain.variables) > 1:
+    if not isinstance(problem.domain, Support):
         return None
     counts = range(failed - 1, 0, -1)
     return next((count for count in counts if _is_determined(problem.leading(count), routes)), 0)

@@ -3,19 +3,25 @@
 import abc
 import copy
 import functools
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
 from symme._core.linalg import product
-from symme._core.numbers import Floats, Objects
+from symme._core.numbers import ZERO, Floats, Objects
+from symme.problem.domains import FiniteDomain, Interval, Support
 from symme.problem.problem import Problem
+from symme.problem.records import need_variables
 from symme.quadrature.cdf import BULK_DEPTH, Cumulative, cumulative
 from symme.quadrature.mesh import Anchors, Mesh, Nodes
+from symme.solvers.bases import AdaptiveBasis, FormulaBasis
 from symme.solvers.exponent import Exponent
 from symme.solvers.linearisation import Linearisation, NodeLinearisation, linearise_on_nodes
-from symme.storage.fields import Field
+from symme.solvers.polynomials import PolynomialBasis
+from symme.solvers.records import ANCHORS, BASIS, DIAGNOSTICS, PANELS, mesh_of
+from symme.storage.fields import Field, floats, need, need_shape, optional, record
 from symme.storage.stored import Stored
 
 
@@ -162,6 +168,102 @@ class AdaptiveSolution(IntervalSolution, kind="expansion"):
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.solvers.records import EXPANSION
-
         return EXPANSION
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteSolution(UnivariateSolution):
+    """A distribution on finitely many states. It shares the record of an `AdaptiveSolution`."""
+
+    route = "finite sum"
+    mesh = None
+    _kind = "expansion"
+
+    problem: Problem
+    exponent: Exponent
+    diagnostics: Diagnostics
+
+    @property
+    def anchors(self) -> Anchors:
+        return _ORIGIN
+
+    def linearised(self, problem: Problem) -> NodeLinearisation:
+        nodes, logs = self._log_masses()
+        own = (
+            cast(AdaptiveBasis, self.exponent.basis) if problem.size == self.problem.size else None
+        )
+        return linearise_on_nodes(problem, nodes, logs, own)
+
+    def means(self) -> Floats:
+        nodes, logs = self._log_masses()
+        masses, domain = np.exp(logs), self.problem.domain
+        nodes, masses = nodes.take(masses > 0), masses[masses > 0]
+        if self.problem.states_powers and isinstance(domain, Support):
+            return np.array([masses @ nodes.high**r for r in range(1, len(self.problem.names) + 1)])
+        return np.array(
+            [domain.node_table((g,), nodes)[1] @ masses for g in self.problem.stated_formulas]
+        )
+
+    def _log_masses(self) -> tuple[Nodes, Floats]:
+        """The states that the prior allows, with unit weights, and the log mass of each."""
+        nodes = state_nodes(self.problem)
+        with np.errstate(all="ignore"):
+            logs = nodes.log_weight - self.exponent.at(nodes)
+        return nodes._replace(log_weight=np.zeros(len(logs))), logs
+
+
+_ORIGIN = Anchors((ZERO,), (None,))
+
+
+def state_nodes(problem: Problem) -> Nodes:
+    """The states that the prior allows, with its logarithm as their weight."""
+    assert isinstance(problem.domain, FiniteDomain)
+    x = problem.domain.values
+    logs = np.zeros(len(x)) if problem.prior is None else problem.prior.logs(x)
+    return _ORIGIN.locate(x)._replace(log_weight=logs).take(logs > -np.inf)
+
+
+Builder = Callable[[Problem], UnivariateSolution]
+"""A solution as read from a file, which checks itself against its problem."""
+
+
+def _expansion(
+    basis: PolynomialBasis | FormulaBasis,
+    coefficients: Floats,
+    corrections: Floats | None,
+    anchors: Anchors,
+    panels: tuple[Any, ...] | None,
+    **figures: Any,
+) -> Builder:
+    size = basis.factors.shape[1] if isinstance(basis, PolynomialBasis) else len(basis.formulas)
+    need_shape("coefficients", coefficients, size + 1)
+    if corrections is not None:
+        need(isinstance(basis, PolynomialBasis), "only Newton's form takes corrections")
+        need_shape("corrections", corrections, size + 1)
+    mesh, diagnostics = mesh_of(anchors, panels) if panels else None, Diagnostics(**figures)
+
+    def build(problem: Problem) -> UnivariateSolution:
+        need(problem.size == size, "the basis is of another problem")
+        need(isinstance(problem.domain, Interval) == bool(panels), "only an interval has panels")
+        own = basis
+        if isinstance(own, FormulaBasis):
+            need_variables(own.formulas, problem.domain.variables)
+            own = replace(own, domain=problem.domain)
+        exponent = Exponent(own, coefficients, corrections)
+        if mesh is None:
+            return FiniteSolution(problem, exponent, diagnostics)
+        return AdaptiveSolution(problem, exponent, mesh, diagnostics)
+
+    return build
+
+
+EXPANSION = record(
+    _expansion,
+    basis=(BASIS, "exponent.basis"),
+    coefficients=(floats(1), "exponent.coefficients"),
+    corrections=(optional(floats(1)), "exponent.corrections"),
+    anchors=ANCHORS,
+    panels=(optional(PANELS), "mesh"),
+    **DIAGNOSTICS,
+)
+"""Any solution in one variable, as the coefficients of a basis."""

@@ -1,25 +1,11 @@
-"""The record of a prior."""
+"""SciPy's named families of distributions, as a saved file names them."""
 
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from symme.problem.priors import DistributionPrior, FormulaPrior, Prior, WeightsPrior, shape_names
-from symme.results import RESULT, Savable
-from symme.storage.fields import (
-    FLOAT,
-    TEXT,
-    FlawError,
-    checked,
-    exacts,
-    mapping,
-    need,
-    optional,
-    record,
-    variants,
-)
-from symme.storage.lazy import FORMULA
+from symme.storage.fields import FLOAT, TEXT, Field, FlawError, mapping, need, record
 
 _CLASSES = {
     "Normal": ("mu", "sigma"),
@@ -28,6 +14,11 @@ _CLASSES = {
     "Binomial": ("n", "p"),
 }
 """SciPy's newer classes, and their parameters."""
+
+
+def shape_names(family: Any) -> list[str]:
+    """The parameters of one of SciPy's families, before its location and scale."""
+    return (family.shapes or "").replace(",", " ").split()
 
 
 def _families() -> dict[str, tuple[Any, tuple[str, ...]]]:
@@ -45,8 +36,7 @@ def _families() -> dict[str, tuple[Any, tuple[str, ...]]]:
     return found
 
 
-def _described(prior: Prior) -> SimpleNamespace:
-    given = prior.distribution
+def _described(given: Any) -> SimpleNamespace:
     own = getattr(given, "dist", given)
     families = _families()
     for name in sorted(families, key=lambda name: name != getattr(own, "name", None)):
@@ -68,7 +58,7 @@ def _described(prior: Prior) -> SimpleNamespace:
     )
 
 
-def _from_family(family: str, parameters: dict[str, float]) -> Prior:
+def _from_family(family: str, parameters: dict[str, float]) -> Any:
     families = _families()
     need(family in families, f"this release of SciPy has no family {family!r:.40}")
     make, names = families[family]
@@ -80,28 +70,8 @@ def _from_family(family: str, parameters: dict[str, float]) -> Prior:
     except (TypeError, ValueError, ArithmeticError, IndexError):
         lower = upper = 0
     need(lower < upper, f"these are not valid parameters of {family}")
-    return DistributionPrior(distribution=distribution)
-
-
-def _kind(prior: Prior) -> str:
-    if prior.distribution is not None:
-        return "result" if isinstance(prior.distribution, Savable) else "scipy"
-    return "formula" if prior.weights is None else "weights"
+    return distribution
 
 
 _FAMILY = record(_from_family, family=TEXT, parameters=mapping(TEXT, FLOAT))
-_WEIGHTS = checked(exacts(1), lambda w: w.any() and w.min() >= 0, "weights from 0 up")
-_DISTRIBUTION = checked(
-    RESULT, lambda result: hasattr(result, "logcdf"), "a distribution in one dimension"
-)
-PRIOR = variants(
-    _kind,
-    formula=record(
-        lambda logarithm, text: FormulaPrior(log_formula=logarithm, text=text),
-        logarithm=(FORMULA, "log_formula"),
-        text=optional(TEXT),
-    ),
-    weights=record(WeightsPrior, weights=_WEIGHTS),
-    scipy=_FAMILY._replace(write=lambda prior: _FAMILY.write(_described(prior))),
-    result=record(DistributionPrior, distribution=_DISTRIBUTION),
-)
+DISTRIBUTION = Field(lambda distribution: _FAMILY.write(_described(distribution)), _FAMILY.read)
