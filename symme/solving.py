@@ -1,56 +1,106 @@
 """`solve`: from a statement to the density, or to the reason that there is none."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, overload
 
-from symme.distributions.maxent import Density, density_of
-from symme.problem.statement import state
+from symme.distributions.maxent import Density, DiscreteDensity, density_of
+from symme.problem.statement import BoxLike, ConstraintsLike, ErrorsLike, IntervalLike, state
 from symme.solvers.chebyshev import from_floats
 from symme.solvers.route import solve_problem
 from symme.solvers.solution import UnivariateSolution
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
+    from symme.distributions.joint import JointDensity
+
+
+@overload
 def solve(
-    constraints: Any,
-    support: Any = None,
+    constraints: ConstraintsLike,
+    support: BoxLike,
     *,
-    points: Any = None,
-    prior: Any = None,
-    errors: Any = None,
-    covariance: Any = None,
-) -> Any:
+    errors: ErrorsLike | None = None,
+    covariance: "ArrayLike | None" = None,
+) -> "JointDensity": ...
+@overload
+def solve(
+    constraints: ConstraintsLike,
+    support: IntervalLike | None = None,
+    *,
+    points: None = None,
+    prior: object = None,
+    errors: ErrorsLike | None = None,
+    covariance: "ArrayLike | None" = None,
+) -> Density: ...
+@overload
+def solve(
+    constraints: ConstraintsLike,
+    *,
+    points: Iterable[Any],
+    prior: object = None,
+    errors: ErrorsLike | None = None,
+    covariance: "ArrayLike | None" = None,
+) -> DiscreteDensity: ...
+def solve(
+    constraints: ConstraintsLike,
+    support: IntervalLike | BoxLike | None = None,
+    *,
+    points: Iterable[Any] | None = None,
+    prior: object = None,
+    errors: ErrorsLike | None = None,
+    covariance: "ArrayLike | None" = None,
+) -> "Density | DiscreteDensity | JointDensity":
     """The density of greatest entropy that meets the constraints.
 
     Parameters
     ----------
-    constraints
-        A sequence of moments [1, E[x], E[x**2], …], a mapping from formulas to their means, or a
-        `Moments`. Floats are known to within their rounding; all other numbers are exact. A value
-        may also be an interval (lower, upper).
-    support
+    constraints : sequence, mapping or Moments
+        The moments [1, E[x], E[x**2], …], or a mapping from formulas to their means. Floats are
+        known to within their rounding; all other numbers are exact. A value may also be an interval
+        (lower, upper).
+    support : pair or mapping, optional
         The interval (lower, upper), either end of which may be infinite. The real line by default.
         For two to four variables, a mapping from the name of each to its interval.
-    points
+    points : iterable of numbers, optional
         In place of `support`, the values of a discrete variable.
-    prior
-        A formula, a SciPy distribution, or a weight for each point. The result then has the least
-        cross-entropy to it.
-    errors, covariance
-        The values' standard errors, by name or in order, or their covariance matrix. The result
-        then has the greatest entropy less χ²/2, and `report.moved` says how far each value moved.
+    prior : formula, SciPy distribution or sequence, optional
+        The result then has the least cross-entropy to it. A sequence has a weight for each point.
+    errors : mapping or sequence, optional
+        The values' standard errors, by name or in order. The result then has the greatest entropy
+        less χ²/2, and `report.moved` says how far each value moved.
+    covariance : matrix, optional
+        In place of `errors`, the values' covariance.
 
     Returns
     -------
-    A density with the methods of a frozen SciPy distribution.
+    Density, DiscreteDensity or JointDensity
+        For an interval, for `points` or for several variables. Each has the methods of a frozen
+        SciPy distribution.
 
     Raises
     ------
     InputError, InfeasibleError, NoMaximumError, PrecisionError, ConvergenceError
+        Each says what is wrong, and what to try.
+
+    Examples
+    --------
+    On a half line, a mean alone gives the exponential:
+
+    >>> import symme
+    >>> density = symme.solve({"x": 2}, (0, float("inf")))
+    >>> print(f"{density.pdf(0):.6f} {density.median():.6f}")
+    0.500000 1.386294
+
+    Jaynes' die, whose mean is 4.5:
+
+    >>> symme.solve({"x": 4.5}, points=range(1, 7)).probabilities.round(3)
+    array([0.054, 0.079, 0.114, 0.165, 0.24 , 0.347])
     """
     plain = points is None and prior is None and errors is None and covariance is None
     if plain and (series := from_floats(constraints, support)):
         return Density(series)
-    problem = state(constraints, support, points, prior, errors, covariance)
-    solution = solve_problem(problem)
+    solution = solve_problem(state(constraints, support, points, prior, errors, covariance))
     if isinstance(solution, UnivariateSolution):
         return density_of(solution)
     from symme.distributions.joint import JointDensity

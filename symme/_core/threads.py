@@ -38,7 +38,7 @@ def one_at_a_time() -> Callable[[Function], Function]:
 
 
 uses_sympy = one_at_a_time()
-"""To evaluate or compare a number such as erf(1), SymPy sets mpmath's global precision.
+"""Run a function under the lock for SymPy, which sets mpmath's global precision as it works.
 
 Keep it to functions of formulas alone. Python 3.11 locks each `cached_property` for all instances,
 so reading a result's properties under this lock could deadlock.

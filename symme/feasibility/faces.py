@@ -22,9 +22,20 @@ from symme.quadrature.rules import Rule
 
 _SAMPLES = Rule(np.linspace(0.02, 0.98, 9), np.ones(9))
 
+_FASTER_THAN_LOG = 1.01
+"""A function outgrows log|offset| if its slope against that rises by this factor over a panel."""
+
+_SAME_GROWTH, _LEAST_SLOPE = 1e-6, 1e-9
+"""Growth rates within the first share are equal. A slope under the second share is rounding."""
+
+_BOUNDED_FACTOR = 10
+_SIMPLE_DENOMINATOR, _SIMPLE_TO = 10**6, 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Tail:
+    """How the constraints grow at one open end. With neither field, that could not be told."""
+
     place: str
     direction: Objects | None = None
     """The ratios of 1, h1, …, hk in the limit, if some h outgrows the logarithm and the prior."""
@@ -112,7 +123,7 @@ def _alignment(first: Tail, second: Tail) -> int:
 def _tail(problem: Problem, mesh: Mesh, panel: int) -> Tail | None:
     side = int(mesh.cut[panel])
     outward = (mesh.stop[panel] if side > 0 else mesh.start[panel]) * side > 0
-    end = (problem.support.lower, problem.support.upper)[side > 0]
+    end = problem.support.upper if side > 0 else problem.support.lower
     if outward and not is_infinite(end):
         return None
     place = show(end if outward else mesh.anchors.points[mesh.anchor[panel]])
@@ -127,15 +138,19 @@ def _tail(problem: Problem, mesh: Mesh, panel: int) -> Tail | None:
         slopes = np.diff(rows) / np.diff(depth)
         growth = slopes[:, -1] / slopes[:, 0]
     steady = (np.sign(slopes) == np.sign(slopes[:, :1])).all(axis=1)
-    fast = steady & (growth > 1.01) & (abs(slopes[:, -1]) > 1e-9 * abs(rows[:, -1]))
+    fast = (
+        steady
+        & (growth > _FASTER_THAN_LOG)
+        & (abs(slopes[:, -1]) > _LEAST_SLOPE * abs(rows[:, -1]))
+    )
     if not fast.any():
-        logarithmic = steady & (abs(growth - 1) < 1e-6)
+        logarithmic = steady & (abs(growth - 1) < _SAME_GROWTH)
         if not (logarithmic | _bounded(problem, mesh, rows)).all():
             return Tail(place)
         return Tail(place, slopes=np.where(logarithmic, slopes[:, -1], 0.0).round(9))
     top = int(np.argmax(np.where(fast, growth, 0)))
-    alike = fast & (abs(growth / growth[top] - 1) < 1e-6)
-    erratic = ~steady & (abs(rows).max(axis=1) > 1e-6 * abs(rows[top, -1]))
+    alike = fast & (abs(growth / growth[top] - 1) < _SAME_GROWTH)
+    erratic = ~steady & (abs(rows).max(axis=1) > _SAME_GROWTH * abs(rows[top, -1]))
     if alike[0] or (erratic.any() and (erratic & ~_bounded(problem, mesh, rows)).any()):
         return Tail(place)
     ratios = np.where(alike, slopes[:, -1], 0.0) / abs(slopes[np.flatnonzero(alike)[-1], -1])
@@ -145,11 +160,11 @@ def _tail(problem: Problem, mesh: Mesh, panel: int) -> Tail | None:
 def _bounded(problem: Problem, mesh: Mesh, rows: Floats) -> Mask:
     """Which rows vary no more at the end than their size elsewhere."""
     elsewhere = formula_table(problem.formulas, mesh.take(mesh.cut == 0).nodes(_SAMPLES))
-    allowed = 10 * np.nanmedian(abs(elsewhere), axis=1)
+    allowed = _BOUNDED_FACTOR * np.nanmedian(abs(elsewhere), axis=1)
     allowed[0] = 0.0
-    return np.ptp(rows, axis=1) <= allowed + 1e-9
+    return np.ptp(rows, axis=1) <= allowed + _LEAST_SLOPE
 
 
 def _simplest(ratio: float) -> object:
-    near = Fraction(ratio).limit_denominator(10**6)
-    return mpq(near) if abs(near - ratio) <= 1e-12 * abs(ratio) else mpq(ratio)
+    near = Fraction(ratio).limit_denominator(_SIMPLE_DENOMINATOR)
+    return mpq(near) if abs(near - ratio) <= _SIMPLE_TO * abs(ratio) else mpq(ratio)

@@ -63,7 +63,9 @@ def first_failure(problem: Problem) -> tuple[Gap, tuple[Exact, Exact]] | None:
                 return None
             moment, allowed = problem.independent_targets.table[order, 0], [-math.inf, math.inf]
             for gap in found:
-                allowed[gap.upper] = moment + gap.size if gap.upper else moment - gap.size
+                allowed[1 if gap.upper else 0] = (
+                    moment + gap.size if gap.upper else moment - gap.size
+                )
             return worst, (allowed[0], allowed[1])
     return None
 
@@ -122,6 +124,7 @@ def infeasible(problem: Problem, gap: Gap, allowed: tuple[Exact, Exact]) -> Infe
     """The refusal that names the failing moment, its range and, on the boundary, the masses."""
     name = "E[x]" if gap.order == 1 else f"E[x**{gap.order}]"
     moment = problem.independent_targets.table[gap.order, 0]
+    # Enough digits to show the moment and its bound apart.
     hidden = abs(moment) / abs(gap.size) if gap.size and gap.certain else 1
     digits = min(40, 6 + len(str(int(hidden))))
     lower, upper = (show(end, digits) for end in allowed)

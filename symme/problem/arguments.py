@@ -93,7 +93,7 @@ def as_entries(values: Any) -> Any:
 
 
 def is_plain(number: Any) -> bool:
-    """Whether a float holds the number exactly, as its type alone or its size shows at once."""
+    """Whether the number is a float, or an int small enough for a float to hold exactly."""
     return isinstance(number, float) or (type(number) is int and abs(number) < 2**53)
 
 

@@ -1,10 +1,11 @@
 """Reading the arguments of `solve` into a `Problem`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symme._core.numbers import show
 from symme.errors import InputError, Option, Wording
@@ -15,6 +16,12 @@ from symme.problem.moments import Moments, normalised
 from symme.problem.priors import read_prior
 from symme.problem.problem import Problem
 from symme.problem.targets import ROUNDINGS, Targets, is_interval, read_noise
+
+# What users may pass. A number may be of any real type, or text, so entries are not narrowed.
+ConstraintsLike: TypeAlias = Sequence[Any] | NDArray[Any] | Mapping[Any, Any] | Moments
+IntervalLike: TypeAlias = Sequence[Any] | NDArray[Any]
+BoxLike: TypeAlias = Mapping[Any, Any]
+ErrorsLike: TypeAlias = Sequence[Any] | NDArray[Any] | Mapping[Any, Any]
 
 
 def state(

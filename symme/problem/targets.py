@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from gmpy2 import mpq
 
 from symme._core.linalg import product
 from symme._core.numbers import (
+    EPSILON,
     ONE,
     ZERO,
     Exact,
@@ -26,6 +28,9 @@ Bounds = tuple[Exact, Exact]
 
 ROUNDINGS = 8
 """How many times its last rounding a float may be off, since arithmetic went into it."""
+
+_COVARIANCE_ROUNDING = 1e-10
+"""How far from symmetric and semidefinite a matrix of correlations may be."""
 
 _MISFIT_LOG_CHANCE = 21
 """A misfit is implausible if its chance is under exp(-21), or about 1e-9."""
@@ -168,10 +173,13 @@ def _semidefinite(noise: Objects) -> Objects:
     if variances.min() >= 0:
         sizes = np.sqrt(to_floats(np.where(variances == 0, 1, variances)))
         correlation = to_floats(noise) / sizes / sizes[:, None]
-        symmetric = abs(correlation - correlation.T).max() < 1e-10
+        symmetric = abs(correlation - correlation.T).max() < _COVARIANCE_ROUNDING
         if symmetric and not noise[variances == 0].any():
             least = np.linalg.eigvalsh(correlation)[0]
-            if least > -1e-10:
+            if least > -_COVARIANCE_ROUNDING:
+                symmetrised = (noise + noise.T) / 2
+                if least > -EPSILON / 2:
+                    return symmetrised
                 # Rounding can leave a direction of negative variance, along which the dual falls.
-                return (noise + noise.T) / 2 + np.diag(variances) / 10**10 * int(least < -1e-16)
+                return symmetrised + np.diag(variances) * mpq(_COVARIANCE_ROUNDING)
     raise InputError("covariance must be symmetric and positive semidefinite.")

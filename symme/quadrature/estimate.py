@@ -1,4 +1,4 @@
-"""Judging a mesh: which panels matter to a density, and which of those resolve it."""
+"""Error estimates from two Gauss rules: which panels matter to a density, and which resolve it."""
 
 import functools
 from dataclasses import dataclass
@@ -10,7 +10,20 @@ from symme.quadrature.mesh import CHECK, MAIN, LogDensity, Mesh, Nodes
 from symme.quadrature.rules import Rule
 
 NEGLIGIBLE = np.log(1e-17)
-_RESOLVED = 3e-14
+"""The log weight under which a panel cannot change an integral in floats."""
+
+FORBIDDEN = -1e300
+"""What stands for the logarithm of a weight of zero, so that differences stay defined."""
+
+_RESOLVED, _COARSE, _UNRESOLVED = 3e-14, 1e-7, 1e-3
+"""The differences between the two rules past which a panel is cut into 2, into 4 and into 8."""
+
+_SINGULAR_LOGARITHM = 1e-3
+"""The rules differ by more than this on the logarithm of a function that nearly vanishes."""
+
+_HIDDEN_DEPTH = 30
+"""Added to how far log f lies under its peak, so that only a rise to near the peak is singular."""
+
 _MAIN = len(MAIN.nodes)
 _BOTH = Rule(np.concatenate([MAIN.nodes, CHECK.nodes]), np.ones(_MAIN + len(CHECK.nodes)))
 _COUNT = len(_BOTH.nodes)
@@ -21,7 +34,7 @@ _PROBES = np.column_stack([_DIFFERENCE, _DIFFERENCE * (2 * _BOTH.nodes - 1)])
 
 
 @dataclass(frozen=True, eq=False)
-class Review:
+class Estimate:
     weight: Floats
     """For each panel, the log of the most that it could add to an integral, over its scale."""
     pieces: Integers
@@ -31,7 +44,7 @@ class Review:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class PairedRules:
     """The nodes of both rules on every panel. Values on it are flat arrays, panel by panel."""
 
     mesh: Mesh
@@ -46,7 +59,7 @@ class Grid:
     def log_prior(self) -> Floats:
         if self.prior is None:
             return np.zeros(len(self.nodes.high))
-        return np.fmax(self.prior(self.nodes), -1e300)
+        return np.fmax(self.prior(self.nodes), FORBIDDEN)
 
     @functools.cached_property
     def log_weight(self) -> Floats:
@@ -57,7 +70,7 @@ class Grid:
     def rule(self, panels: Mask, main: bool = True) -> Integers:
         """The indices of one rule's nodes on these panels, where the prior allows mass."""
         chosen = np.flatnonzero(panels[:, None] & (main == _IS_MAIN))
-        return chosen if self.prior is None else chosen[self.log_prior[chosen] > -1e300]
+        return chosen if self.prior is None else chosen[self.log_prior[chosen] > FORBIDDEN]
 
     def summits(self, logs: Floats, landmarks: tuple[Floats, Floats] | None = None) -> Floats:
         """For each node of the finer rule, how high the function may rise beside it.
@@ -88,7 +101,7 @@ class Grid:
         A zero would make its logarithm singular, and the two rules would disagree on that.
         """
         disagreement = np.log(np.minimum(gap, 1e300)).reshape(-1, _COUNT) @ _PROBES
-        return (abs(disagreement) > 1e-3).any(axis=1) & self.mesh.divisible()
+        return (abs(disagreement) > _SINGULAR_LOGARITHM).any(axis=1) & self.mesh.divisible()
 
     def outermost(self, logs: Floats) -> tuple[Floats, Floats]:
         """The values at the last node before each cut, and at the node before that."""
@@ -97,25 +110,25 @@ class Grid:
         last = panels * _COUNT + np.where(cut[panels] < 0, _MAIN, _COUNT - 1)
         return logs[last], logs[last - cut[panels]]
 
-    def review(
+    def estimate(
         self,
         logs: Floats,
         table: Floats,
         scales: Floats,
         noise: Floats,
         landmarks: tuple[Floats, Floats] | None = None,
-    ) -> Review:
-        """Judge the integrals of f·φ_j, each against its scale.
+    ) -> Estimate:
+        """Each panel's share of the integrals of f·φ_j, and its error, against their scales.
 
         `logs` holds log f, `table` the φ_j, and `noise` the relative rounding error of f.
         """
         relative = table / scales[:, None]
-        leverage = self.nodes.log_weight + np.log(abs(relative).max(axis=0))
+        log_factor = self.nodes.log_weight + np.log(abs(relative).max(axis=0))
         by_panel = logs.reshape(-1, _COUNT)
         summits = self.summits(logs, landmarks)
-        weight = (summits + leverage.reshape(-1, _COUNT)[:, _MAIN:]).max(axis=1)
-        weight = np.maximum(weight, (logs + leverage).reshape(-1, _COUNT).max(axis=1))
-        beyond = self.outermost(logs + leverage)[0].max(initial=-np.inf)
+        weight = (summits + log_factor.reshape(-1, _COUNT)[:, _MAIN:]).max(axis=1)
+        weight = np.maximum(weight, (logs + log_factor).reshape(-1, _COUNT).max(axis=1))
+        beyond = self.outermost(logs + log_factor)[0].max(initial=-np.inf)
 
         matters = weight > NEGLIGIBLE
         mass = np.exp(np.minimum(logs + self.nodes.log_weight, 300)).reshape(-1, _COUNT)[matters]
@@ -124,15 +137,18 @@ class Grid:
         errors = (abs(terms @ _DIFFERENCE) - rounding @ _WEIGHTS).max(axis=0)
         hidden = (summits.max(axis=1) - by_panel.max(axis=1))[matters] > 1
         pieces = np.ones(len(weight), np.int64)
-        pieces[matters] = np.where(hidden | ~(errors < 1e-3), 6, 1 + (errors > _RESOLVED))
-        pieces[matters] += (errors > 1e-7) * 2
+        pieces[matters] = np.where(hidden | ~(errors < _UNRESOLVED), 6, 1 + (errors > _RESOLVED))
+        pieces[matters] += (errors > _COARSE) * 2
         if landmarks is None:
             # A peak could hide between the nodes of a panel that seems to hold nothing.
-            pieces[~matters & self.may_vanish(np.maximum(logs.max() - logs, 0) + 30)] = 4
-        return Review(weight, np.where(self.mesh.divisible(), pieces, 1), beyond)
+            pieces[~matters & self.may_vanish(np.maximum(logs.max() - logs, 0) + _HIDDEN_DEPTH)] = 4
+        return Estimate(weight, np.where(self.mesh.divisible(), pieces, 1), beyond)
 
     @functools.cached_property
     def _joined(self) -> Mask:
         """Whether the formulas are smooth from each panel into the next."""
         mesh = self.mesh
         return (mesh.stop[:-1] != 0) & (mesh.cut[:-1] <= 0) & (mesh.cut[1:] >= 0)
+
+
+Grid = PairedRules

@@ -1,4 +1,4 @@
-"""Values known only within intervals.
+"""An active-set method for values that are known only within intervals.
 
 At the maximum each such constraint is either slack, with a multiplier of zero, or held at one end:
 the upper if its multiplier is positive, the lower if negative. So the answer is that of a problem
@@ -19,6 +19,9 @@ from symme.solvers.solution import Solution
 Sides = tuple[int, ...]
 """For each constraint: -1 or 1 if it is held at that end of its interval, and otherwise 0."""
 _MOST_TRIALS = 1000
+
+_SLACK = 1e-13
+"""The share of an interval's size by which rounding may break its conditions."""
 
 
 def solve_within(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
@@ -84,10 +87,10 @@ def _corrections(problem: Problem, sides: Sides, found: Solution) -> list[tuple[
         lower, upper = map(to_float, bounds)
         size = max((abs(end) for end in (lower, upper) if np.isfinite(end)), default=0.0)
         width = upper - lower if np.isfinite(upper - lower) else size or 1.0
-        if sides[r] * multipliers[r] * width < -1e-13:
+        if sides[r] * multipliers[r] * width < -_SLACK:
             released.append((sides[r] * multipliers[r] * width, r, 0))
         elif not sides[r]:
-            slack = 1e-13 * size or 1e-15
+            slack = _SLACK * (size or 0.01)
             if not measured[r] <= upper + slack and np.isfinite(upper):
                 held.append((np.nan_to_num((upper - measured[r]) / width), r, 1))
             elif not measured[r] >= lower - slack and np.isfinite(lower):
@@ -104,5 +107,6 @@ def _all_moves(problem: Problem, sides: Sides) -> Iterator[tuple[int, int]]:
 
 def _within_intervals(error: InfeasibleError, held: bool) -> InfeasibleError:
     if held:
-        error.args = (f"{error} Each interval was taken at its most favourable end.",)
+        error.parts += (" Each interval was taken at its most favourable end.",)
+        error.args = ("".join(map(str, error.parts)),)
     return error

@@ -11,7 +11,7 @@ from symme._core.numbers import EPSILON, Floats, Integers, Mask, to_pair
 from symme.errors import ConvergenceError, SymmeError
 from symme.feasibility.separation import impossible
 from symme.problem.problem import Problem
-from symme.quadrature.estimate import NEGLIGIBLE, Grid
+from symme.quadrature.estimate import FORBIDDEN, NEGLIGIBLE, PairedRules
 from symme.quadrature.mesh import Mesh
 from symme.solvers.first_mesh import FIRST_WINDOW, lay_out
 from symme.solvers.iterative_refinement import refined
@@ -41,9 +41,6 @@ _LOST_BEYOND = NEGLIGIBLE + 10
 
 _PEAK_BEYOND = -1000
 """A peak of log f this high past the end of the mesh may carry part of a moment."""
-
-_FORBIDDEN = -1e300
-"""The log prior of a node at which the prior is zero."""
 
 _DOUBTFUL_PIECES = 6
 
@@ -94,7 +91,7 @@ class AdaptiveSearch:
                     continue
                 table = self.basis.table(self.grid.nodes)
                 values = found.exponent.at(self.grid.nodes, table)
-                weight, pieces, beyond = self._review(found, table, values)
+                weight, pieces, beyond = self._estimate(found, table, values)
                 escapes = weight[~self._active].max(initial=beyond) > _RUNAWAY
                 if stop_at_escape and found.settled and escapes:
                     self.escaping = self._solution(found, self.grid.mesh.take(self._active))
@@ -119,9 +116,9 @@ class AdaptiveSearch:
     def _solution(self, found: Iterate, mesh: Mesh, error: float = np.inf) -> AdaptiveSolution:
         return AdaptiveSolution(self.problem, found.exponent, mesh, Diagnostics(self.steps, error))
 
-    def _grid_on(self, mesh: Mesh) -> Grid:
+    def _grid_on(self, mesh: Mesh) -> PairedRules:
         prior = self.problem.prior
-        return Grid(mesh, prior.log_at if prior else None)
+        return PairedRules(mesh, prior.log_at if prior else None)
 
     @property
     def _active(self) -> Mask:
@@ -176,7 +173,7 @@ class AdaptiveSearch:
         past = ((x[:, None] - edges) * side > 0) & (offsets * side > 0)
         return values[past.any(axis=1)].max(initial=-np.inf)
 
-    def _review(
+    def _estimate(
         self, found: Iterate, table: Floats, values: Floats
     ) -> tuple[Floats, Integers, float]:
         """Each panel's log weight and needed pieces, and the log weight past the cuts."""
@@ -187,9 +184,9 @@ class AdaptiveSearch:
             table = found.residual_basis[0].table(grid.nodes)
         scales = mean_sizes(table[:, chosen], grid.log_weight[chosen] - values[chosen])
         landmarks = self._landmarks(found)
-        review = grid.review(grid.log_prior - values, table, scales, noise, landmarks)
-        beyond = np.inf if self._highest_past_cuts(landmarks) > _PEAK_BEYOND else review.beyond
-        return review.weight, review.pieces, beyond
+        estimate = grid.estimate(grid.log_prior - values, table, scales, noise, landmarks)
+        beyond = np.inf if self._highest_past_cuts(landmarks) > _PEAK_BEYOND else estimate.beyond
+        return estimate.weight, estimate.pieces, beyond
 
     def _adapt(self, weight: Floats, pieces: Integers) -> bool:
         """Split panels in the window, and widen it. Returns whether anything changed."""
@@ -213,7 +210,7 @@ class AdaptiveSearch:
         while len(self.grid.mesh) <= _MAX_PANELS:
             grid = self.grid
             deficit = mean - found.exponent.at(grid.nodes)
-            forbidden = grid.log_prior <= _FORBIDDEN
+            forbidden = grid.log_prior <= FORBIDDEN
             deficit[forbidden] = deficit[~forbidden].min()
             worst = grid.summits(deficit, landmarks).max(axis=1)
             broken = ~(deficit < 0).reshape(len(worst), -1).all(axis=1)
@@ -253,5 +250,5 @@ class AdaptiveSearch:
 
     def _failure(self) -> SymmeError:
         assert self.latest is not None
-        allowed = self.grid.log_prior > _FORBIDDEN
+        allowed = self.grid.log_prior > FORBIDDEN
         return failure(self.problem, self.latest, self.grid.nodes.take(allowed), not allowed.all())

@@ -1,4 +1,4 @@
-"""The table of a result of the tuned path, built in one compiled call."""
+"""The cdf table of a Chebyshev series, built in one compiled call."""
 
 import math
 
@@ -18,7 +18,7 @@ _MOST_ROUNDS = 5
 def from_series(
     coefficients: Floats, lower: Exact, upper: Exact, depth: float
 ) -> Cumulative | None:
-    """What `cumulative` gives for the source's solution; None if that takes more care."""
+    """What `cumulative` gives for this series of -log f; None if that takes more care."""
     if type(lower) in (int, float) and type(upper) in (int, float):
         ends = float(lower), 0.0, float(upper), 0.0, float(upper - lower)
     else:
@@ -48,17 +48,13 @@ def series_table(
 
     `chebyshev` is the series of -log f, and `shares` and `weights` are those of `SAMPLES`.
     """
-    factors, coefficients, bend = from_chebyshev(chebyshev, lower_high, lower_low, width)
+    factors, coefficients, curvature = from_chebyshev(chebyshev, lower_high, lower_low, width)
     pairs = np.empty((2, 2))
-    pairs[0, 0], pairs[0, 1], pairs[1, 0], pairs[1, 1] = (
-        lower_high,
-        lower_low,
-        upper_high,
-        upper_low,
-    )
-    anchor, start, stop, cut = even_panels(width, 2 + int(math.sqrt(bend) / 4))
-    allow_for_peaks = depth < 0  # never; a literal would compile `assess` again
+    pairs[0, 0], pairs[0, 1] = lower_high, lower_low
+    pairs[1, 0], pairs[1, 1] = upper_high, upper_low
+    anchor, start, stop, cut = even_panels(width, 2 + int(math.sqrt(curvature) / 4))
     rounds = 0
+    allow_for_peaks = depth < 0  # never; a literal False would compile `assess` again
     while True:
         _, high, low, flat = place_nodes(pairs, anchor, start, stop, shares, weights)
         table = products(factors, high, low)

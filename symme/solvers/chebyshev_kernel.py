@@ -1,8 +1,8 @@
-"""The tuned path: power moments on a bounded interval, in one compiled call.
+"""Power moments on a bounded interval, solved in one compiled call.
 
 The exponent is a Chebyshev series on the support. Newton's method runs on Gauss rules of growing
-size, and an answer is confirmed when a rule that played no part in it agrees. Whatever this path
-cannot confirm goes to the adaptive solver.
+size, and an answer is confirmed when a rule that played no part in it agrees. Each kernel fills the
+array of a `Series`, and returns False for whatever it cannot confirm.
 """
 
 import functools
@@ -21,12 +21,29 @@ from symme.solvers.newton import Settings
 from symme.solvers.series import ERROR, ITERATIONS, SENSITIVITY
 
 SIZES = (32, 48, 64, 96, 144, 224, 352, 544)
+"""The ladder of Gauss rules."""
+
 CONFIRMED = 1e-10
 """The largest relative change of the density that the confirming rule may ask for."""
-ROUNDED_REACH, EXACT_REACH = 1e-4, 0.1
-"""`reach` for Newton. Rounded input leaves far tails less certain than the solver does."""
+ROUNDED_LENGTH_WEIGHT, EXACT_LENGTH_WEIGHT = 1e-4, 0.1
+"""`Settings.length_weight`. Rounded input leaves far tails less certain than the solver does."""
 TRUSTED = 1e-3
-"""This path's sensitivity is a loose bound. Past this, the adaptive solver measures it."""
+"""The sensitivity found here is a loose bound. Past this, the adaptive route measures it."""
+
+_TOLERANCE, _MAX_STEPS = 3e-6, 50
+"""A last step of this size leaves an error of its square."""
+
+_FLOOR = -9.0
+"""A dual this low is the entropy of a peak narrower than the finest rule resolves."""
+
+_NODES_PER_ORDER, _MOST_FIRST_NODES = 5, 224
+_RESOLVED_CURVATURE = 64
+"""With the exponent's curvature over a gap between nodes under this, no peak can hide there."""
+
+_LEAST_VARIANCE = 1e-4
+"""On [-1, 1]. A narrower density is left to a window or to the adaptive route."""
+
+_MOST_CONCAVE = -6.0
 _ROWS = 2 * MAX_ORDER + 1
 
 
@@ -45,46 +62,46 @@ def tables() -> Floats:
 
 @compiled
 def solve_chebyshev(
-    means: Floats, result: Floats, hessian: Floats, rules: Floats, reach: float, warm: bool
+    means: Floats, result: Floats, hessian: Floats, rules: Floats, length_weight: float, warm: bool
 ) -> bool:
     """Solve for the means of T_1 … T_k. If `warm`, start from the coefficients in `result`."""
     order = len(means)
     multipliers = result[1 : order + 1]
     if not warm and not _guess(means, multipliers):
         return False
-    least = min(5 * order, 224)
+    least = min(_NODES_PER_ORDER * order, _MOST_FIRST_NODES)
     start = total = 0
-    fresh = True
-    settings = Settings(3e-6, 50, -9.0, reach, EPSILON)
+    first_rule = True
+    settings = Settings(_TOLERANCE, _MAX_STEPS, _FLOOR, length_weight, EPSILON)
     work = np.empty(6 * order + 1 + SIZES[-1])
+    scales, room = work[:order], work[order:]
     for r in range(order):
-        work[r] = 1.0
+        scales[r] = 1.0
     for nodes in SIZES:
         table = rules[start : start + (2 * order + 1) * nodes].reshape((2 * order + 1, nodes))
         start += _ROWS * nodes
         if nodes < least:
             continue
         steps, size, value = minimise_table(
-            table, means, multipliers, work[:order], hessian, work[order:], settings
+            table, means, multipliers, scales, hessian, room, settings
         )
         total += steps
-        if not size <= 3e-6:
+        if not size <= _TOLERANCE:
             # Narrow peaks may have moments that no distribution on so few nodes has.
             if warm or not _guess(means, multipliers):
                 return False
-            least, fresh = 2 * nodes, True
+            least, first_rule = 2 * nodes, True
             continue
-        bend = 0.0
+        curvature = 0.0
         for r in range(order):
             value -= multipliers[r] * means[r]
-            bend += abs(multipliers[r]) * (r + 1) ** 2
-        # With the exponent's curvature this small, no peak can hide between the nodes.
-        resolved = bend * (math.pi / nodes) ** 2 < 64
-        if steps == 1 and size <= CONFIRMED and resolved and not fresh:
+            curvature += abs(multipliers[r]) * (r + 1) ** 2
+        resolved = curvature * (math.pi / nodes) ** 2 < _RESOLVED_CURVATURE
+        if steps == 1 and size <= CONFIRMED and resolved and not first_rule:
             result[0] = value
             result[ITERATIONS], result[ERROR] = total, size
             return True
-        fresh = False
+        first_rule = False
     return False
 
 
@@ -100,10 +117,12 @@ def _guess(means: Floats, multipliers: Floats) -> bool:
         return room > 0
     variance = (means[1] + 1) / 2 - mean**2
     # The bounds damp the effect of a small bend by about half.
-    precision = max(-6.0, (1 / variance - 1 / natural) * (1 + min(variance / natural, 1.0)))
+    precision = max(
+        _MOST_CONCAVE, (1 / variance - 1 / natural) * (1 + min(variance / natural, 1.0))
+    )
     multipliers[0] -= mean * precision
     multipliers[1] = precision / 4
-    return variance > 1e-4
+    return variance > _LEAST_VARIANCE
 
 
 @compiled
@@ -136,10 +155,11 @@ def solve_moments(
     order = len(moments) - 1
     table, work = np.empty((order + 1, order + 1, 2)), np.empty((order + 2, order))
     means, errors, hessian = work[0], work[1], work[2:]
+    warm = order < 0  # never; a literal False would compile the callee a second time
     return (
         tabulate_powers(lower, upper, table)
         and change_basis(moments, table, means, errors)
-        and solve_converted(means, errors, result, hessian, rules, order < 0)
+        and solve_converted(means, errors, result, hessian, rules, warm)
     )
 
 
@@ -148,7 +168,7 @@ def solve_converted(
     means: Floats, errors: Floats, result: Floats, hessian: Floats, rules: Floats, warm: bool
 ) -> bool:
     """Solve for means with these errors, which are overwritten. False if they may matter."""
-    if not solve_chebyshev(means, result, hessian, rules, ROUNDED_REACH, warm):
+    if not solve_chebyshev(means, result, hessian, rules, ROUNDED_LENGTH_WEIGHT, warm):
         return False
     largest = 0.0
     for error in errors:

@@ -12,11 +12,16 @@ from symme.solvers.bases import Basis
 from symme.solvers.polynomials import PolynomialBasis
 
 _MOST_CANCELLATION = 1e4
+"""Coefficients larger than this are held to 32 digits."""
 
 
 @dataclass(frozen=True, eq=False)
 class Exponent:
-    """A faint peak L standard deviations out is a difference of terms of size L² or more."""
+    """The function -log(f/q), as coefficients of a basis.
+
+    At a faint peak L standard deviations out it is a difference of terms of size L² or more, so
+    the coefficients may need corrections.
+    """
 
     basis: Basis
     coefficients: Floats
@@ -27,13 +32,10 @@ class Exponent:
     def through(cls, basis: Basis, nodes: Nodes, corner: Floats, values: Floats) -> Self:
         """The exponent with these values at the basis's pivots, where its table is `corner`."""
         found = cls(basis, _substitute(corner, values))
-        if (
-            isinstance(basis, PolynomialBasis)
-            and abs(found.coefficients).max() > _MOST_CANCELLATION
-        ):
+        if isinstance(basis, PolynomialBasis):
+            if not abs(found.coefficients).max() > _MOST_CANCELLATION:
+                return found
             found = found.extended()
-        elif isinstance(basis, PolynomialBasis):
-            return found
         for _ in range(2):
             found = found.plus(_substitute(corner, values - found.at(nodes, corner)))
         return found

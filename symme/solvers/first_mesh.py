@@ -24,16 +24,26 @@ from symme.quadrature.mesh import Anchors, Mesh
 from symme.quadrature.rules import Rule
 
 FIRST_WINDOW = 10.0
+"""The remoteness of the furthest panels that Newton's method sees at first."""
+
 HORIZON = 1e140
 """Constraints are followed until they are this many times their usual size; squares still fit."""
 _DOUBLINGS = (6, 8, 10, 12, 15, 18, 22, 27, 35, 50, 75, 110, 170, 260, 400, 600, 800, 990)
 _OUTWARD = np.array([1, 2, 3, 4.5, 7, 11, 18, 30, *(2.0**n for n in _DOUBLINGS)])
 _INWARD = np.array([2.0**-n for n in (990, 700, 450, 280, 170, 100, 60, 35, 20, 10, 5, 2)])
+"""The edges of a ladder's panels, in scales from its anchor and in shares of its first panel."""
+
+_OSCILLATION = 32
+"""A crossing this many times shorter than a bounded support's own scale is taken as the mass's."""
+
+_CHECKED_SCALES = 1e-9, 64
+"""Between these distances from an anchor, in scales, an undefined prior is no mere overflow."""
+
 _ENDS = Rule(np.array([1e-3, 0.5, 1 - 1e-3]), np.ones(3))
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class FirstMesh:
     mesh: Mesh
     remoteness: Floats
     """For each panel, how far it lies from where the mass is expected, in units of the scale."""
@@ -42,9 +52,31 @@ class Layout:
     scale: float
 
 
-def lay_out(problem: Problem) -> Layout:
-    support = problem.support
+def lay_out(problem: Problem) -> FirstMesh:
     mean, deviation = stated_spread(problem)
+    anchors, scale = _anchors(problem, mean, deviation)
+    scale = scale or _crossing_scale(problem, anchors)
+    mesh = _ladders(problem, anchors, scale)
+    if not (kept := _representable(problem, mesh, scale)).any():
+        raise InputError("The constraints overflow on the whole support. Rescale the variable.")
+    mesh = mesh.keep(kept)
+
+    near = np.minimum(abs(mesh.start), abs(mesh.stop))
+    far = np.maximum(abs(mesh.start), abs(mesh.stop))
+    singular = np.array([origin is not None for origin in anchors.origins])[mesh.anchor]
+    if deviation:
+        offsets = np.array([to_float(point - mean) for point in anchors.points])[mesh.anchor]
+        near = np.maximum(np.maximum(offsets + mesh.start, -offsets - mesh.stop), 0)
+    with np.errstate(over="ignore"):
+        remoteness = np.maximum(near / scale, singular * (scale / far) ** 0.25)
+    return FirstMesh(mesh, remoteness, mean if deviation else None, scale)
+
+
+def _anchors(
+    problem: Problem, mean: Exact | None, deviation: float | None
+) -> tuple[Anchors, float | None]:
+    """The ends, the breaks and the middle of the mass; and that mass's width, if it is known."""
+    support = problem.support
     places = {end: None for end in (support.lower, support.upper) if not is_infinite(end)}
     distribution = problem.prior and problem.prior.distribution
     if distribution:
@@ -65,20 +97,7 @@ def lay_out(problem: Problem) -> Layout:
     if not places:
         places[ZERO] = None
     points = sorted(places)
-    anchors = Anchors(tuple(points), tuple(places[point] for point in points))
-    scale = scale or _crossing_scale(problem, anchors)
-    mesh = _ladders(problem, anchors, scale)
-    mesh = _mark_cuts(mesh, _representable(problem, mesh, scale))
-
-    near = np.minimum(abs(mesh.start), abs(mesh.stop))
-    far = np.maximum(abs(mesh.start), abs(mesh.stop))
-    singular = np.array([origin is not None for origin in anchors.origins])[mesh.anchor]
-    if deviation:
-        offsets = np.array([to_float(point - mean) for point in points])[mesh.anchor]
-        near = np.maximum(np.maximum(offsets + mesh.start, -offsets - mesh.stop), 0)
-    with np.errstate(over="ignore"):
-        remoteness = np.maximum(near / scale, singular * (scale / far) ** 0.25)
-    return Layout(mesh, remoteness, mean if deviation else None, scale)
+    return Anchors(tuple(points), tuple(places[point] for point in points)), scale
 
 
 def stated_spread(problem: Problem) -> tuple[Exact | None, float | None]:
@@ -117,7 +136,7 @@ def _crossing_scale(problem: Problem, anchors: Anchors) -> float:
     if not len(found):
         return widest if widest < math.inf else between or 1.0
     # On a bounded support a short crossing may be only an oscillation.
-    return widest if widest < 32 * found.max() else found.max()
+    return widest if widest < _OSCILLATION * found.max() else found.max()
 
 
 def _ladders(problem: Problem, anchors: Anchors, scale: float) -> Mesh:
@@ -136,9 +155,9 @@ def _ladders(problem: Problem, anchors: Anchors, scale: float) -> Mesh:
             edges = (side * np.concatenate([inner, rungs, [length]]))[::side] + 0.0
             cut = np.zeros(len(edges) - 1, np.int64)
             if origin is not None:
-                cut[-(side < 0)] = -side
+                cut[0 if side > 0 else -1] = -side
             if endless:
-                cut[-(side > 0)] = side
+                cut[-1 if side > 0 else 0] = side
             parts.append((np.full(len(cut), index), edges[:-1], edges[1:], cut))
     return Mesh(anchors, *map(np.concatenate, zip(*parts, strict=True)))
 
@@ -159,19 +178,14 @@ def _representable(problem: Problem, mesh: Mesh, scale: float) -> Mask:
         )
         kept = (sizes / HORIZON <= np.minimum(usual + (usual == 0), 1e300 / HORIZON)).all(axis=0)
     prior = problem.log_prior(nodes).reshape(-1, 3)
-    undefined = np.isnan(prior).any(axis=1) & (far < 64 * scale) & (far > 1e-9 * scale)
+    undefined = (
+        np.isnan(prior).any(axis=1)
+        & (_CHECKED_SCALES[0] * scale < far)
+        & (far < _CHECKED_SCALES[1] * scale)
+    )
     if undefined.any():
         raise InputError(
             f"The prior is negative or undefined near x = {nodes.x[1::3][undefined][0]:.6g}, which"
             " is in the support. Narrow the support, or change the prior."
         )
     return kept & (prior < math.inf).all(axis=1)
-
-
-def _mark_cuts(mesh: Mesh, kept: Mask) -> Mesh:
-    if not kept.any():
-        raise InputError("The constraints overflow on the whole support. Rescale the variable.")
-    cut = mesh.cut.copy()
-    cut[1:][~kept[:-1]] = -1
-    cut[:-1][~kept[1:]] = 1
-    return Mesh(mesh.anchors, mesh.anchor, mesh.start, mesh.stop, cut).take(kept)

@@ -12,7 +12,7 @@ import numpy as np
 from symme._core.linalg import product
 from symme._core.numbers import Floats, Objects, to_floats
 from symme.problem.problem import Problem
-from symme.quadrature.estimate import Grid
+from symme.quadrature.estimate import PairedRules
 from symme.quadrature.mesh import LogDensity, Mesh, Nodes
 from symme.solvers.bases import AdaptiveBasis
 from symme.solvers.on_nodes import adapted, first_basis
@@ -147,12 +147,15 @@ def linearise_on_finer_mesh(
         nodes = mesh.nodes()
         with np.errstate(all="ignore"):
             found = linearise_on_nodes(problem, nodes, log_at(nodes), basis)
-            grid, basis = Grid(mesh, problem.prior.log_at if problem.prior else None), found.basis
+            grid, basis = (
+                PairedRules(mesh, problem.prior.log_at if problem.prior else None),
+                found.basis,
+            )
             table = np.nan_to_num(basis.table(grid.nodes)).clip(-1e200, 1e200)
             logs = np.fmax(log_at(grid.nodes), -1e300)
             scales = abs(table) @ np.exp(logs + grid.log_weight - grid.log_prior) + 1e-300
             noise = 8 * (basis.noise + exponent_noise) * (1 + abs(logs).clip(max=1e3))
-            pieces = grid.review(logs, table, scales, noise, (np.empty(0), np.empty(0))).pieces
+            pieces = grid.estimate(logs, table, scales, noise, (np.empty(0), np.empty(0))).pieces
         if (pieces == 1).all() or len(mesh) > _MAX_PANELS:
             break
         mesh = mesh.split(pieces)

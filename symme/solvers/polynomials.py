@@ -86,7 +86,7 @@ def from_chebyshev(
     """
     count = len(series)
     high, low, sizes, values = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
-    bend = 0.0
+    curvature = 0.0
     for i in range(count):
         u = math.cos(math.pi * (i + 0.5) / count)
         high[i], low[i] = pair_add((lower_high, lower_low), (width / 2 * (1 + u), 0.0))
@@ -95,7 +95,7 @@ def from_chebyshev(
         for term in series:
             values[i] += term * older
             older, newer = newer, 2 * u * newer - older
-        bend += abs(series[i]) * i * i
+        curvature += abs(series[i]) * i * i
     factors, pivots = _leja(high, low, sizes, count - 1)
     table = products(factors, high, low)
     coefficients = np.empty(count)
@@ -103,7 +103,7 @@ def from_chebyshev(
         coefficients[j] = values[pivots[j]]
         for i in range(count):
             values[i] -= coefficients[j] * table[j, i]
-    return factors, coefficients, bend
+    return factors, coefficients, curvature
 
 
 @compiled

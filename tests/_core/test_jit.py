@@ -90,3 +90,40 @@ def test_every_import_of_a_file_with_kernels_is_watched():
                     assert not any(name.name.startswith("symme") for name in node.names), file
                 elif isinstance(node, ast.ImportFrom):
                     assert node.level == 0, file
+
+
+@pytest.mark.parametrize(
+    "rename",
+    [
+        "del caching.IndexDataCacheFile",
+        "del caching.IndexDataCacheFile._save_data, caching.IndexDataCacheFile._load_data",
+        "del caching.Cache._load_overload",
+        "caching.Cache.__init__ = lambda self, function: None",
+    ],
+)
+def test_kernels_run_uncached_if_numba_renames_its_internals(package, rename):
+    (package / "__init__.py").write_text(f"from numba.core import caching\n{rename}")
+    assert run(package) == (6, False)
+    assert run(package) == (6, False)
+
+
+def test_everything_runs_without_compilation():
+    code = """
+import numpy as np, symme
+x = np.random.default_rng(0).beta(2, 3, 200)
+print([float(value) for value in (
+    symme.solve([1, 0.4, 0.2], (0, 1)).ppf(0.3),
+    symme.solve({"x": 2, "log(x)": 0.42}, (0, np.inf)).cdf(1),
+    symme.solve({"x*y": 0.3}, {"x": (0, 1), "y": (0, 1)}).entropy(),
+    symme.fit(x, 3, (0, 1)).mean(),
+    symme.solve_many([[1, 0.4, 0.2]], (0, 1)).median()[0],
+    symme.approximate([1, 0.4, 0.2], (0, 1), algorithm=2).pdf(0.3),
+)])
+"""
+
+    def answers(disabled):
+        settings = os.environ | {"NUMBA_DISABLE_JIT": disabled}
+        command = [sys.executable, "-W", "error::RuntimeWarning", "-c", code]
+        return ast.literal_eval(subprocess.check_output(command, env=settings, text=True))
+
+    assert answers("1") == pytest.approx(answers("0"), rel=1e-10)

@@ -82,16 +82,31 @@ def test_entropy_falls_as_constraints_are_added(case):
     assert np.diff(entropies).max() < 1e-11
 
 
-@settings(max_examples=120)
-@given(problems(max_order=14))
-def test_floats_are_within_the_reported_sensitivity_or_refused(case):
-    try:
-        density = case.solve(symme.solve, floats=True)
-    except symme.PrecisionError:
-        return
-    assert density.report.sensitivity <= 0.01
-    allowed = 1e-9 + density.report.sensitivity
-    assert abs(case.values(density) - case.pdf).max() <= allowed * case.pdf.max()
+def test_floats_are_within_the_reported_sensitivity_and_seldom_refused():
+    refused = []
+
+    @settings(max_examples=120)
+    @given(problems(max_order=14))
+    def check(case):
+        try:
+            density = case.solve(symme.solve, floats=True)
+        except symme.PrecisionError:
+            refused.append(True)
+            return
+        refused.append(False)
+        assert density.report.sensitivity <= 0.01
+        allowed = 1e-9 + density.report.sensitivity
+        assert abs(case.values(density) - case.pdf).max() <= allowed * case.pdf.max()
+
+    check()
+    # Floats do lose the answer on shifted supports and at high orders: in about one draw in seven.
+    assert np.mean(refused) < 0.25
+
+
+@settings(max_examples=40)
+@given(problems("bounded", max_order=6))
+def test_floats_of_low_order_on_a_plain_interval_are_never_refused(case):
+    assert case.error(case.solve(symme.solve, floats=True)) < 1e-4
 
 
 @settings(max_examples=40)
