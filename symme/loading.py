@@ -12,7 +12,6 @@ HOMES = {
     "density": "distributions.maxent",
     "joint": "distributions.joint",
     "marginal": "distributions.marginal",
-    "warped": "samples.warp",
     "reference": "references.reference",
     "joint_reference": "references.joint",
     "verification": "references.verify",
@@ -26,6 +25,13 @@ HOMES = {
     "approximate_batch": "batch.kinds",
     "sketch": "online.sketch",
     "tracker": "online.tracker",
+    # The parts of a density. Those of a problem load with any record that holds one.
+    "expansion": "solvers.solution",
+    "series": "solvers.chebyshev_solution",
+    "window": "solvers.chebyshev_solution",
+    "warped": "samples.warp",
+    "warp": "samples.warp",
+    "line": "distributions.bands",
 }
 """The module that declares each kind, so that a file loads only the code that it needs."""
 

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import importlib
 import json
 import re
 import subprocess
@@ -22,6 +23,7 @@ from symme.results import RESULT, Result, Savable
 from symme.storage.document import VERSION, checksum
 from symme.storage.fields import FlawError
 from symme.storage.formulas import EXPRESSION, OPERATIONS
+from symme.storage.stored import _CLASSES
 from tests.saved_cases import CASES, MOMENTS, SAVED, observe, x
 
 KEPT = sorted(SAVED.glob("*/*.json"))
@@ -94,7 +96,17 @@ def test_every_kept_file_opens_whole(kept):
 def test_every_kind_has_a_kept_file_and_every_field_is_documented():
     assert set(CASES) <= set(PRESENT)
     contents = [json.loads(text_of(case))["result"] for case in PRESENT]
-    assert {content["kind"] for content in contents} == set(HOMES) - {"warped"}
+    for home in HOMES.values():
+        importlib.import_module(f"symme.{home}")
+    homes = {
+        kind: owner.__module__.removeprefix("symme.")
+        for kind, owner in _CLASSES.items()
+        if owner.__module__.startswith("symme.")
+    }
+    assert {kind: home for kind, home in homes.items() if not home.startswith("problem.")} == HOMES
+    assert {content["kind"] for content in contents} == {
+        kind for kind in HOMES if issubclass(_CLASSES[kind], Savable)
+    }
     fields = [(owner, key) for c in contents for owner, key in slots(c) if isinstance(key, str)]
     names = {key for _, key in fields} | {owner[key] for owner, key in fields if key == "kind"}
     assert {name for name in names | set(OPERATIONS) if f"`{name}`" not in MANUAL} == set()
@@ -112,7 +124,7 @@ def test_every_class_of_result_has_a_kind():
 def test_loading_needs_neither_the_solver_nor_sympy():
     script = (
         "import sys, symme; print(symme.load(sys.argv[1]).ppf(0.5));"
-        " assert not {'sympy', 'symme.exact.solving'} & set(sys.modules)"
+        " assert not {'sympy', 'symme.solvers.route'} & set(sys.modules)"
     )
     command = [sys.executable, "-c", script, PRESENT["density-series"]]
     median = float(subprocess.run(command, capture_output=True, check=True).stdout)
