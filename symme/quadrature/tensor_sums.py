@@ -150,7 +150,7 @@ def mean_on_last_nodes(
         if axis.mesh.cut.any():
             lines = replaced(grid.lines, i, grid.lines[i].take(axis.last_nodes()))
             for points, mass in masses(exponent, grid, width, lines):
-                total += mass @ abs(np.nan_to_num(weight(points), posinf=0, neginf=0))
+                total += float(mass @ abs(np.nan_to_num(weight(points), posinf=0, neginf=0)))
     return total
 
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
-from numpy.typing import ArrayLike
 
 from symme._core.linalg import inverse, product
 from symme._core.numbers import EPSILON, Exact, Floats, exact_array
@@ -21,7 +20,7 @@ from symme.problem.arguments import is_sequence, read_count
 from symme.problem.domains import Box, Interval, is_name, read_box, require_dimension
 from symme.problem.limits import MAX_CONSTRAINTS
 from symme.problem.problem import Problem
-from symme.problem.samples import read_array, read_samples, require_spread
+from symme.problem.samples import Data, read_array, read_samples, require_spread
 from symme.problem.statement import state
 from symme.problem.terms import expand, ordered
 from symme.quadrature.tensor import CHUNK
@@ -72,10 +71,10 @@ class _Sample:
 
 
 def fit_joint(
-    samples: ArrayLike,
+    samples: Data,
     order: int | None = None,
     support: Any = None,
-    weights: ArrayLike | None = None,
+    weights: Data | None = None,
 ) -> JointDensity:
     """The density of greatest entropy with the mixed moments of two to four columns.
 
@@ -106,7 +105,7 @@ def fit_joint(
     return _warped(sample, box, order, 0.0, math.inf)
 
 
-def _read(samples: ArrayLike, support: Any, weights: ArrayLike | None) -> tuple[_Sample, Box]:
+def _read(samples: Data, support: Any, weights: Data | None) -> tuple[_Sample, Box]:
     rows = read_array(samples, "The samples")
     if rows.ndim != 2:
         raise InputError(f"The samples must have shape (n, d), not {rows.shape}.")
@@ -134,7 +133,7 @@ def _read(samples: ArrayLike, support: Any, weights: ArrayLike | None) -> tuple[
             column.require_within(side)
         except InputError as error:
             raise InputError(f"In column {name}: ", error) from None
-    shares = np.ones(len(rows)) if weights is None else column.weights / column.weights.max()
+    shares = np.ones(len(rows)) if column.weights is None else column.weights / column.weights.max()
     rows, shares = rows[shares > 0].astype(np.float64), shares[shares > 0] / shares.sum(dtype=float)
     return _Sample(rows, shares, 1 / (shares @ shares)), box
 
