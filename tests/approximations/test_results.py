@@ -219,6 +219,6 @@ def test_the_logarithm_of_a_negative_part_is_nan():
 
 
 def test_plain_floats_that_are_too_rough_are_refused():
-    given = [float(m) for m in symme.Moments.from_samples(100 + SAMPLE, 4).raw()]
+    given = [float(m) for m in symme.Moments.from_samples(150 + SAMPLE, 4).raw()]
     with pytest.raises(symme.PrecisionError, match=r"the approximation.*Pass exact"):
-        symme.approximate(given, (100, 101), 2)
+        symme.approximate(given, (150, 151), 2)
