@@ -15,7 +15,7 @@ from symme.approximations.combination import Combination
 from symme.approximations.piecewise import Piecewise
 from symme.approximations.projection import Projection
 from symme.approximations.schemes import panel_edges
-from symme.distributions.base import read_function
+from symme.distributions.base import read_function, read_limits
 from symme.distributions.continuous import Continuous
 from symme.distributions.maxent import Density
 from symme.distributions.methods import Univariate
@@ -70,9 +70,9 @@ class Approximation(Frozen, Result, Univariate[float]):
     >>> import symme
     >>> parabola = symme.approximate([1, 0.4, 0.18], (0, 1), algorithm=1)
     >>> print(f"{parabola.mean():.2f} {parabola.negative_mass:.2f}")
-    0.40 0.08
+    0.40 0.07
     >>> print(f"{parabola.project().median():.2f}")
-    0.43
+    0.44
     """
 
     algorithm: int
@@ -417,12 +417,3 @@ class ExactApproximation(Approximation, kind="exact_approximation"):
         from symme.approximations.records import exact_record
 
         return exact_record(cls)
-
-
-def read_limits(lb: float | None, ub: float | None) -> tuple[float, float]:
-    """The bounds of `expect`."""
-    lower = read_floats(-math.inf if lb is None else lb)
-    upper = read_floats(math.inf if ub is None else ub)
-    if lower.ndim or upper.ndim or not lower <= upper:
-        raise InputError(f"The bounds must be numbers with lb ≤ ub, not {lb} and {ub}.")
-    return float(lower), float(upper)

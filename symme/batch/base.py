@@ -15,10 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 from symme._core.clenshaw import chebyshev_rows
 from symme._core.numbers import Floats, Integers, Mask
 from symme._core.threads import map_in_threads
-from symme.approximations.approximation import read_limits
 from symme.batch.rows import sum_series
 from symme.batch.statuses import NAMES, OK
-from symme.distributions.base import ABOVE, BELOW, read_function
+from symme.distributions.base import ABOVE, BELOW, read_function, read_limits
 from symme.distributions.methods import Univariate
 from symme.errors import InputError, SymmeError
 from symme.problem.arguments import read_draws, read_floats

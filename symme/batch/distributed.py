@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symme.approximations.approximation import read_limits
 from symme.batch.base import Batch, result_shape, uniform_draws
+from symme.distributions.base import read_limits
 from symme.distributions.methods import Univariate
 
 if TYPE_CHECKING:
