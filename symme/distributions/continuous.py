@@ -75,9 +75,13 @@ class Continuous(Distribution):
     icdf = Distribution.ppf
     iccdf = Distribution.isf
 
+    _ends: ClassVar[Callable[["Continuous"], tuple[float, float]]]
+    """The subclass's plain `support`. Building SciPy's mapping would slow every scalar call."""
+
     def __init_subclass__(cls, kind: str | None = None) -> None:
         super().__init_subclass__(kind)
         if callable(method := vars(cls).get("support")):
+            cls._ends = method
             cls.support = _as_method_and_mapping(method)  # type: ignore[method-assign, assignment]
 
     @abc.abstractmethod
@@ -125,7 +129,7 @@ class Continuous(Distribution):
         return lower[best], upper[best]
 
     def _logpdf(self, x: Floats) -> Floats:
-        lower, upper = self.support()
+        lower, upper = self._ends()
         with np.errstate(all="ignore"):
             if len(x) and lower < x.min() and x.max() < upper:
                 logs = self._log_inside(x)
@@ -176,7 +180,7 @@ class Continuous(Distribution):
         table, min_tail = self._table(level), _LEVELS[level].min_tail
         tail = np.empty(len(x))
         least = probabilities(*table.table, x, side, tail)
-        lower, upper = self.support()
+        lower, upper = self._ends()
         if least < min_tail and not table.complete:
             deeper = (tail < min_tail) & (x < upper if side else x > lower)
             if deeper.any():
@@ -187,7 +191,7 @@ class Continuous(Distribution):
     def _quantile(self, q: Floats, side: int, level: int = 0) -> Floats:
         table, min_tail = self._table(level), _LEVELS[level].min_tail
         x = np.empty(len(q))
-        least = quantiles(*table.table, q, side, *self.support(), x)
+        least = quantiles(*table.table, q, side, *self._ends(), x)
         if least < min_tail and not table.complete:
             deeper = (q < min_tail) | (q > 1 - min_tail)
             x[deeper] = self._quantile(q[deeper], side, level + 1)
@@ -195,11 +199,11 @@ class Continuous(Distribution):
 
     def _draw(self, uniform: Floats) -> Floats:
         # Uniform draws come in steps of 1e-16, so the bulk is all that they can reach.
-        quantiles(*self._table(0).table, uniform, BELOW, *self.support(), uniform)
+        quantiles(*self._table(0).table, uniform, BELOW, *self._ends(), uniform)
         return uniform
 
     def _log_far_tail(self, x: Floats, side: int) -> Floats:
-        lower, upper = self.support()
+        lower, upper = self._ends()
         logs = np.full(len(x), -math.inf)
         waiting = np.flatnonzero((lower < x) & (x < upper))
         while len(waiting):
@@ -256,7 +260,7 @@ class Continuous(Distribution):
         if part is None:
             return math.nan if conditional else 0.0
         # Rounding must not carry a node past a bound, where the function may be undefined.
-        first, last = np.clip([lower, upper], *self.support())
+        first, last = np.clip([lower, upper], *self._ends())
         mean = integrate(
             part.mesh(self._mesh.anchors).keep(part.table.panels[:, MASS] > 0),
             lambda nodes: self._log_at(nodes) - part.log_total,
