@@ -17,7 +17,7 @@ from sympy.printing.pycode import PythonCodePrinter
 
 from symme.distributions.base import Distribution
 from symme.errors import InputError, PrecisionError, Wording
-from symme.problem.domains import Points
+from symme.problem.domains import FiniteDomain
 from symme.problem.formulas import X
 from symme.problem.priors import Prior
 from symme.solvers.solution import UnivariateSolution
@@ -132,7 +132,7 @@ def source_code(
         )
     python = language.lower() == "python"
     support = solution.problem.domain
-    if isinstance(support, Points):
+    if isinstance(support, FiniteDomain):
         row = "    {!r}: {!r},\n" if python else "        {{{!r}, {!r}}},\n"
         masses = density.pdf(support.values).tolist()
         rows = "".join(map(row.format, support.values.tolist(), masses))

@@ -15,7 +15,7 @@ from symme.distributions.continuous import Continuous
 from symme.distributions.discrete import Discrete
 from symme.distributions.report import Report, account, statements
 from symme.errors import InputError, SymmeError
-from symme.problem.domains import Interval, Points
+from symme.problem.domains import FiniteDomain, Interval
 from symme.problem.problem import Problem
 from symme.quadrature.cdf import Cumulative
 from symme.quadrature.mesh import Mesh, Nodes
@@ -272,7 +272,7 @@ class DiscreteDensity(MaximumEntropy, Discrete):
     def points(self) -> Floats:
         """The points, in increasing order."""
         support = self.problem.domain
-        assert isinstance(support, Points)
+        assert isinstance(support, FiniteDomain)
         return support.values
 
     @functools.cached_property

@@ -65,9 +65,10 @@ class Canvas:
             raise InputError(f"The samples must have shape (n, {dimension}), not {values.shape}.")
         if not np.isfinite(rows).all():
             raise not_finite("Sample", abs(rows).max(axis=1))
-        if self.weights is None:
+        weights = read_weights(self.weights, len(rows))
+        if weights is None:
             return rows, np.full(len(rows), 1 / len(rows))
-        weights = read_weights(self.weights, len(rows)).astype(np.float64)
+        weights = weights.astype(np.float64)
         return rows[weights > 0], weights[weights > 0] / weights.sum()
 
     def column(self) -> tuple[Floats, Floats]:
