@@ -14,8 +14,9 @@ from symme.online.power_sums import Doubt, read_power_sums
 from symme.online.sketch_state import State, as_dict, from_dict, saved_state
 from symme.problem.arguments import is_plain, read_count
 from symme.problem.domains import Interval, read_interval
-from symme.problem.moments import Ends, Moments, Value, Values, moments_of_sums, read_order
+from symme.problem.moments import Moments, Value, Values, moments_of_sums, read_order
 from symme.problem.samples import Data, require_within
+from symme.problem.statement import IntervalLike
 from symme.problem.tally import Tally, absorb_all, absorb_one, tally_of
 from symme.results import Savable
 from symme.samples.fixed import fit_tally
@@ -50,7 +51,7 @@ class MomentSketch(Savable, kind="sketch"):
     _interval: Interval | None
     _bounds: tuple[float, float]
 
-    def __init__(self, order: int, support: Ends | None = None) -> None:
+    def __init__(self, order: int, support: IntervalLike | None = None) -> None:
         self._tally = Tally.empty(read_order(order))
         self._doubt: Doubt | None = None
         self._set_support(None if support is None else read_interval(support))
@@ -62,7 +63,7 @@ class MomentSketch(Savable, kind="sketch"):
         minimum: Value | None,
         maximum: Value | None,
         sums: Values,
-        support: Ends | None = None,
+        support: IntervalLike | None = None,
     ) -> Self:
         """A sketch from what databases and other sketches store.
 
@@ -209,7 +210,7 @@ class MomentSketch(Savable, kind="sketch"):
         self._tally.require_density()
         return moments_of_sums(self._tally.sums, *self.range, self._errors(self.order))
 
-    def solve(self, order: int | None = None, support: Ends | None = None) -> Density:
+    def solve(self, order: int | None = None, support: IntervalLike | None = None) -> Density:
         """The density of greatest entropy with the moments so far.
 
         Parameters

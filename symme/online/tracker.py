@@ -16,9 +16,9 @@ from symme.distributions.maxent import Density, MaximumEntropy
 from symme.errors import ConvergenceError, InfeasibleError, InputError, PrecisionError
 from symme.problem.arguments import read_count, read_number
 from symme.problem.domains import read_interval
-from symme.problem.moments import Ends, Value, moments_of_sums, read_order
+from symme.problem.moments import Value, moments_of_sums, read_order
 from symme.problem.problem import Problem
-from symme.problem.statement import state
+from symme.problem.statement import IntervalLike, state
 from symme.problem.tally import Tally, absorb_step, tally_of
 from symme.quadrature.cdf import BULK_DEPTH, BULK_MIN_TAIL
 from symme.quadrature.refinement import SAMPLES
@@ -89,7 +89,7 @@ class Tracker(Result, kind="tracker"):
     def __init__(
         self,
         order: int,
-        bounds: Ends,
+        bounds: IntervalLike,
         *,
         window: int | None = None,
         forgetting: float | None = None,
@@ -128,7 +128,7 @@ class Tracker(Result, kind="tracker"):
         """The present interval (lower, upper)."""
         return self._bounds
 
-    def update(self, sample: Value | None = None, bounds: Ends | None = None) -> Self:
+    def update(self, sample: Value | None = None, bounds: IntervalLike | None = None) -> Self:
         """Take one step: move the bounds, then add the sample, which must lie within them.
 
         If the step is refused, the tracker is unchanged.
@@ -315,7 +315,7 @@ def _state(sums: Floats, span: tuple[float, float], bounds: tuple[float, float])
     return state(moments_of_sums(sums, lowest, highest), bounds)
 
 
-def _read_bounds(bounds: Ends) -> tuple[float, float]:
+def _read_bounds(bounds: IntervalLike) -> tuple[float, float]:
     if type(bounds) is tuple and len(bounds) == 2:
         lower, upper = bounds
         if (

@@ -34,8 +34,6 @@ from symme.problem.samples import Data
 Value: TypeAlias = SupportsFloat | str
 """A number as users give it. A float is known to within its rounding, and any other is exact."""
 Values: TypeAlias = Sequence[Value] | NDArray[Any]
-Ends: TypeAlias = Values
-"""A pair (lower, upper)."""
 Number = tuple[Exact, Exact]
 """A value, and the most that rounding may have moved it."""
 

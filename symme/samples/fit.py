@@ -9,8 +9,9 @@ from symme.distributions.choice import CRITERIA
 from symme.distributions.maxent import Density
 from symme.errors import InputError
 from symme.problem.domains import read_interval
-from symme.problem.moments import Ends, read_order
+from symme.problem.moments import read_order
 from symme.problem.samples import Data, is_dask, read_array, read_samples, require_spread
+from symme.problem.statement import IntervalLike
 from symme.samples.fixed import fit_order
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 Criterion: TypeAlias = Literal["aic", "bic", "cv"]
 _Column: TypeAlias = Sequence[float] | np.ndarray[tuple[int], Any]
 _Rows: TypeAlias = Sequence[Sequence[float]] | np.ndarray[tuple[int, int], Any]
-_Box: TypeAlias = Mapping[str, Ends | None] | Sequence[Ends | None]
+_Box: TypeAlias = Mapping[str, IntervalLike | None] | Sequence[IntervalLike | None]
 _Formulas: TypeAlias = "Sequence[str | sympy.Expr]"
 
 
@@ -29,7 +30,7 @@ _Formulas: TypeAlias = "Sequence[str | sympy.Expr]"
 def fit(
     samples: Data,
     order: None = None,
-    support: Ends | None = None,
+    support: IntervalLike | None = None,
     weights: Data | None = None,
     *,
     constraints: _Formulas,
@@ -38,7 +39,7 @@ def fit(
 def fit(
     samples: _Column,
     order: int | None = None,
-    support: Ends | None = None,
+    support: IntervalLike | None = None,
     weights: Data | None = None,
     *,
     criterion: Criterion | None = None,
@@ -56,7 +57,7 @@ def fit(
 def fit(
     samples: Data,
     order: int | None = None,
-    support: Ends | _Box | None = None,
+    support: IntervalLike | _Box | None = None,
     weights: Data | None = None,
     *,
     criterion: Criterion | None = None,
@@ -65,7 +66,7 @@ def fit(
 def fit(
     samples: Data | _Rows,
     order: int | None = None,
-    support: Ends | _Box | None = None,
+    support: IntervalLike | _Box | None = None,
     weights: Data | None = None,
     *,
     criterion: Criterion | None = None,
