@@ -13,8 +13,8 @@ from collections.abc import Sequence
 
 from symme.cli import cluster, derive, fit, solve, verify
 from symme.cli.arguments import Parser
-from symme.cli.delivery import check_targets, deliver
 from symme.cli.notices import announcing_compilation, say, with_flags
+from symme.cli.output import check_targets, deliver
 from symme.errors import InputError, SymmeError
 
 COMMANDS = {"solve": solve, "fit": fit, "derive": derive, "verify": verify, "cluster": cluster}
@@ -22,19 +22,24 @@ BAD_INPUT, NO_SOLUTION, SOME_FAILED = 2, 3, 4
 # What a shell reports for SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
+_OBJECTS_PER_COLLECTION = 200_000
+"""Imports make many objects and little garbage, so frequent collections would be wasted."""
+
 
 def start() -> int:
-    """`main` in a process of its own, where starting and stopping take most of a short run."""
-    # Imports make many objects and little garbage, and OpenBLAS's idle threads would spin.
-    gc.set_threshold(200_000)
+    """The console entry point: `main`, with the process set up to start and stop quickly."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    # OpenBLAS's idle threads would otherwise spin.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     code = main()
+    # Spare the interpreter its last collection.
     gc.freeze()
     return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit code."""
+    options = argparse.Namespace()
     try:
         options = _parser().parse_args(arguments)
         check_targets(options)
@@ -42,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             output = COMMANDS[options.command].run(options)
             deliver(output, options)
     except SymmeError as error:
-        say(with_flags(error))
+        say(with_flags(error, options))
         return BAD_INPUT if isinstance(error, InputError | ImportError) else NO_SOLUTION
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -1,16 +1,22 @@
 """The parser, and the arguments that commands share."""
 
+from __future__ import annotations
+
 import argparse
 import re
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from symme.errors import InputError
+
+if TYPE_CHECKING:
+    from symme.problem.moments import Moments
 
 # The last = sign, unless it belongs to a comparison.
 _EQUATION = re.compile(r"(.*[^<>=!])=([^=]*)", re.DOTALL)
 _ERROR = re.compile(r"\+-|\+/-|±")
 _STATISTICS = {"mean", "std", "skewness", "excess_kurtosis", "pearson_kurtosis", "kurtosis"}
+_UNIVARIATE = ("algorithm", "points", "prior", "table", "at", "band", "by", "formulas", "criterion")
 
 
 class Parser(argparse.ArgumentParser):
@@ -57,6 +63,17 @@ def add_problem(parser: argparse.ArgumentParser, more: str = "") -> None:
     add_domain(parser)
 
 
+def add_method(parser: argparse.ArgumentParser) -> None:
+    method = parser.add_mutually_exclusive_group()
+    method.add_argument(
+        "--algorithm",
+        type=int,
+        metavar="N",
+        help="approximate by Algorithm N (1, 2, 3, ...), which may go negative",
+    )
+    method.add_argument("--digits", type=int, metavar="N", help="solve to this many digits")
+
+
 def whole(least: int, most: int) -> Callable[[str], int]:
     """The type of an argument that is a whole number within limits."""
 
@@ -69,14 +86,14 @@ def whole(least: int, most: int) -> Callable[[str], int]:
 
 
 def read_domain(options: argparse.Namespace) -> dict[str, Any]:
-    prior, ranges = options.prior, {name: ends for name, *ends in options.ranges or ()}
+    """The library's `support`, `points` and `prior`."""
+    ranges = {name: ends for name, *ends in options.ranges or ()}
     if ranges and (options.support or len(ranges) < len(options.ranges)):
         raise InputError("Give either --support, or one --range for each variable.")
-    return {
-        "support": ranges or options.support,
-        "points": options.points,
-        "prior": prior[0] if prior and len(prior) == 1 else prior,
-    }
+    prior = options.prior
+    if prior and len(prior) == 1:
+        prior = prior[0]
+    return {"support": ranges or options.support, "points": options.points, "prior": prior}
 
 
 def read_problem(options: argparse.Namespace) -> dict[str, Any]:
@@ -90,26 +107,32 @@ def read_uncertain(options: argparse.Namespace) -> dict[str, Any]:
     stated = problem["constraints"]
     if not isinstance(stated, dict | list):
         return problem
-    named = isinstance(stated, dict)
-    values: dict[Any, Any] = {}
-    errors = {}
-    for name, text in stated.items() if isinstance(stated, dict) else enumerate(stated):
-        values[name], *error = _ERROR.split(text)
-        ends = text.split("..")
-        if len(error) + len(ends) > 2 or "..." in text or not all(map(str.strip, ends + error)):
-            raise InputError(
-                f"The value {text!r:.60} is not a number, an interval such as 0.2..0.3 or"
-                " 0.2..inf, or a number with its error such as 0.25+-0.01."
-            )
-        if error:
-            errors[name] = error[0]
-        elif len(ends) == 2:
-            values[name] = tuple(ends)
-    problem["constraints"] = values if named else list(values.values())
+    texts = stated if isinstance(stated, dict) else dict(enumerate(stated))
+    values, errors = {}, {}
+    for name, text in texts.items():
+        values[name], error = _read_value(text)
+        if error is not None:
+            errors[name] = error
+    problem["constraints"] = values if isinstance(stated, dict) else list(values.values())
     return {**problem, "errors": errors} if errors else problem
 
 
-def _read_constraints(words: list[str]) -> Any:
+def _read_value(text: str) -> tuple[str | tuple[str, ...], str | None]:
+    """A number or the ends of an interval, and any standard error."""
+    value, *errors = _ERROR.split(text)
+    ends = text.split("..")
+    pieces = ends + errors
+    if len(pieces) > 2 or "..." in text or not all(map(str.strip, pieces)):
+        raise InputError(
+            f"The value {text!r:.60} is not a number, an interval such as 0.2..0.3 or"
+            " 0.2..inf, or a number with its error such as 0.25+-0.01."
+        )
+    if len(ends) == 2:
+        return tuple(ends), None
+    return value, errors[0] if errors else None
+
+
+def _read_constraints(words: list[str]) -> list[str] | dict[str, str] | Moments:
     if not any(sign in word for word in words for sign in "<=>"):
         return words
     means: dict[str, str] = {}
@@ -126,7 +149,7 @@ def _read_constraints(words: list[str]) -> Any:
     return _read_statistics(means) if _STATISTICS & means.keys() else means
 
 
-def _read_statistics(values: dict[str, Any]) -> Any:
+def _read_statistics(values: dict[str, Any]) -> Moments:
     from symme.problem.moments import Moments
 
     if not {"mean", "std"} <= values.keys() <= _STATISTICS:
@@ -135,3 +158,11 @@ def _read_statistics(values: dict[str, Any]) -> Any:
             ' pearson_kurtosis=. Alone or among formulas, a mean is "x=VALUE".'
         )
     return Moments.from_standardized(**values)
+
+
+def refuse_univariate_options(options: argparse.Namespace) -> None:
+    """Refuse the options that mean nothing for a joint density."""
+    for name in _UNIVARIATE:
+        if getattr(options, name, None) is not None:
+            flag = "constraints" if name == "formulas" else name
+            raise InputError(f"--{flag} is for one variable. Leave it out, or use one variable.")

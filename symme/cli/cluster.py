@@ -2,18 +2,13 @@
 
 import argparse
 from dataclasses import replace
-from math import floor, log10
-from typing import TYPE_CHECKING
 
-from symme.cli.delivery import write_text
 from symme.cli.notices import on_terminal
-from symme.cli.output import Output, aligned, as_csv
+from symme.cli.output import Output, as_csv, write_text
 from symme.cli.products import Layer, add_files, files_of
-from symme.cli.reading import FILE_HELP, add_form, introduced, read_file
+from symme.cli.reading import FILE_HELP, add_form, read_file, with_origin
+from symme.cli.summary import summarise_mixture
 from symme.errors import InputError
-
-if TYPE_CHECKING:
-    from symme.mixtures.mixture import Mixture
 
 SUMMARY = "cluster the rows of a file with a Gaussian mixture"
 USAGE = "FILE --components K"
@@ -86,29 +81,4 @@ def run(options: argparse.Namespace) -> Output:
         sheet = {"component": cells.tolist()}
         files[options.labels] = lambda path: write_text(path, as_csv(sheet))
     sizes = np.bincount(labels, minlength=mixture.components).tolist()
-    return introduced(replace(_summarise(mixture, table.names, sizes), files=files), table)
-
-
-def _summarise(mixture: "Mixture", names: list[str], sizes: list[int]) -> Output:
-    def spread(mean: float, deviation: float) -> str:
-        """The mean to the last digit shown of its deviation, however far it lies from zero."""
-        digits = 4 + floor(log10(max(abs(mean), deviation))) - floor(log10(deviation))
-        return f"{mean:.{min(digits, 17)}g} ± {deviation:.4g}"
-
-    rows = [["component", "weight", "rows", *map(repr, names)]]
-    for c, pair in enumerate(zip(mixture.means, mixture.deviations, strict=True)):
-        rows.append([str(c), f"{mixture.weights[c]:.4g}", f"{sizes[c]:,}", *map(spread, *pair)])
-    lines = [
-        f"A {mixture.components}-component {mixture.kind} Gaussian mixture of {sum(sizes):,} rows"
-        " (mean ± standard deviation)",
-        aligned(rows),
-        f"Log-likelihood {mixture.log_likelihood:.3f}, AIC {mixture.aic:.3f},"
-        f" BIC {mixture.bic:.3f}",
-    ]
-    if len(mixture.candidates) > 1:
-        tried = ([str(count), f"{bic:.3f}"] for count, bic in mixture.candidates.items())
-        lines.append(aligned([["components", "BIC"], *tried]))
-    arrays = {name: getattr(mixture, name).tolist() for name in ("weights", "means", "covariances")}
-    numbers = ("components", "kind", "samples", "log_likelihood", "aic", "bic", "candidates")
-    facts = {name: getattr(mixture, name) for name in numbers}
-    return Output("\n\n".join(lines), {"columns": names, **facts, **arrays, "rows": sizes})
+    return with_origin(replace(summarise_mixture(mixture, table.names, sizes), files=files), table)

@@ -9,7 +9,7 @@ import argparse
 import re
 from typing import Any
 
-from symme.cli.arguments import add_problem, read_problem
+from symme.cli.arguments import add_problem, read_domain, read_problem
 from symme.cli.output import Output
 
 SUMMARY = "derive the density symbolically, as Markdown or LaTeX"
@@ -36,8 +36,7 @@ def run(options: argparse.Namespace) -> Output:
     if any(map(_VALUE.search, words)):
         arguments = read_problem(options)
     else:
-        arguments = read_problem(argparse.Namespace(**{**vars(options), "constraints": []}))
-        arguments["constraints"] = words
+        arguments = {"constraints": words, **read_domain(options)}
     derivation = derive(**arguments)
     text = derivation.to_latex() if options.latex else derivation.to_markdown()
     facts: dict[str, Any] = {
@@ -47,12 +46,14 @@ def run(options: argparse.Namespace) -> Output:
         "closed_form": None,
     }
     if closed := derivation.closed_form:
+        multipliers = None
+        if closed.multipliers is not None:
+            multipliers = {str(name): str(value) for name, value in closed.multipliers.items()}
         facts["closed_form"] = {
             "family": closed.family,
             "partition": str(closed.partition),
             "conditions": str(closed.conditions),
-            "multipliers": closed.multipliers
-            and {str(name): str(value) for name, value in closed.multipliers.items()},
+            "multipliers": multipliers,
             "admissible": str(closed.admissible),
         }
     return Output(text.rstrip("\n"), facts)

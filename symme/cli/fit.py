@@ -4,23 +4,28 @@ With neither --order nor --constraints, the model is chosen from the sample. Row
 empty cell are skipped and counted.
 """
 
+from __future__ import annotations
+
 import argparse
-import functools
 import importlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import symme
-from symme.cli import example
-from symme.cli.approximation import approximated
-from symme.cli.arguments import add_domain, read_domain
-from symme.cli.groups import fit_groups
-from symme.cli.joint import refuse_options_for_one
-from symme.cli.output import Output
-from symme.cli.products import Layer, add_method, add_products, describe, files_of
-from symme.cli.reading import FILE_HELP, add_form, introduced, read_file
-from symme.errors import InputError
+from symme.cli.arguments import add_domain, add_method, read_domain, refuse_univariate_options
+from symme.cli.notices import show_count, with_flags
+from symme.cli.output import Output, Sheet, Writers, escape_cell
+from symme.cli.products import Layer, add_products, describe, files_of
+from symme.cli.reading import FILE_HELP, add_form, read_file, with_origin
+from symme.cli.solve import approximated
+from symme.errors import InputError, SymmeError
+
+if TYPE_CHECKING:
+    from symme._core.numbers import Floats
+    from symme.cli.products import Answer
+    from symme.cli.tables.reader import Table
 
 SUMMARY = "fit a density to a column of a file"
 USAGE = "{FILE | --example}"
@@ -30,6 +35,8 @@ EXAMPLES = (
     'symme fit data.csv --column length --constraints x "log(x)" --support 0 inf',
     "symme fit data.csv --column length --by name --order 2 --plot groups.png",
 )
+_EXAMPLE_ORDER = 6
+_EXAMPLE_SUPPORT = (0, 1)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,19 +85,19 @@ def run(options: argparse.Namespace) -> Output:
         # NumPy loads first, since both threads need it.
         importlib.import_module("numpy")
         # Loading the solver takes about as long as reading millions of rows.
-        pool.submit(_load_solver)
+        pool.submit(importlib.import_module, "symme.samples.fit")
         columns = [] if options.column is None else [options.column]
         table = read_file(options, columns, by=options.by)
     values, name = table.columns[0], table.names[0]
     if options.by is None:
         output = _fit_one(options, values, table.weights, name)
     else:
-        output = fit_groups(table, functools.partial(_fitted, options), options)
+        output = _fit_groups(options, table)
     facts = {"column": name, "samples": len(values), **output.facts}
     origin = f"{len(values):,} samples from column {name!r} of {table.source}"
     if options.weights is not None:
         origin += f", weighted by {options.weights!r}"
-    return introduced(replace(output, facts=facts), table, origin)
+    return with_origin(replace(output, facts=facts), table, origin)
 
 
 def _run_joint(options: argparse.Namespace) -> Output:
@@ -101,16 +108,15 @@ def _run_joint(options: argparse.Namespace) -> Output:
     if options.support or len(options.columns) == 1:
         raise InputError("--columns takes two to four names, and a --range for each bounded one.")
     require_dimension(len(options.columns))
-    refuse_options_for_one(options)
+    refuse_univariate_options(options)
     table, ranges = read_file(options, options.columns), read_domain(options)["support"] or {}
     if unknown := [name for name in ranges if name not in table.names]:
         raise InputError(f"--range names {unknown[0]!r}, which is not one of the --columns.")
     named = all(map(is_name, table.names)) and len(set(table.names)) == len(table.names)
-    support = dict(
-        zip(table.names if named else "xyzw", map(ranges.get, table.names), strict=False)
-    )
+    variables = table.names if named else "xyzw"
+    support = {v: ranges.get(column) for v, column in zip(variables, table.names, strict=False)}
     rows = np.column_stack(table.columns)
-    result = symme.fit(rows, options.order, support, table.weights)
+    result: Answer = symme.fit(rows, options.order, support, table.weights)
     if options.digits is not None:
         from symme.references.reference import reference_of
 
@@ -123,11 +129,7 @@ def _run_joint(options: argparse.Namespace) -> Output:
     origin = (
         f"{len(rows):,} samples from columns {', '.join(map(repr, table.names))} of {table.source}"
     )
-    return introduced(replace(output, facts=facts, files=files), table, origin)
-
-
-def _load_solver() -> None:
-    importlib.import_module("symme.samples.fit")
+    return with_origin(replace(output, facts=facts, files=files), table, origin)
 
 
 def _run_example(options: argparse.Namespace) -> Output:
@@ -135,13 +137,22 @@ def _run_example(options: argparse.Namespace) -> Output:
         if getattr(options, name) is not None:
             raise InputError(f"The example has no columns to choose from. Leave out --{name}.")
     if options.order is None and not (options.formulas or options.criterion):
-        options.order = example.ORDER
-    options.support = options.support or example.SUPPORT
+        options.order = _EXAMPLE_ORDER
+    options.support = options.support or _EXAMPLE_SUPPORT
     _check_model(options)
-    values = example.simulate()
+    values = example_samples()
     output = _fit_one(options, values, None, "x")
-    text = f"{len(values):,} samples {example.DESCRIPTION}\n\n{output.text}"
+    origin = "simulated from two humps: 40% Beta(4, 10) and 60% Beta(12, 4)"
+    text = f"{len(values):,} samples {origin}\n\n{output.text}"
     return replace(output, text=text, facts={"samples": len(values), **output.facts})
+
+
+def example_samples() -> Floats:
+    import numpy as np
+
+    # Unlike a Generator's, this stream is the same in every version of NumPy.
+    random = np.random.RandomState(0)
+    return np.concatenate([random.beta(4, 10, 600), random.beta(12, 4, 900)])
 
 
 def _check_model(options: argparse.Namespace) -> None:
@@ -154,13 +165,65 @@ def _check_model(options: argparse.Namespace) -> None:
             raise InputError(f"There are no confidence limits with --{name}. Leave out --band.")
 
 
-def _fit_one(options: argparse.Namespace, values: Any, weights: Any, name: str) -> Output:
+def _fit_one(
+    options: argparse.Namespace, values: Floats, weights: Floats | None, name: str
+) -> Output:
     result = _fitted(options, values, weights)
     files = files_of(result, options, [Layer(result, values, weights)], [name])
     return replace(describe(result, options), files=files)
 
 
-def _fitted(options: argparse.Namespace, values: Any, weights: Any) -> Any:
+def _fit_groups(options: argparse.Namespace, table: Table) -> Output:
+    """A fit for each group of rows. A group that fails leaves the others alone."""
+    import numpy as np
+
+    assert table.groups is not None
+    name, labels, codes = table.groups.name, table.groups.labels, table.groups.codes
+    ends = np.cumsum(np.bincount(codes, minlength=len(labels)))
+    members = np.split(np.argsort(codes, kind="stable"), ends[:-1])
+    random = np.random.default_rng(options.seed)
+    texts, entries, layers, failures, errors = [], [], [], [], []
+    sheet: Sheet = {}
+    files: Writers = {}
+    for index, (label, rows) in enumerate(zip(labels, members, strict=True)):
+        show_count(index, len(labels), "groups")
+        heading = f"Group {label!r} of {name!r}"
+        entry = {"group": label, "samples": len(rows)}
+        weights = None if table.weights is None else table.weights[rows]
+        try:
+            result = _fitted(options, table.columns[0][rows], weights)
+            output = describe(result, options, random)
+        except SymmeError as error:
+            errors.append((heading, error))
+            reason = with_flags(error, options)
+            failures.append(f"{heading} failed. {reason}")
+            texts.append(failures[-1])
+            entries.append({**entry, "failure": reason})
+            continue
+        heading += f", {len(rows):,} samples"
+        if options.save:
+            # A label may hold anything, so files go by number.
+            stem, ending = os.path.splitext(options.save)
+            entry["saved"] = path = f"{stem}-{index + 1}{ending}"
+            files[path] = result.save
+            heading += f", saved as {path}"
+        texts.append(f"{heading}\n\n{output.text}")
+        entries.append({**entry, **output.facts})
+        layers.append(Layer(result, label=label))
+        if output.sheet:
+            group = [escape_cell(label)] * len(output.sheet["x"])
+            for key, cells in {"group": group, **output.sheet}.items():
+                sheet.setdefault(key, []).extend(cells)
+    show_count(len(labels), len(labels), "groups")
+    if not layers:
+        heading, first = errors[0]
+        raise type(first)(f"No group could be fitted. {heading} failed. ", first)
+    files |= files_of(None, options, layers, table.names)
+    facts = {"by": name, "groups": entries}
+    return Output("\n\n".join(texts), facts, sheet or None, files, failures=failures)
+
+
+def _fitted(options: argparse.Namespace, values: Floats, weights: Floats | None) -> Answer:
     domain = read_domain(options)
     if options.algorithm is not None:
         statement = {"samples": values, "order": options.order, "weights": weights, **domain}
@@ -178,7 +241,7 @@ def _fitted(options: argparse.Namespace, values: Any, weights: Any) -> Any:
     return reference_of(result.problem, options.digits)
 
 
-def _require_within(options: argparse.Namespace, values: Any, weights: Any) -> None:
+def _require_within(options: argparse.Namespace, values: Floats, weights: Floats | None) -> None:
     import numpy as np
 
     from symme.problem.domains import Interval, read_support

@@ -1,23 +1,36 @@
 """What `solve` and `fit` make of a result: quantiles, a table, draws, a plot and a saved file."""
 
+from __future__ import annotations
+
 import argparse
 import io
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from symme.cli.approximation import add_algorithm, summarise_approximation
+from symme.cli import summary
 from symme.cli.arguments import whole
-from symme.cli.delivery import write_bytes
-from symme.cli.joint import describe_joint
-from symme.cli.output import Output, aligned
-from symme.cli.summary import LEVELS, summarise, summarise_reference
+from symme.cli.output import Output, Sheet, Writers, aligned, write_bytes
 from symme.errors import InputError
 
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from symme._core.numbers import Floats
+    from symme.approximations.approximation import Approximation
+    from symme.distributions.joint import JointDensity
+    from symme.distributions.maxent import Density, DiscreteDensity, MaximumEntropy
+    from symme.references.joint import JointReference
+    from symme.references.reference import Reference
+    from symme.results import Result
+
+    Answer = MaximumEntropy | Approximation | Reference | JointDensity | JointReference
+
 TABLE_ROWS = 201
-MOST_ROWS = 10_000_000
+MAX_ROWS = 10_000_000
+"""A table or a list of draws is built whole in memory before it is printed."""
 TAIL = 1e-4
 """The probability that a table leaves out at an infinite end."""
 
@@ -25,16 +38,10 @@ TAIL = 1e-4
 class Layer(NamedTuple):
     """One result in a plot."""
 
-    result: Any
-    samples: Any = None
-    weights: Any = None
+    result: Result
+    samples: Floats | None = None
+    weights: Floats | None = None
     label: str | None = None
-
-
-def add_method(parser: argparse.ArgumentParser) -> None:
-    method = parser.add_mutually_exclusive_group()
-    add_algorithm(method)
-    method.add_argument("--digits", type=int, metavar="N", help="solve to this many digits")
 
 
 def add_files(parser: argparse._ActionsContainer) -> None:
@@ -51,65 +58,81 @@ def add_products(parser: argparse.ArgumentParser) -> None:
         "--table",
         nargs="?",
         const=TABLE_ROWS,
-        type=whole(2, MOST_ROWS),
+        type=whole(2, MAX_ROWS),
         metavar="N",
         help=f"print CSV of the pdf and cdf, at N points ({TABLE_ROWS}) or those of --at",
     )
-    sheet.add_argument(
-        "--draws", type=whole(1, MOST_ROWS), metavar="N", help="print N draws as CSV"
-    )
+    sheet.add_argument("--draws", type=whole(1, MAX_ROWS), metavar="N", help="print N draws as CSV")
     group.add_argument("--seed", type=whole(0, 2**64), metavar="S", help="makes draws repeatable")
     add_files(group)
 
 
-def describe(result: Any, options: argparse.Namespace, random: Any = None) -> Output:
+def describe(
+    result: Answer, options: argparse.Namespace, random: Generator | None = None
+) -> Output:
     """The summary, with what the options add. Groups share one generator, `random`."""
     import numpy as np
 
-    levels = _levels(options.quantiles) if options.quantiles else LEVELS
-    if hasattr(getattr(result, "density", result), "marginal"):
-        return describe_joint(result, options, list(levels) if options.quantiles else [])
-    precise = options.digits is not None
-    density = result.density if precise else result
-    if precise:
-        output = summarise_reference(result, options.quantiles or ())
-    elif options.algorithm is not None:
-        output = summarise_approximation(result, levels)
+    joint = len(result.problem.domain.variables) > 1
+    output = _describe_joint(result, options) if joint else _describe_univariate(result, options)
+    if not options.draws:
+        return output
+    density = getattr(result, "density", result)
+    draws = cast("JointDensity | Density", density).rvs(
+        options.draws, random or np.random.default_rng(options.seed)
+    )
+    facts = {**output.facts, "draws": draws.tolist()}
+    if joint:
+        sheet = dict(zip(facts["variables"], draws.T.tolist(), strict=True))
     else:
-        output = summarise(result, levels)
-    text, facts, sheet = output.text, dict(output.facts), None
+        sheet = {"x": facts["draws"]}
+    return replace(output, facts=facts, sheet=sheet)
+
+
+# The options tell which kind of result it is. `isinstance` would import the code of every kind.
+
+
+def _describe_joint(result: Answer, options: argparse.Namespace) -> Output:
+    levels = _levels(options.quantiles or ())
+    if options.digits is None:
+        return summary.summarise_joint(cast("JointDensity", result), levels)
+    return summary.summarise_joint_reference(cast("JointReference", result), levels)
+
+
+def _describe_univariate(result: Answer, options: argparse.Namespace) -> Output:
+    levels = _levels(options.quantiles) if options.quantiles else summary.LEVELS
+    precise = options.digits is not None
+    if precise:
+        output = summary.summarise_reference(cast("Reference", result), options.quantiles or ())
+    elif options.algorithm is not None:
+        output = summary.summarise_approximation(cast("Approximation", result), levels)
+    else:
+        output = summary.summarise(cast("MaximumEntropy", result), levels)
+    sections, facts, sheet = [output.text], dict(output.facts), None
     if (band := getattr(options, "band", None)) is not None:
-        lower, upper = result.band("ppf", levels, band)
-        limits = dict(
-            zip(map(str, levels), zip(lower.tolist(), upper.tolist(), strict=True), strict=True)
-        )
-        facts |= {"quantile_limits": limits, "standard_errors": result.standard_errors.tolist()}
-        rows = [(level, f"{low:.10g}", f"{high:.10g}") for level, (low, high) in limits.items()]
-        text += f"\n\nConfidence limits at {100 * band:g}%\n\n"
-        text += aligned([("quantile", "lower", "upper"), *rows])
-
-    def tabulate(places: list[Any]) -> dict[str, list[Any]]:
-        table = _table(result, density, places)
-        for kind in () if band is None else ("pdf", "cdf"):
-            lower, upper = result.band(kind, table["x"], band)
-            table |= {f"{kind}_lower": lower.tolist(), f"{kind}_upper": upper.tolist()}
-        return table
-
+        sections += _confidence_limits(cast("Density", result), levels, band, facts)
     if options.at:
-        facts["at"] = columns = tabulate(options.at)
+        facts["at"] = columns = _table(result, options.at, precise, band)
         cells = [[x if precise else f"{x:.10g}" for x in column] for column in columns.values()]
-        text += "\n\n" + aligned([list(columns), *zip(*cells, strict=True)])
+        sections.append(aligned([list(columns), *zip(*cells, strict=True)]))
     if choice := getattr(result, "choice", None):
         facts["choice"] = str(choice)
-        text += f"\n\n{choice}"
+        sections.append(str(choice))
     if options.table:
-        table = facts.get("at") or tabulate(_grid(density, options.table))
-        sheet = facts["table"] = table
-    if options.draws:
-        draws = density.rvs(options.draws, random or np.random.default_rng(options.seed))
-        facts["draws"] = draws.tolist()
-        sheet = {"x": facts["draws"]}
-    return replace(output, text=text, facts=facts, sheet=sheet)
+        sheet = facts["table"] = facts.get("at") or _table(result, options.table, precise, band)
+    return Output("\n\n".join(sections), facts, sheet)
+
+
+def _confidence_limits(
+    density: Density, levels: Sequence[float], band: float, facts: dict[str, Any]
+) -> list[str]:
+    """The sections on the limits of the quantiles, which are added to `facts`."""
+    lower, upper = density.band("ppf", levels, band)
+    limits = summary.by_level(levels, list(zip(lower.tolist(), upper.tolist(), strict=True)))
+    facts |= {"quantile_limits": limits, "standard_errors": density.standard_errors.tolist()}
+    rows = [(level, f"{low:.10g}", f"{high:.10g}") for level, (low, high) in limits.items()]
+    heading = f"Confidence limits at {100 * band:g}%"
+    return [heading, aligned([("quantile", "lower", "upper"), *rows])]
 
 
 def _numbers(words: Sequence[str], what: str) -> list[float]:
@@ -128,11 +151,11 @@ def _levels(words: Sequence[str]) -> list[float]:
     return levels
 
 
-def _grid(density: Any, count: int) -> list[Any]:
+def _grid(density: MaximumEntropy, count: int) -> list[float]:
     import numpy as np
 
     if hasattr(density, "pmf"):
-        return density.points.tolist()
+        return cast("DiscreteDensity", density).points.tolist()
     lower, upper = density.support()
     lower = lower if math.isfinite(lower) else density.ppf(TAIL)
     upper = upper if math.isfinite(upper) else density.isf(TAIL)
@@ -142,40 +165,56 @@ def _grid(density: Any, count: int) -> list[Any]:
     return [float(lower), *inner.tolist(), float(upper)]
 
 
-def _table(result: Any, density: Any, places: list[Any]) -> dict[str, list[Any]]:
+def _table(result: Answer, rows: list[str] | int, precise: bool, band: float | None) -> Sheet:
+    """The pdf and cdf at the values of --at, or on a grid with this many rows."""
+    if precise:
+        return _precise_table(cast("Reference", result), rows)
+    density = cast("Density", result)
+    x = _grid(density, rows) if isinstance(rows, int) else _numbers(rows, "A value of --at")
     name = "pmf" if hasattr(density, "pmf") else "pdf"
-    if result is density:
-        x = _numbers(places, "A value of --at") if isinstance(places[0], str) else places
-        return {"x": x, name: result.pdf(x).tolist(), "cdf": result.cdf(x).tolist()}
+    table = {"x": x, name: density.pdf(x).tolist(), "cdf": density.cdf(x).tolist()}
+    if band is not None:
+        for kind in ("pdf", "cdf"):
+            lower, upper = density.band(kind, x, band)
+            table |= {f"{kind}_lower": lower.tolist(), f"{kind}_upper": upper.tolist()}
+    return table
+
+
+def _precise_table(found: Reference, rows: list[str] | int) -> Sheet:
+    """Each row holds to every digit at x as it is printed, so x is read back from its text."""
     from mpmath import nstr
 
     from symme.problem.arguments import read_bound
+    from symme.problem.domains import Points
 
-    # Each row holds to every digit at x as it is printed, so x is read back from its text.
-    texts = list(map(str, places))
-    if name == "pmf" and not isinstance(places[0], str):
-        texts = list(map(str, result.problem.domain.values))
+    domain = found.problem.domain
+    if not isinstance(rows, int):
+        texts = rows
+    elif isinstance(domain, Points):
+        texts = list(map(str, domain.values))
+    else:
+        texts = list(map(str, _grid(found.density, rows)))
     exact = [read_bound(text, "A value of --at") for text in texts]
-    pdf, cdf = ([nstr(f(x), result.digits) for x in exact] for f in (result.pdf, result.cdf))
+    name = "pmf" if isinstance(domain, Points) else "pdf"
     return {
-        "x": list(map(str, exact)) if isinstance(places[0], str) else texts,
-        name: pdf,
-        "cdf": cdf,
+        "x": texts if isinstance(rows, int) else list(map(str, exact)),
+        name: [nstr(found.pdf(x), found.digits) for x in exact],
+        "cdf": [nstr(found.cdf(x), found.digits) for x in exact],
     }
 
 
 def files_of(
-    result: Any,
+    result: Result | None,
     options: argparse.Namespace,
-    layers: Sequence[Layer] = (),
+    layers: Sequence[Layer],
     names: Sequence[str] | None = None,
-) -> dict[str, Callable[[str], None]]:
-    """The writers of --save, unless `result` is None, and of --plot, which shows any `layers`."""
-    files = {}
+) -> Writers:
+    """What writes any `result` for --save, and a picture of the `layers` for --plot."""
+    files: Writers = {}
     if options.save and result is not None:
         files[options.save] = result.save
     if options.plot:
-        picture = _picture(options.plot, layers or [Layer(result)], names)
+        picture = _picture(options.plot, layers, names)
         files[options.plot] = lambda path: write_bytes(path, picture)
     return files
 

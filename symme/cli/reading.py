@@ -3,16 +3,17 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from symme.cli.output import Output
-from symme.cli.tables.form import Form
 
 if TYPE_CHECKING:
     from symme.cli.tables.reader import Table
 
 FILE_HELP = "CSV or other delimited text, xlsx, npy or Parquet; - for standard input"
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
+_MAX_LISTED_ROWS = 5
+"""More rows than these are named as a range."""
 
 
 def add_form(parser: argparse.ArgumentParser) -> None:
@@ -36,21 +37,32 @@ def add_form(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="the worksheet of an xlsx file")
 
 
-def read_file(options: argparse.Namespace, columns: Sequence[str], **more: Any) -> "Table":
+def read_file(
+    options: argparse.Namespace,
+    columns: Sequence[str],
+    by: str | None = None,
+    several: bool = False,
+) -> "Table":
     from symme.cli.tables.reader import read_table
+    from symme.cli.tables.request import Form
 
     form = Form(**{each.name: getattr(options, each.name) for each in fields(Form)})
-    return read_table(options.file, columns, weights=options.weights, form=form, **more)
+    return read_table(
+        options.file, columns, weights=options.weights, by=by, several=several, form=form
+    )
 
 
-def introduced(output: Output, table: "Table", origin: str = "") -> Output:
-    """The output after a line on its `origin`, and on the rows that were left out."""
+def with_origin(output: Output, table: "Table", origin: str = "") -> Output:
+    """Put a line on where the samples came from, and on any rows left out, before the output."""
     notes = []
     if count := table.skipped:
-        notes.append(f"Skipped {count:,} row{'s' * (count > 1)} with an empty or missing cell.")
+        noun = "row" if count == 1 else "rows"
+        notes.append(f"Skipped {count:,} {noun} with an empty or missing cell.")
     if rows := table.ignored:
-        which = ", ".join(map(str, rows)) if len(rows) < 6 else f"{rows[0]} to {rows[-1]}"
-        notes.append(f"Left out row{'s' * (len(rows) > 1)} {which}, above the values.")
+        noun = "row" if len(rows) == 1 else "rows"
+        few = len(rows) <= _MAX_LISTED_ROWS
+        which = ", ".join(map(str, rows)) if few else f"{rows[0]} to {rows[-1]}"
+        notes.append(f"Left out {noun} {which}, above the values.")
     opening = "\n".join(filter(None, [origin, *notes]))
     return replace(
         output,

@@ -5,14 +5,20 @@ comparison is its probability. The support is the real line unless one is given.
 A value may be an interval, 0.2..0.3, or have a standard error, 0.25+-0.01.
 """
 
+from __future__ import annotations
+
 import argparse
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from symme.cli.approximation import approximated
-from symme.cli.arguments import add_problem, read_uncertain
-from symme.cli.joint import refuse_options_for_one
+from symme.cli.arguments import add_method, add_problem, read_uncertain, refuse_univariate_options
 from symme.cli.output import Output
-from symme.cli.products import add_method, add_products, describe, files_of
+from symme.cli.products import Layer, add_products, describe, files_of
+from symme.errors import InputError
+
+if TYPE_CHECKING:
+    from symme.approximations.approximation import Approximation
+    from symme.cli.products import Answer
 
 SUMMARY = "find the density that has given moments or means"
 USAGE = "CONSTRAINT ..."
@@ -42,11 +48,23 @@ def run(options: argparse.Namespace) -> Output:
 
     problem = read_uncertain(options)
     if options.ranges:
-        refuse_options_for_one(options)
+        refuse_univariate_options(options)
+    result: Answer
     if options.algorithm is not None:
         result = approximated(options.algorithm, problem)
     elif options.digits is not None:
         result = symme.reference(**problem, digits=options.digits)
     else:
         result = symme.solve(**problem)
-    return replace(describe(result, options), files=files_of(result, options))
+    return replace(describe(result, options), files=files_of(result, options, [Layer(result)]))
+
+
+def approximated(algorithm: int, statement: dict[str, Any]) -> Approximation:
+    """Approximate the statement, and refuse its parts that the approximations do not take."""
+    from symme.approximations.approximating import approximate
+
+    for name, words in (("points", "--points"), ("prior", "--prior"), ("errors", "errors")):
+        if statement.get(name) is not None:
+            raise InputError(f"The approximations take no {words}. Leave --algorithm out.")
+    given = {name: value for name, value in statement.items() if value is not None}
+    return approximate(algorithm=algorithm, **given)

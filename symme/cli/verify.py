@@ -52,7 +52,7 @@ def run(options: argparse.Namespace) -> Output:
 
 
 def _question(options: argparse.Namespace) -> dict[str, Any]:
-    """The answer, with the problem unless it knows its own."""
+    """The arguments of `verify`: the answer, and the problem unless the answer holds it."""
     import symme
 
     word = options.constraints[0]

@@ -13,9 +13,10 @@ import pytest
 from scipy import special, stats
 
 import symme
-from symme.cli import COMMANDS, example, main
+from symme.cli import COMMANDS, main
+from symme.cli.fit import example_samples
 from symme.cli.notices import COMPILING
-from symme.cli.output import Output, inert
+from symme.cli.output import Output, escape_cell
 
 SYMME = [sys.executable, "-m", "symme"]
 
@@ -131,7 +132,7 @@ def test_the_example_is_called_simulated_and_takes_options(call, facts):
     assert "simulated" in call("fit --example")[1]
     found = facts("fit --example --order 2 --support -1 2")
     assert (found["constraints"], found["support"]) == (["1", "x", "x**2"], [-1, 2])
-    assert found["mean"] == pytest.approx(example.simulate().mean(), 1e-9)
+    assert found["mean"] == pytest.approx(example_samples().mean(), 1e-9)
 
 
 @pytest.mark.parametrize(
@@ -324,8 +325,12 @@ def test_a_bad_group_leaves_the_others(call, lengths):
 
 def test_text_in_csv_is_never_a_formula():
     texts = ["=A1", "+A1", "-A1", "@A1", " =A1", "-1+A1"]
-    assert list(map(inert, texts)) == [f"'{text}" for text in texts]
-    assert [inert("a;=A1"), inert("-1.5"), inert("a-b")] == ["a;'=A1", "-1.5", "a-b"]
+    assert list(map(escape_cell, texts)) == [f"'{text}" for text in texts]
+    assert [escape_cell("a;=A1"), escape_cell("-1.5"), escape_cell("a-b")] == [
+        "a;'=A1",
+        "-1.5",
+        "a-b",
+    ]
 
 
 def test_labels_line_up_with_the_rows(call, lengths):

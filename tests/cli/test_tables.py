@@ -12,7 +12,7 @@ from pyarrow import parquet
 from symme import InputError
 from symme.cli.tables import columnar
 from symme.cli.tables import reader as tables
-from symme.cli.tables.form import Form
+from symme.cli.tables.request import Form
 from symme.storage.atomic import writing
 
 VALUES = [1234.5, -0.25, 3, 0.001, 70.125]

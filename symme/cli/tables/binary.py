@@ -1,20 +1,16 @@
 """Worksheets and NumPy arrays."""
 
 import io
-from typing import Any
 
 import numpy as np
 
 from symme._core.threads import ignoring_warnings
-from symme.cli.tables.cells import Stored
-from symme.cli.tables.form import Form
-from symme.cli.tables.layout import Row, key, listed, title
-from symme.cli.tables.rows import tidy_groups
-from symme.cli.tables.selection import Cells, Request
+from symme.cli.tables.layout import Row, SheetNumber
+from symme.cli.tables.request import Cells, Contents, Form, Request, key, listed, tidy_groups, title
 from symme.errors import InputError
 
 
-def sheet_rows(data: Any, name: str, form: Form) -> list[Row]:
+def sheet_rows(data: Contents, name: str, form: Form) -> list[Row]:
     """The rows of a worksheet as text, all of one width."""
     try:
         # openpyxl warns of styles and extensions, which hold no values.
@@ -34,7 +30,7 @@ def sheet_rows(data: Any, name: str, form: Form) -> list[Row]:
     return [(n, [row[i] if i < len(row) else "" for i in span]) for n, row in enumerate(rows, 1)]
 
 
-def _sheet_values(data: Any, name: str, form: Form) -> list[tuple[Any, ...]]:
+def _sheet_values(data: Contents, name: str, form: Form) -> list[tuple[object, ...]]:
     from openpyxl import load_workbook
 
     sheets = load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
@@ -47,18 +43,18 @@ def _sheet_values(data: Any, name: str, form: Form) -> list[tuple[Any, ...]]:
     else:
         found = [sheet for sheet in sheets if key(sheet.title) == key(form.sheet)]
     if len(found) != 1:
-        titles = listed([sheet.title for sheet in sheets], range(len(sheets)))
+        titles = listed([sheet.title for sheet in sheets])
         raise InputError(f"{name} has the sheets {titles}. Choose one with --sheet.")
     return list(found[0].iter_rows(max_row=form.last_row, values_only=True))
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     if isinstance(cell, int | float) and not isinstance(cell, bool):
-        return Stored(cell)
+        return SheetNumber(cell)
     return "" if cell is None else str(cell).strip()
 
 
-def read_array(data: Any, name: str, request: Request, form: Form) -> Cells:
+def read_array(data: Contents, name: str, request: Request, form: Form) -> Cells:
     """A vector, a matrix whose columns go by number, or an array with named fields."""
     try:
         array = np.load(io.BytesIO(data), allow_pickle=False)

@@ -1,24 +1,36 @@
 """Whole columns at once, through Arrow: long text files, and Parquet."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from symme.cli.tables.cells import shown_mark
-from symme.cli.tables.form import MISSING, Form
-from symme.cli.tables.layout import Layout, title
-from symme.cli.tables.rows import file_mark, is_total, tidy_groups
-from symme.cli.tables.selection import Cells, Floats, Groups, Request
+from symme.cli.tables.layout import Layout, file_mark, shown_mark
+from symme.cli.tables.request import (
+    MISSING,
+    Cells,
+    Contents,
+    Floats,
+    Form,
+    Groups,
+    Request,
+    tidy_groups,
+    title,
+)
+from symme.cli.tables.rows import is_total
 from symme.errors import InputError
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TAIL = 1 << 16
+"""Bytes at the end of a file in which its last row is looked for."""
+_ARROW_BLOCK = 1 << 20
+"""Bytes that one of Arrow's threads parses at a time."""
+_COUNT_BLOCK = 1 << 18
+"""Bytes searched for line ends at a time, so that the mask stays in cache."""
 
 
 def read_plain(
-    data: Any, layout: Layout, chosen: list[int], by: int | None, form: Form, delimiter: str
+    data: Contents, layout: Layout, chosen: list[int], by: int | None, form: Form, delimiter: str
 ) -> Cells | None:
     """What `read_rows` would return; None if the text is not plain enough to be sure of that."""
     from pyarrow import csv
@@ -51,7 +63,7 @@ def read_plain(
     try:
         table = csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)[start:end]),
-            csv.ReadOptions(column_names=list(map(str, range(width))), block_size=1 << 20),
+            csv.ReadOptions(column_names=list(map(str, range(width))), block_size=_ARROW_BLOCK),
             csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             csv.ConvertOptions(
                 column_types=types,
@@ -75,7 +87,7 @@ def read_plain(
     return Cells([title(layout.names, i) for i in chosen], columns, groups, layout.ignored)
 
 
-def read_parquet(data: Any, name: str, request: Request, form: Form) -> Cells:
+def read_parquet(data: Contents, name: str, request: Request, form: Form) -> Cells:
     from pyarrow import parquet, types
 
     try:
@@ -100,7 +112,7 @@ def read_parquet(data: Any, name: str, request: Request, form: Form) -> Cells:
     return Cells([title(names, i) for i in chosen], columns, groups)
 
 
-def _floats(column: Any) -> Floats:
+def _floats(column: pa.ChunkedArray) -> Floats:
     if pa.types.is_decimal(column.type):
         # Arrow's direct cast is not correctly rounded.
         column = column.cast(pa.string())
@@ -109,14 +121,14 @@ def _floats(column: Any) -> Floats:
     return _joined(column.chunks, np.float64, np.nan)
 
 
-def _groups(name: str, column: Any, form: Form) -> Groups:
+def _groups(name: str, column: pa.ChunkedArray, form: Form) -> Groups:
     chunks = column.unify_dictionaries().chunks
     labels = chunks[0].dictionary.to_pylist() if chunks else []
     return tidy_groups(name, labels, _joined([c.indices for c in chunks], np.int32, -1), form)
 
 
-def _joined(chunks: list[Any], kind: Any, empty: float) -> Any:
-    """From the buffers, since `to_numpy` imports pandas, which takes longer than the reading."""
+def _joined(chunks: list[pa.Array], kind: type[np.number], empty: float) -> np.ndarray:
+    """One array from Arrow's buffers. `to_numpy` would import pandas, which is slow to load."""
     joined, start = np.empty(sum(map(len, chunks)), kind), 0
     for chunk in filter(len, chunks):
         (valid, values), part = chunk.buffers(), joined[start : start + len(chunk)]
@@ -128,7 +140,7 @@ def _joined(chunks: list[Any], kind: Any, empty: float) -> Any:
     return joined
 
 
-def _line_count(data: Any, start: int, end: int) -> int:
+def _line_count(data: Contents, start: int, end: int) -> int:
     codes = np.frombuffer(data, np.uint8)[start:end]
-    pieces = (codes[i : i + (1 << 18)] for i in range(0, len(codes), 1 << 18))
+    pieces = (codes[i : i + _COUNT_BLOCK] for i in range(0, len(codes), _COUNT_BLOCK))
     return 1 + sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)

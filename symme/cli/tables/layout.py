@@ -1,23 +1,65 @@
-"""Where a table's header and values are, judged from its first rows."""
+"""How a table is written, judged from its first rows: its numbers, header and values.
+
+A number has a decimal point or comma, and perhaps grouped thousands.
+"""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from symme.cli.tables.cells import is_number, value
-from symme.cli.tables.form import Form
+from symme.cli.tables.request import Form, key, position
 from symme.errors import InputError
 
 Row = tuple[int, list[str]]
-HEAD = 500
+HEAD_ROWS = 500
 """How many rows are looked at."""
 
 _UNIT = re.compile(r"\(\D.*\)|\[\D.*\]|[-=_]{3,}|")
 # A measurement such as <0.01, $5, 12% or #DIV/0!, which must not pass for a column's name.
 _VALUE_LIKE = re.compile(r"[<>~$€£(\s]*[-+−]?[.,]?\d|#[A-Z/0]+[!?]|[-+]?inf(inity)?$", re.I)
 _YEAR = re.compile(r"(19|20)\d\d")
+_SAME_SCALE = 0.2
+"""A year with whole numbers below it that are within this fraction of it is taken for a value."""
+_SPACES = " \xa0\u202f\u2009'’"
+_OTHER = {".": ",", ",": "."}
+
+
+class SheetNumber(str):
+    """The text of a true number in a worksheet, whose point is never in doubt."""
+
+
+def _pattern(mark: str) -> re.Pattern[str]:
+    # Indian grouping, 12,34,567, has pairs before the last three digits.
+    gap = f"([{_OTHER[mark]}{_SPACES}])"
+    grouped = rf"[1-9]\d{{0,2}}{gap}(?:(?:\d{{3}}\1)*|(?:\d\d\1)+)\d{{3}}"
+    return re.compile(
+        rf"[-+−]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+−]?\d+)?", re.ASCII
+    )
+
+
+NUMBER_WITH = {mark: _pattern(mark).fullmatch for mark in _OTHER}
+_PLAIN = {mark: str.maketrans(f"{mark}−", ".-", other + _SPACES) for mark, other in _OTHER.items()}
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number with either decimal mark."""
+    return bool(NUMBER_WITH["."](cell) or NUMBER_WITH[","](cell))
+
+
+def parse_number(cell: str, mark: str) -> float | None:
+    mark = "." if isinstance(cell, SheetNumber) else mark
+    return float(cell.translate(_PLAIN[mark])) if NUMBER_WITH[mark](cell) else None
+
+
+def shown_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of the first number that only one mark can explain."""
+    for cell in cells:
+        if ("." in cell or "," in cell) and not isinstance(cell, SheetNumber):
+            marks = [mark for mark, spelled in NUMBER_WITH.items() if spelled(cell)]
+            if len(marks) == 1:
+                return marks[0]
+    return None
 
 
 @dataclass(frozen=True)
@@ -68,7 +110,7 @@ def find_layout(head: list[Row], name: str, wanted: Sequence[str], form: Form) -
         after = (n for n, cells in filled if n > header and not all(map(_UNIT.fullmatch, cells)))
         first = next(after, None)
     elif first is None:
-        first = filled[0][0] if form.header == 0 else filled[_titles(filled, numeric)][0]
+        first = filled[0][0] if form.header == 0 else filled[_count_titles(filled, numeric)][0]
     body = [row for row in head if first is not None and row[0] >= first]
     if not body:
         raise InputError(f"{name} has a header but no values.")
@@ -78,7 +120,9 @@ def find_layout(head: list[Row], name: str, wanted: Sequence[str], form: Form) -
 
 
 def _mostly_numbers(cells: list[str], form: Form) -> bool:
-    return 2 * sum(map(is_number, cells)) >= max(1, sum(not form.lacks(cell) for cell in cells))
+    return 2 * sum(map(is_number, cells)) >= max(
+        1, sum(not form.is_missing(cell) for cell in cells)
+    )
 
 
 def _holds_values(cells: list[str], numeric: list[int]) -> bool:
@@ -86,7 +130,7 @@ def _holds_values(cells: list[str], numeric: list[int]) -> bool:
     return any(map(is_number, present)) or (bool(present) and all(map(_VALUE_LIKE.match, present)))
 
 
-def _titles(filled: list[Row], numeric: list[int]) -> int:
+def _count_titles(filled: list[Row], numeric: list[int]) -> int:
     """How many rows stand above the first that holds values."""
     return next((i for i, row in enumerate(filled) if _holds_values(row[1], numeric)), 0)
 
@@ -110,13 +154,13 @@ def _named_row(
 def _heading_row(filled: list[Row], name: str, width: int, numeric: list[int], form: Form) -> int:
     if not numeric:
         return filled[0][0]
-    count = _titles(filled, numeric)
+    count = _count_titles(filled, numeric)
     above = [
         (number, cells)
         for number, cells in filled[:count]
         if 2 * sum(map(bool, cells)) >= width
-        and not all(_UNIT.fullmatch(cell) or form.lacks(cell) for cell in cells)
-        and not all(i < len(cells) and form.lacks(cells[i]) for i in numeric)
+        and not all(_UNIT.fullmatch(cell) or form.is_missing(cell) for cell in cells)
+        and not all(i < len(cells) and form.is_missing(cells[i]) for i in numeric)
         and not cells[0].startswith("sep=")
     ]
     if not above:
@@ -143,9 +187,12 @@ def _require_values(rows: list[Row], name: str, numeric: list[int], form: Form) 
         cell = first[i] if i < len(first) else ""
         others = [cells[i] for cells in rest if i < len(cells) and is_number(cells[i])]
         if not is_number(cell):
-            return not form.lacks(cell) and not _VALUE_LIKE.match(cell)
+            return not form.is_missing(cell) and not _VALUE_LIKE.match(cell)
         if _YEAR.fullmatch(cell) and others:
-            near = (abs((value(other, ".") or 0) / int(cell) - 1) < 0.2 for other in others)
+            near = (
+                abs((parse_number(other, ".") or 0) / int(cell) - 1) < _SAME_SCALE
+                for other in others
+            )
             return not any(near) or not any(map(str.isdigit, others))
         return counting and first != ["1"] and (len(first) > 2 or "0" not in others)
 
@@ -156,40 +203,9 @@ def _require_values(rows: list[Row], name: str, numeric: list[int], form: Form) 
         )
 
 
-def key(name: str) -> str:
-    """A name without regard to case, spacing, underscores or the composition of accents."""
-    return " ".join(
-        unicodedata.normalize("NFKC", name).casefold().lstrip("#").replace("_", " ").split()
-    )
-
-
-def position(name: str, width: int) -> int | None:
-    """The index of the column with this number, counted from 1."""
-    return int(name) - 1 if re.fullmatch("[0-9]{1,6}", name) and 0 < int(name) <= width else None
-
-
-def title(names: Sequence[str], index: int) -> str:
-    return names[index] or str(index + 1)
-
-
-def listed(names: Sequence[str], indices: Sequence[int]) -> str:
-    shown = ", ".join(f"{title(names, i)!r:.60}" for i in indices[:40])
-    return shown + (f" and {len(indices) - 40} more" if len(indices) > 40 else "")
-
-
-def find_column(names: Sequence[str], wanted: str, name: str) -> int:
-    """By its exact name, else its name loosely, else its number."""
-    found = [i for i, each in enumerate(names) if each == wanted]
-    found = found or [i for i, each in enumerate(names) if key(each) == key(wanted)]
-    if len(found) > 1:
-        raise InputError(
-            f"{name} has {len(found)} columns named {wanted!r}. Choose by number, as in --column"
-            f" {found[0] + 1}."
-        )
-    if (index := found[0] if found else position(wanted, len(names))) is None:
-        raise InputError(
-            f"{name} has no column {wanted!r:.60}. Its columns are"
-            f" {listed(names, range(len(names)))}."
-            + ("" if any(names) else " No header was found; --header ROW says where it is.")
-        )
-    return index
+def file_mark(layout: Layout) -> str | None:
+    """The decimal mark that the table's first rows show, if its columns agree."""
+    width = len(layout.names)
+    full = [cells for _, cells in layout.body if len(cells) == width]
+    marks = {shown_mark(cells[i] for cells in full) for i in layout.numeric} - {None}
+    return marks.pop() if len(marks) == 1 else None

@@ -1,28 +1,23 @@
-"""Columns of numbers from a file as people save it. What is in doubt is refused, never guessed."""
+"""Columns of numbers from a file as people save it. An ambiguous file is refused, not guessed."""
 
 import itertools
 import mmap
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symme.cli.tables import binary, text
-from symme.cli.tables.cells import is_number, value
-from symme.cli.tables.form import Form
-from symme.cli.tables.layout import HEAD, Row, find_layout, key
+from symme.cli.tables.layout import HEAD_ROWS, Row, find_layout, is_number, parse_number
+from symme.cli.tables.request import Cells, Contents, Floats, Form, Groups, Request, key
 from symme.cli.tables.rows import read_rows
-from symme.cli.tables.selection import Cells, Floats, Groups, Request
 from symme.errors import InputError
 
-LONG = 1 << 18
+LONG_FILE = 1 << 18
 """Bytes of text from which Arrow repays the time to load it."""
-_DIGIT = re.compile(r"[-+−]?\d").match
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password. Save it as xlsx or CSV",
     b"\x1f\x8b": "compressed with gzip. Unpack it, or pipe it in and give - as the file",
@@ -81,12 +76,12 @@ def read_table(
     if not complete.all():
         found = [column[complete] for column in found]
         groups = groups and replace(groups, codes=groups.codes[complete])
-    count = len(found) - (weights is not None)
-    shares = None if weights is None else found[-1]
-    return Table(name, cells.names[:count], found[:count], shares, groups, complete, cells.ignored)
+    if weights is None:
+        return Table(name, cells.names, found, None, groups, complete, cells.ignored)
+    return Table(name, cells.names[:-1], found[:-1], found[-1], groups, complete, cells.ignored)
 
 
-def read_bytes(path: str | os.PathLike[str], name: str) -> Any:
+def read_bytes(path: str | os.PathLike[str], name: str) -> Contents:
     """The contents, mapped into memory if they are long."""
     try:
         if path == "-":
@@ -94,14 +89,14 @@ def read_bytes(path: str | os.PathLike[str], name: str) -> Any:
                 raise InputError("Nothing is piped in. Name a file in place of -.")
             return sys.stdin.buffer.read()
         with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size < LONG:
+            if os.fstat(file.fileno()).st_size < LONG_FILE:
                 return file.read()
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
 
 
-def _read_cells(data: Any, name: str, request: Request, form: Form) -> Cells:
+def _read_cells(data: Contents, name: str, request: Request, form: Form) -> Cells:
     start = data[:8]
     if not start:
         raise InputError(f"{name} is empty.")
@@ -122,10 +117,10 @@ def _read_cells(data: Any, name: str, request: Request, form: Form) -> Cells:
     return _read_text(text.as_utf8(data, name, form.encoding), name, request, form)
 
 
-def _read_text(data: Any, name: str, request: Request, form: Form) -> Cells:
+def _read_text(data: Contents, name: str, request: Request, form: Form) -> Cells:
     delimiter = form.delimiter or text.sniff_delimiter(data)
     head = _head(text.rows_of(data, name, delimiter, form), form)
-    if form.delimiter is None and (inner := _within_numbers(head, delimiter, data)):
+    if form.delimiter is None and (inner := text.ambiguous_row(head, delimiter, data)):
         # A name asked for that fills a whole line above these rows shows one column.
         lone = {key(delimiter.join(cells)) for number, cells in head if number == inner[0] - 1}
         if form.decimal is None and not lone & set(map(key, request.columns)):
@@ -141,7 +136,7 @@ def _read_text(data: Any, name: str, request: Request, form: Form) -> Cells:
         head = _head(text.rows_of(data, name, delimiter, form), form)
     layout = find_layout(head, name, request.names, form)
     chosen, by = request.locate(layout.names, layout.numeric, name)
-    if len(data) >= LONG:
+    if len(data) >= LONG_FILE:
         from symme.cli.tables.columnar import read_plain
 
         if cells := read_plain(data, layout, chosen, by, form, delimiter):
@@ -152,47 +147,21 @@ def _read_text(data: Any, name: str, request: Request, form: Form) -> Cells:
 
 def _head(rows: Iterator[Row], form: Form) -> list[Row]:
     """The first rows, through to those that the flags name."""
-    count = HEAD + min(max(form.header or 0, form.first_row or 0), sys.maxsize - HEAD)
+    count = HEAD_ROWS + min(max(form.header or 0, form.first_row or 0), sys.maxsize - HEAD_ROWS)
     head = list(itertools.islice(rows, count))
     # NumPy's savetxt puts "# " before its header.
     return [
-        (number, cells[1:] if cells[:1] == ["#"] and _spare(cells, head) else cells)
+        (number, cells[1:] if cells[:1] == ["#"] and _has_extra_cell(cells, head) else cells)
         for number, cells in head
     ]
 
 
-def _spare(cells: list[str], head: list[Row]) -> bool:
+def _has_extra_cell(cells: list[str], head: list[Row]) -> bool:
     return len(cells) == 1 + next(len(row) for _, row in reversed(head) if row)
 
 
-def _within_numbers(head: list[Row], delimiter: str, data: Any) -> Row | None:
-    """A row that shows that the delimiter may as well be a decimal mark or group thousands."""
-    if delimiter not in ", ":
-        return None
-    rows = [row for row in head if any(row[1])]
-    split = [row for row in rows if len(row[1]) > 1 and any(map(_DIGIT, row[1]))]
-
-    def whole(cells: list[str]) -> bool:
-        line = delimiter.join(cells)
-        words = line.split() if delimiter == "," else [line]
-        return all(is_number(word) for word in words if delimiter in word)
-
-    joined = [row for row in split if whole(row[1])]
-    if 2 * len(joined) <= len(split):
-        return None
-    first = joined[0]
-    above = [cells for number, cells in rows if number < first[0] and not whole(cells)]
-    if delimiter == "," and above and len(above[-1]) == len(first[1]):
-        # A header of as many cells settles it, unless it may be one name such as "length, cm":
-        # only it has a space after the comma, or digits start with a zero, as only decimals do.
-        spaced = b", " in (start := data[:4096]) and not re.search(rb"\d, +[-+]?\d", start)
-        padded = any(re.match(r"0\d", cells[-1]) for _, cells in joined)
-        if len(first[1]) > 2 or not (spaced or padded):
-            return None
-    return first
-
-
 def _for_arrays(form: Form, name: str) -> Form:
+    """The form, unless it chooses rows, which only text and worksheets have."""
     if form.first_row or form.last_row or form.header:
         raise InputError(f"{name} is not text or a worksheet, so no flag can choose its rows.")
     return form
@@ -200,7 +169,7 @@ def _for_arrays(form: Form, name: str) -> Form:
 
 def _checked(cells: Cells, name: str, form: Form) -> Cells:
     """Columns that were stored as numbers, held to the rules for those written as text."""
-    codes = [code for each in form.missing if (code := value(each, ".")) is not None]
+    codes = [code for each in form.missing if (code := parse_number(each, ".")) is not None]
     columns = [np.where(np.isin(c, codes), np.nan, c) if codes else c for c in cells.columns]
     for heading, column in zip(cells.names, columns, strict=True):
         if (infinite := np.isinf(column)).any():

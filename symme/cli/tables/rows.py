@@ -6,16 +6,24 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from symme.cli.tables.cells import SPELLED, is_number, shown_mark, value
-from symme.cli.tables.form import Form
-from symme.cli.tables.layout import Layout, Row, title
-from symme.cli.tables.selection import Cells, Floats, Groups
+from symme.cli.tables.layout import (
+    NUMBER_WITH,
+    Layout,
+    Row,
+    file_mark,
+    is_number,
+    parse_number,
+    shown_mark,
+)
+from symme.cli.tables.request import Cells, Floats, Form, tidy_groups, title
 from symme.errors import InputError
 
 _TOTAL = re.compile(
     r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|somme|suma|gesamt|mean|average|avg):?", re.I
 )
-_EITHER = "whose mark may part decimals or thousands. Say --decimal , or --decimal . to settle it."
+_AMBIGUOUS_MARK = (
+    "whose mark may part decimals or thousands. Say --decimal , or --decimal . to settle it."
+)
 
 
 def is_total(cells: list[str]) -> bool:
@@ -76,14 +84,14 @@ def read_rows(
             marks = ".," if delimiter == ";" else ","
             for row, cell in enumerate(cells):
                 if any(each in cell for each in marks) and is_number(cell):
-                    raise refusal(row, _EITHER)
+                    raise refusal(row, _AMBIGUOUS_MARK)
         mark = mark or "."
         found = np.full(count, math.nan)
         for row, cell in enumerate(cells):
-            if form.lacks(cell):
+            if form.is_missing(cell):
                 continue
-            if (number := value(cell, mark)) is None or not math.isfinite(number):
-                raise refusal(row, _fault(cell, mark, numbers[row], row, count))
+            if (number := parse_number(cell, mark)) is None or not math.isfinite(number):
+                raise refusal(row, _why_no_number(cell, mark, numbers[row], row, count))
             found[row] = number
         return found
 
@@ -101,26 +109,8 @@ def _totals_are_values(layout: Layout, last: int) -> bool:
     return sum(is_total(cells) for number, cells in layout.body if number < last) > 1
 
 
-def file_mark(layout: Layout) -> str | None:
-    """The decimal mark that the table's first rows show, if its columns agree."""
-    width = len(layout.names)
-    full = [cells for _, cells in layout.body if len(cells) == width]
-    marks = {shown_mark(cells[i] for cells in full) for i in layout.numeric} - {None}
-    return marks.pop() if len(marks) == 1 else None
-
-
-def tidy_groups(name: str, labels: list[str], codes: np.ndarray, form: Form) -> Groups:
-    """Join labels that differ by stray spaces. NA stays a label: it may be North America."""
-    kept: dict[str, int] = {}
-    moves = [
-        kept.setdefault(label, len(kept)) if label and label not in form.missing else -1
-        for label in map(str.strip, labels)
-    ]
-    return Groups(name, list(kept), np.array([*moves, -1], np.int32)[codes])
-
-
-def _fault(cell: str, mark: str, number: int, row: int, count: int) -> str:
-    if is_number(cell) and not SPELLED[mark](cell):
+def _why_no_number(cell: str, mark: str, number: int, row: int, count: int) -> str:
+    if is_number(cell) and not NUMBER_WITH[mark](cell):
         return f"but the decimal mark is {mark!r}. Write all numbers alike, or say --decimal."
     advice = "Correct it, or name it with --missing if it stands for no value."
     if row == 0:

@@ -4,27 +4,35 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symme.cli.tables.form import Form
-from symme.cli.tables.layout import HEAD, Row
+from symme.cli.tables.layout import HEAD_ROWS, Row, is_number
+from symme.cli.tables.request import Contents, Form
 from symme.errors import InputError
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 # The comma comes last, since it also stands within numbers.
 _DELIMITERS = "\t;|, "
 _QUOTED = re.compile(r'"[^"]*"')
 _ORDINARY = re.compile(f"[^{_DELIMITERS}]+")
-_SAMPLE = 1 << 20
+_DIGIT = re.compile(r"[-+−]?\d").match
+_SNIFF_BYTES = 1 << 20
+"""Enough for the first rows of a wide table."""
+_HEADER_BYTES = 4096
+"""Enough for a header of two cells and some rows below it."""
 UNSPLIT = "\x1f"
 """The delimiter of a lone column: a character that no text holds."""
 
 
-def as_utf8(data: Any, name: str, encoding: str | None) -> Any:
+def as_utf8(data: Contents, name: str, encoding: str | None) -> Contents:
     """The bytes in UTF-8 without a byte-order mark; ASCII is returned as it is."""
-    if encoding is not None or np.frombuffer(data, np.uint8).max() > 127:
+    is_ascii = np.frombuffer(data, np.uint8).max() <= 0x7F
+    if encoding is not None or not is_ascii:
         data = _decode(bytes(data), name, encoding).removeprefix("\ufeff").encode(errors="replace")
     if data.find(b"\0") >= 0:
         raise InputError(
@@ -49,7 +57,7 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
         threshold=np.inf,
         preemptive_behaviour=False,
     )
-    if (best := min(matches, key=_least_likely, default=None)) is None:
+    if (best := min(matches, key=_is_code_page, default=None)) is None:
         raise InputError(
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Name its code page, as in"
             " --encoding cp1250."
@@ -57,15 +65,15 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
     return str(best)
 
 
-def _least_likely(match: Any) -> bool:
+def _is_code_page(match: "CharsetMatch") -> bool:
     """Nearly any bytes are valid in a code page, so Unicode comes first."""
     return not match.encoding.startswith("utf")
 
 
-def sniff_delimiter(data: Any) -> str:
+def sniff_delimiter(data: Contents) -> str:
     """The delimiter of the commonest kind of line, which titles and damaged rows do not sway."""
-    sample = _QUOTED.sub("x", data[:_SAMPLE].decode(errors="ignore"))
-    lines = [line.strip(" ") for line in sample.splitlines()[:HEAD] if line.strip()]
+    sample = _QUOTED.sub("x", data[:_SNIFF_BYTES].decode(errors="ignore"))
+    lines = [line.strip(" ") for line in sample.splitlines()[:HEAD_ROWS] if line.strip()]
     shapes = [re.sub(r"(x +)+", "x ", _ORDINARY.sub("x", line)) for line in reversed(lines)]
     kinds = [frozenset(shape) - {"x", " "} or frozenset(shape) for shape in shapes]
     if not kinds:
@@ -79,10 +87,10 @@ def sniff_delimiter(data: Any) -> str:
         return UNSPLIT
 
 
-def rows_of(data: Any, name: str, delimiter: str, form: Form) -> Iterator[Row]:
+def rows_of(data: Contents, name: str, delimiter: str, form: Form) -> Iterator[Row]:
     """Each row with its line number. A blank line has no cells."""
     stream = io.BytesIO(data) if isinstance(data, bytes) else io.BufferedReader(_Mapped(data))
-    lines: Any = io.TextIOWrapper(stream, "utf-8", newline="")
+    lines: Iterable[str] = io.TextIOWrapper(stream, "utf-8", newline="")
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -104,7 +112,7 @@ def rows_of(data: Any, name: str, delimiter: str, form: Form) -> Iterator[Row]:
 class _Mapped(io.RawIOBase):
     """A memory map as a stream with a position of its own. BytesIO would copy it."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Contents) -> None:
         self._data, self._position = data, 0
 
     def readable(self) -> bool:
@@ -115,3 +123,30 @@ class _Mapped(io.RawIOBase):
         buffer[: len(piece)] = piece
         self._position += len(piece)
         return len(piece)
+
+
+def ambiguous_row(head: list[Row], delimiter: str, data: Contents) -> Row | None:
+    """A row that shows that the delimiter may as well be a decimal mark or group thousands."""
+    if delimiter not in ", ":
+        return None
+    rows = [row for row in head if any(row[1])]
+    split = [row for row in rows if len(row[1]) > 1 and any(map(_DIGIT, row[1]))]
+
+    def is_one_number(cells: list[str]) -> bool:
+        line = delimiter.join(cells)
+        words = line.split() if delimiter == "," else [line]
+        return all(is_number(word) for word in words if delimiter in word)
+
+    joined = [row for row in split if is_one_number(row[1])]
+    if 2 * len(joined) <= len(split):
+        return None
+    first = joined[0]
+    above = [cells for number, cells in rows if number < first[0] and not is_one_number(cells)]
+    if delimiter == "," and above and len(above[-1]) == len(first[1]):
+        # A header of as many cells settles it, unless it may be one name such as "length, cm":
+        # only it has a space after the comma, or digits start with a zero, as only decimals do.
+        spaced = b", " in (start := data[:_HEADER_BYTES]) and not re.search(rb"\d, +[-+]?\d", start)
+        padded = any(re.match(r"0\d", cells[-1]) for _, cells in joined)
+        if len(first[1]) > 2 or not (spaced or padded):
+            return None
+    return first
