@@ -1,32 +1,37 @@
-"""Algebra whose cost is known beforehand, so that it can be declined."""
+"""Simplification that estimates its cost first, and gives up if that is too high."""
 
 import itertools
 import math
-from typing import Any
 
 import sympy
 
-MOST_TERMS = 400
-MOST_NODES = 150
+# Within these sizes, SymPy expands or cancels an expression without a long wait.
+MAX_TERMS = 400
+MAX_DEGREE = 200
+MAX_NODES = 150
+
 LONGEST_EXACT = 1000
 """The largest numerator or denominator of a power to which a number is raised exactly."""
+MAX_POWER = 100_000
+"""A number to a higher power than this is too long to write out."""
 DIGITS = 30
+"""Of a float that stands for an exact number."""
 
 
 class TooLarge(Exception):
     """The expression would take too long to expand."""
 
 
-def is_long(expression: Any) -> bool:
-    nodes = itertools.islice(sympy.preorder_traversal(expression), MOST_NODES, None)
+def is_long(expression: sympy.Expr) -> bool:
+    nodes = itertools.islice(sympy.preorder_traversal(expression), MAX_NODES, None)
     return next(nodes, None) is not None
 
 
-def masked(expression: Any) -> tuple[Any, dict[Any, Any]]:
-    """A rational function of symbols, and what each new symbol stands for."""
-    names: dict[Any, Any] = {}
+def masked(expression: sympy.Expr) -> tuple[sympy.Expr, dict[sympy.Expr, sympy.Expr]]:
+    """Put a symbol for each part that is not rational. Return that, and each symbol's part."""
+    names: dict[sympy.Expr, sympy.Expr] = {}
 
-    def mask(part: Any) -> Any:
+    def mask(part: sympy.Expr) -> sympy.Expr:
         if part.is_Rational or part.is_Symbol:
             return part
         if part.is_Add or part.is_Mul:
@@ -38,7 +43,7 @@ def masked(expression: Any) -> tuple[Any, dict[Any, Any]]:
     return mask(expression), {name: part for part, name in names.items()}
 
 
-def expanded(expression: Any) -> Any:
+def expanded(expression: sympy.Expr) -> sympy.Expr:
     """Products multiplied out, with the insides of functions and denominators left alone."""
     plain, parts = masked(expression)
     below = {p: sympy.Dummy() for p in plain.atoms(sympy.Pow) if p.exp < 0 and p.base.is_Add}
@@ -47,7 +52,7 @@ def expanded(expression: Any) -> Any:
     return sympy.expand(plain).xreplace({name: p for p, name in below.items()}).xreplace(parts)
 
 
-def cancelled(expression: Any) -> Any:
+def cancelled(expression: sympy.Expr) -> sympy.Expr:
     """One fraction in lowest terms, with common factors drawn out."""
     plain, parts = masked(expression)
     fraction = sympy.together(plain).as_numer_denom()
@@ -58,7 +63,7 @@ def cancelled(expression: Any) -> Any:
     return min(forms, key=sympy.count_ops).xreplace(parts)
 
 
-def tidy(expression: Any) -> Any:
+def tidy(expression: sympy.Expr) -> sympy.Expr:
     """The shortest of a few equal forms."""
     if is_long(expression):
         return expression
@@ -71,47 +76,50 @@ def tidy(expression: Any) -> Any:
     return min(forms, key=sympy.count_ops)
 
 
-def exponential(argument: Any) -> Any:
+def exponential(argument: sympy.Expr) -> sympy.Expr:
     """exp. SymPy turns exp(r·log(b)) into b**r however long r is, so a long r becomes a float."""
     terms = sympy.Add.make_args(sympy.S(argument))
     pairs = [term.as_coeff_Mul() for term in terms]
-    if any(
-        abs(c) > 100 * LONGEST_EXACT and rest.is_number and rest.has(sympy.log) for c, rest in pairs
-    ):
+    if any(abs(c) > MAX_POWER and rest.is_number and rest.has(sympy.log) for c, rest in pairs):
         raise TooLarge
     return sympy.exp(
-        sympy.Add(*((_short(c) if rest.has(sympy.log) else c) * rest for c, rest in pairs))
+        sympy.Add(*((_float_if_long(c) if rest.has(sympy.log) else c) * rest for c, rest in pairs))
     )
 
 
-def raised(base: Any, power: Any) -> Any:
-    """base**power, with the same care if the base has a numerical factor."""
-    return base ** (_short(power) if base.as_coeff_Mul()[0] != 1 else power)
+def raised(base: sympy.Expr, power: sympy.Expr) -> sympy.Expr:
+    """base**power. A long power becomes a float if the base has a numerical factor."""
+    return base ** (_float_if_long(power) if base.as_coeff_Mul()[0] != 1 else power)
 
 
-def _short(number: Any) -> Any:
+def digits_for(integer: int) -> int:
+    """The digits that hold this integer, with `DIGITS` to spare. A digit is over three bits."""
+    return DIGITS + integer.bit_length() // 3
+
+
+def _float_if_long(number: sympy.Expr) -> sympy.Expr:
     if number.is_Rational and (longest := max(abs(number.p), number.q)) > LONGEST_EXACT:
-        return sympy.Float(number, DIGITS + longest.bit_length() // 3)
+        return sympy.Float(number, digits_for(longest))
     return number
 
 
-def split_logarithm(product: Any) -> Any:
+def split_logarithm(product: sympy.Expr) -> sympy.Expr:
     """log of a product as a sum. Its derivatives are right whatever the signs of the factors."""
     pairs = (factor.as_base_exp() for factor in sympy.Mul.make_args(product))
     return sympy.Add(*(power * sympy.log(base) for base, power in pairs))
 
 
-def _require_small(polynomial: Any) -> None:
+def _require_small(polynomial: sympy.Expr) -> None:
     terms, degree = _size(polynomial)
-    if terms > MOST_TERMS or degree > 200:
+    if terms > MAX_TERMS or degree > MAX_DEGREE:
         raise TooLarge
 
 
-def _size(part: Any) -> tuple[int, int]:
+def _size(part: sympy.Expr) -> tuple[int, int]:
     """Bounds on the number of terms and on the degree of the expansion."""
     if part.is_Pow:
         (terms, degree), power = _size(part.base), abs(int(part.exp))
-        if power > 200 or terms > MOST_TERMS:
+        if power > MAX_DEGREE or terms > MAX_TERMS:
             raise TooLarge
         return math.comb(terms + power - 1, power), degree * power
     if not part.args:

@@ -1,7 +1,7 @@
 """The partition function in closed form, and the multipliers that can be solved for."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import sympy
 
@@ -11,6 +11,7 @@ from symme.deriving.algebra import (
     LONGEST_EXACT,
     TooLarge,
     cancelled,
+    digits_for,
     expanded,
     exponential,
     is_long,
@@ -21,8 +22,13 @@ from symme.deriving.document import Sentence
 from symme.deriving.integrals import Evaluated, integrate, summed
 from symme.deriving.statement import Axis, Statement
 
-MOST_WRITTEN_OUT = 12
+MAX_WRITTEN_OUT = 12
 """A sum of up to this many terms is its own closed form."""
+MAX_WRITTEN_POINT = 1000
+"""At larger points, a term such as a factorial is too long to write out."""
+
+Equation = tuple[sympy.Expr, sympy.Symbol]
+"""A mean in terms of the multipliers, and the placeholder for its value."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +64,13 @@ class ClosedForm:
 
     family: str | None
     partition: sympy.Expr
-    conditions: Any
+    conditions: sympy.Basic
     removable: tuple[sympy.Expr, ...]
     means: tuple[sympy.Expr, ...]
     solved: dict[sympy.Symbol, sympy.Expr]
     remaining: tuple[sympy.Eq, ...]
     multipliers: dict[sympy.Symbol, sympy.Expr] | None
-    admissible: Any
+    admissible: sympy.Basic
     density: sympy.Expr
     entropy: sympy.Expr
     method: tuple[Sentence, ...]
@@ -105,13 +111,13 @@ def _closed_form(statement: Statement) -> ClosedForm | None:
     multipliers, known = None, {}
     if len(solved) == len(unknowns) and admissible != sympy.false:
         known = solved
-        level = _level(found.value, solved)
-        multipliers = {normaliser: level, **solved}
+        log_z = _log_partition(found.value, solved)
+        multipliers = {normaliser: log_z, **solved}
     else:
-        level = sympy.log(found.value)
+        log_z = sympy.log(found.value)
     pairs = list(zip(unknowns, jaynes.functions, jaynes.values, strict=True))
-    exponent = -level - sympy.Add(*(known.get(m, m) * function for m, function, _ in pairs))
-    rest, logs = level.as_independent(sympy.log, as_Add=True)
+    exponent = -log_z - sympy.Add(*(known.get(m, m) * function for m, function, _ in pairs))
+    rest, logs = log_z.as_independent(sympy.log, as_Add=True)
     entropy = logs + tidy(rest + sympy.Add(*(known.get(m, m) * value for m, _, value in pairs)))
     return ClosedForm(
         family=found.family,
@@ -123,13 +129,13 @@ def _closed_form(statement: Statement) -> ClosedForm | None:
         remaining=remaining,
         multipliers=multipliers,
         admissible=admissible,
-        density=jaynes.prior * _familiar(exponent),
+        density=jaynes.prior * _textbook_form(exponent),
         entropy=tidy(entropy) if multipliers else entropy,
         method=found.method,
     )
 
 
-def _level(partition: Any, solution: dict[Any, Any]) -> Any:
+def _log_partition(partition: sympy.Expr, solution: dict[sympy.Expr, sympy.Expr]) -> sympy.Expr:
     """λ0 = log Z. Factors of unknown sign stay under one logarithm, since Z is positive."""
     logs, others = [], []
     for factor in sympy.Mul.make_args(partition):
@@ -146,11 +152,11 @@ def _level(partition: Any, solution: dict[Any, Any]) -> Any:
     return sympy.Add(*logs) + sympy.log(rest) / root
 
 
-def _familiar(exponent: Any) -> Any:
+def _textbook_form(exponent: sympy.Expr) -> sympy.Expr:
     """exp(exponent), with the logarithm of the normalising constant brought down in front."""
     longest = max((max(abs(n.p), n.q) for n in exponent.atoms(sympy.Rational)), default=1)
     if longest > LONGEST_EXACT and exponent.has(sympy.log):
-        return sympy.exp(exponent.evalf(DIGITS + longest.bit_length() // 3))
+        return sympy.exp(exponent.evalf(digits_for(longest)))
     terms = sympy.Add.make_args(exponent)
     logs = [term for term in terms if term.as_coeff_Mul()[1].func is sympy.log]
     return sympy.Mul(*map(exponential, logs)) * exponential(exponent - sympy.Add(*logs))
@@ -199,8 +205,8 @@ def _partition(statement: Statement) -> Evaluated | None:
     )
 
 
-def _log_prior(prior: Any) -> Any:
-    """log q, factor by factor. No rule takes the logarithm of a line where it is negative."""
+def _log_prior(prior: sympy.Expr) -> sympy.Expr:
+    """log q, as a sum over its factors. The base of an even power is taken in absolute value."""
     logs = []
     for factor in sympy.Mul.make_args(prior):
         base, power = factor.as_base_exp()
@@ -210,11 +216,12 @@ def _log_prior(prior: Any) -> Any:
     return sympy.Add(*logs)
 
 
-def _written_out(kernel: Any, axis: Axis) -> list[Any]:
+def _written_out(kernel: sympy.Expr, axis: Axis) -> list[sympy.Expr]:
+    """The terms of a short sum; none if it is long, or if a term is not finite."""
     count = sympy.S(len(axis.listed)) if axis.listed else axis.upper - axis.lower + 1
-    if not count.is_Integer or count > MOST_WRITTEN_OUT:
+    if not count.is_Integer or count > MAX_WRITTEN_OUT:
         return []
-    if any(not end.is_number or abs(end) > 1000 for end in (axis.lower, axis.upper)):
+    if any(not end.is_number or abs(end) > MAX_WRITTEN_POINT for end in (axis.lower, axis.upper)):
         return []
     if axis.listed:
         terms = [axis.at(kernel, index + 1) for index in range(count)]
@@ -223,9 +230,11 @@ def _written_out(kernel: Any, axis: Axis) -> list[Any]:
     return [] if sympy.Tuple(*terms).has(sympy.zoo, sympy.nan, sympy.I) else terms
 
 
-def _eliminate(equations: list[Any], unknowns: list[Any]) -> tuple[dict[Any, Any], list[Any]]:
+def _eliminate(
+    equations: list[Equation], unknowns: list[sympy.Symbol]
+) -> tuple[dict[sympy.Symbol, sympy.Expr], list[Equation]]:
     """Solve equations mean = value that are linear in some λ or exp(λ), one unknown at a time."""
-    solved: dict[Any, Any] = {}
+    solved: dict[sympy.Expr, sympy.Expr] = {}
     for _ in unknowns:
         roots = (
             (equation, unknown, _isolate(equation[0] - equation[1], unknown))
@@ -246,7 +255,8 @@ def _eliminate(equations: list[Any], unknowns: list[Any]) -> tuple[dict[Any, Any
     return solved, equations
 
 
-def _isolate(zero: Any, unknown: Any) -> Any:
+def _isolate(zero: sympy.Expr, unknown: sympy.Symbol) -> sympy.Expr | None:
+    """Solve zero = 0 for the unknown, if it is linear in that or in one exponential of it."""
     if is_long(zero):
         return None
     t = sympy.Dummy()
@@ -266,7 +276,8 @@ def _isolate(zero: Any, unknown: Any) -> Any:
     return sympy.log(root) / unit if powers else root
 
 
-def _all_positive(expressions: Any) -> Any:
+def _all_positive(expressions: Iterable[sympy.Expr]) -> sympy.Basic:
+    """The condition that every expression is positive, in a readable form."""
     relations = []
     for expression in expressions:
         if expression.func is sympy.log:
@@ -274,7 +285,7 @@ def _all_positive(expressions: Any) -> Any:
         if expression.has(sympy.zoo, sympy.nan, sympy.I):
             return sympy.false
         if expression.is_number:
-            value = expression.evalf(30)
+            value = expression.evalf(DIGITS)
             relations.append(value.is_comparable and value > 0)
         elif not expression.is_positive:
             top, bottom = expression.as_numer_denom()

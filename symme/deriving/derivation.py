@@ -1,43 +1,71 @@
 """`derive`: Jaynes' argument for one problem, as SymPy objects and as a document."""
 
 import functools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sympy
+from numpy.typing import ArrayLike
 
 from symme.deriving.closed import ClosedForm, closed_form
 from symme.deriving.document import Document
-from symme.deriving.statement import Statement, read_statement
+from symme.deriving.statement import (
+    MAX_LISTED,
+    MAX_VARIABLES,
+    Axis,
+    Statement,
+    read_statement,
+    statement_of,
+)
 from symme.deriving.steps import Step, closed_steps, general_steps
+from symme.problem.limits import MAX_ORDER
+from symme.problem.moments import Moments
 from symme.results import Savable
-from symme.storage.fields import Field
+from symme.storage.fields import FLAG, Field, checked, listed, need, optional, record
+from symme.storage.lazy import EXPRESSION
+from symme.symbolic.notation import NAME
 
 TITLE = "Maximum-entropy derivation"
 
 
 def derive(
-    constraints: Any, support: Any = None, *, points: Any = None, prior: Any = None
+    constraints: Sequence[object] | Mapping[Any, object] | ArrayLike | Moments,
+    support: Sequence[object] | Mapping[Any, Sequence[object] | None] | None = None,
+    *,
+    points: Iterable[object] | None = None,
+    prior: str | sympy.Expr | Sequence[object] | ArrayLike | None = None,
 ) -> "Derivation":
     """Derive the density of greatest entropy, step by step.
 
     Parameters
     ----------
-    constraints
+    constraints : sequence, mapping or Moments
         A list of formulas, whose means become the symbols a_1, a_2, …; a mapping from formulas to
         numbers or symbols; or the moments [1, m1, m2, …]. Expressions may have free parameters.
-    support
+    support : pair or mapping, optional
         The ends of an interval, as numbers or symbols, or a mapping from variables to such pairs.
         The default is the real line.
-    points
+    points : iterable, optional
         The values of a discrete variable. `[0, 1, ...]` and `[1, 2, ..., "n"]` are runs of
         consecutive integers.
-    prior
+    prior : str, sympy.Expr or sequence, optional
         A formula, or a weight for each listed point.
+
+    Returns
+    -------
+    Derivation
+        Each step as SymPy objects, any closed form, and the whole as Markdown or LaTeX.
+
+    Raises
+    ------
+    InputError
+        If the statement is malformed, or has a value that is an interval or has an error.
 
     Examples
     --------
-    >>> derive({"x": "mu"}, support=(0, "inf")).closed_form.multipliers
+    >>> import symme
+    >>> symme.derive({"x": "mu"}, support=(0, "inf")).closed_form.multipliers
     {lambda_0: log(mu), lambda_1: 1/mu}
     """
     return Derivation(read_statement(constraints, support, points, prior))
@@ -45,7 +73,10 @@ def derive(
 
 @dataclass(frozen=True, repr=False)
 class Derivation(Savable, kind="derivation"):
-    """Each part is computed on first use. Integrals are evaluated only in `closed_form`."""
+    """Jaynes' argument for one problem, as SymPy objects.
+
+    Each part is computed on first use. Integrals are evaluated only in `closed_form`.
+    """
 
     statement: Statement
 
@@ -70,6 +101,7 @@ class Derivation(Savable, kind="derivation"):
 
     @property
     def lagrangian(self) -> sympy.Expr:
+        """The entropy, less a multiple of each constraint."""
         return self.statement.jaynes.lagrangian
 
     @property
@@ -104,10 +136,12 @@ class Derivation(Savable, kind="derivation"):
 
     @property
     def gradient(self) -> sympy.Matrix:
+        """∂Γ/∂λr"""
         return self.statement.jaynes.gradient
 
     @property
     def hessian(self) -> sympy.Matrix:
+        """∂²Γ/∂λr∂λs"""
         return self.statement.jaynes.hessian
 
     @property
@@ -128,6 +162,7 @@ class Derivation(Savable, kind="derivation"):
         return (*general_steps(self.statement), *closing)
 
     def document(self, title: str = TITLE) -> Document:
+        """The steps as a `Document`, to which more can be added."""
         document = Document(str(title))
         for step in self.steps:
             step.write(document.heading(step.title))
@@ -150,6 +185,40 @@ class Derivation(Savable, kind="derivation"):
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.deriving.records import DERIVATION
+        """Only the statement is saved, since every step follows from it."""
 
-        return DERIVATION
+        def build(
+            axes: tuple[Axis, ...],
+            functions: tuple[sympy.Expr, ...],
+            values: tuple[sympy.Expr, ...],
+            prior: sympy.Expr | None,
+        ) -> Derivation:
+            need(len(functions) == len(values), "each function needs a value")
+            need(len({axis.variable for axis in axes}) == len(axes), "a variable has two axes")
+            need((prior is None) == bool(axes[0].weights), "expected either a prior or weights")
+            return cls(statement_of(functions, values, axes, prior))
+
+        term = checked(
+            EXPRESSION,
+            lambda term: all(NAME.fullmatch(symbol.name) for symbol in term.free_symbols),
+            "names that can be typeset",
+        )
+        axis = record(
+            Axis,
+            variable=checked(term, lambda term: term.is_Symbol, "a symbol"),
+            lower=term,
+            upper=term,
+            discrete=FLAG,
+            listed=listed(term, 0, MAX_LISTED),
+            weights=listed(term, 0, MAX_LISTED),
+        )
+        axis = checked(
+            axis, lambda axis: len(axis.weights) in (0, len(axis.listed)), "a weight for each point"
+        )
+        return record(
+            build,
+            axes=(listed(axis, 1, MAX_VARIABLES), "statement.axes"),
+            functions=listed(term, 0, MAX_ORDER + 1),
+            values=listed(term),
+            prior=(optional(term), "statement.prior_formula"),
+        )

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import sympy
 
@@ -41,9 +41,9 @@ class Sentence:
     """Plain text in which each {} stands for one of `parts`: mathematics, or more text."""
 
     template: str
-    parts: tuple[Any, ...] = ()
+    parts: tuple[str | sympy.Basic, ...] = ()
 
-    def render(self, text: Callable[[str], str], math: Callable[[Any], str]) -> str:
+    def render(self, text: Callable[[str], str], math: Callable[[sympy.Basic], str]) -> str:
         first, *others = self.template.split("{}") if self.parts else [self.template]
         shown = (text(part) if isinstance(part, str) else math(part) for part in self.parts)
         return text(first) + "".join(a + text(b) for a, b in zip(shown, others, strict=True))
@@ -67,24 +67,27 @@ class Document:
     """
 
     def __init__(self, title: str) -> None:
-        self._blocks: list[_Paragraph | tuple[Any, ...]] = [_Paragraph(1, Sentence(title))]
+        self._blocks: list[_Paragraph | tuple[sympy.Basic, ...]] = [_Paragraph(1, Sentence(title))]
 
     def heading(self, title: str, level: int = 2) -> Self:
         self._blocks.append(_Paragraph(level, Sentence(title)))
         return self
 
-    def text(self, template: str, *parts: Any) -> Self:
+    def text(self, template: str, *parts: str | sympy.Basic) -> Self:
         """Add a paragraph. All its text is escaped; SymPy objects among `parts` are typeset."""
         self._blocks.append(_Paragraph(0, Sentence(template, parts)))
         return self
 
-    def computed(self, *sides: Any) -> Self:
+    def computed(self, *sides: sympy.Basic) -> Self:
         """Display a name and the value that SymPy computed for it, or a single relation."""
         self._blocks.append(sides)
         return self
 
     def checked(
-        self, *sides: Any, name: Any = None, by: Callable[[Any], Any] = sympy.simplify
+        self,
+        *sides: sympy.Basic,
+        name: sympy.Basic = None,
+        by: Callable[[sympy.Basic], sympy.Basic] = sympy.simplify,
     ) -> Self:
         """Display a chain of equalities, once `by` has reduced each difference to zero."""
         if len(sides) < 2:
@@ -128,7 +131,7 @@ class Document:
         return "\n\n".join(paragraphs) + "\n"
 
 
-def _chain(sides: tuple[Any, ...]) -> str:
+def _chain(sides: tuple[sympy.Basic, ...]) -> str:
     return " = ".join(map(latex, sides))
 
 

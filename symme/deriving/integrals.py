@@ -6,7 +6,6 @@ three substitutions are chained, so the search ends by construction.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import sympy
 from sympy import exp, gamma, log, oo, pi, sqrt
@@ -15,24 +14,32 @@ from symme.deriving.algebra import expanded, exponential, raised, tidy
 from symme.deriving.document import Sentence
 from symme.symbolic.notation import equal
 
-Terms = dict[Any, Any]
+Terms = dict[sympy.Expr, sympy.Expr]
 """The coefficient of each function of the variable in an exponent."""
 
 _NAMES = "uvw"
+"""The variables of successive substitutions."""
+# Outside these, the gamma function of a number is a factorial too long to evaluate.
+_MIN_POWER = sympy.Rational(1, 100)
+_MAX_GAMMA_ARGUMENT = 1000
 
 
 @dataclass(frozen=True)
 class Evaluated:
-    value: Any
+    """An integral or sum in closed form, with the family that it belongs to and its steps."""
+
+    value: sympy.Expr
     family: str | None
     method: tuple[Sentence, ...]
-    positive: tuple[Any, ...] = ()
+    positive: tuple[sympy.Expr, ...] = ()
     """What must be positive for convergence."""
-    removable: tuple[Any, ...] = ()
+    removable: tuple[sympy.Expr, ...] = ()
     """Where one of these is zero, the value is the formula's limit."""
 
 
-def integrate(exponent: Any, x: Any, lower: Any, upper: Any, depth: int = 0) -> Evaluated | None:
+def integrate(
+    exponent: sympy.Expr, x: sympy.Symbol, lower: sympy.Expr, upper: sympy.Expr, depth: int = 0
+) -> Evaluated | None:
     """The integral of exp(exponent) over x from lower to upper, or None."""
     exponent = exponent.replace(sympy.Abs, lambda of: _absolute(of, x, lower, upper))
     constant, terms = _collect(exponent, x)
@@ -46,7 +53,9 @@ def integrate(exponent: Any, x: Any, lower: Any, upper: Any, depth: int = 0) -> 
     return None
 
 
-def summed(exponent: Any, x: Any, lower: Any, upper: Any) -> Evaluated | None:
+def summed(
+    exponent: sympy.Expr, x: sympy.Symbol, lower: sympy.Expr, upper: sympy.Expr
+) -> Evaluated | None:
     """The sum of exp(exponent) over the integers from lower to upper, or None."""
     constant, terms = _collect(exponent, x)
     slope, scale = terms.get(x, 0), exponential(constant)
@@ -65,7 +74,9 @@ def summed(exponent: Any, x: Any, lower: Any, upper: Any) -> Evaluated | None:
     return None
 
 
-def _exponential(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
+def _exponential(
+    terms: Terms, x: sympy.Symbol, lower: sympy.Expr, upper: sympy.Expr
+) -> Evaluated | None:
     ends = [end for end in (lower, upper) if not end.is_infinite]
     if not terms and len(ends) == 2:
         return Evaluated(upper - lower, "uniform", _said("The integrand is constant."))
@@ -80,7 +91,9 @@ def _exponential(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | No
     return Evaluated(exponential(-rate * ends[0]) / decay, "exponential", method, (decay,))
 
 
-def _gaussian(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
+def _gaussian(
+    terms: Terms, x: sympy.Symbol, lower: sympy.Expr, upper: sympy.Expr
+) -> Evaluated | None:
     if set(terms) - {x} != {x**2}:
         return None
     curvature, slope = -terms[x**2], terms.get(x, sympy.S.Zero)
@@ -98,14 +111,14 @@ def _gaussian(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
     return Evaluated(value, "normal" if upper == -lower else family, method, (curvature,))
 
 
-def _gamma(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
+def _gamma(terms: Terms, x: sympy.Symbol, lower: sympy.Expr, upper: sympy.Expr) -> Evaluated | None:
     """x**(s - 1)·exp(-b·x**p) on the half-line."""
     others = set(terms) - {log(x)}
     if (lower, upper) != (0, oo) or len(others) != 1:
         return None
     (function,) = others
     base, power = function.as_base_exp()
-    if base != x or power.has(x) or (power.is_number and abs(power) < sympy.Rational(1, 100)):
+    if base != x or power.has(x) or (power.is_number and abs(power) < _MIN_POWER):
         return None
     sign = -1 if power.is_negative else 1
     rate, shape = -terms[function], terms.get(log(x), 0) + sympy.S.One
@@ -115,19 +128,19 @@ def _gamma(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
     )
     family = {1: "gamma", -1: "inverse gamma", 2: "chi"}.get(power, "generalised gamma")
     order = shape / power
-    if order.is_number and (order <= 0 or order > 1000):
+    if order.is_number and (order <= 0 or order > _MAX_GAMMA_ARGUMENT):
         return None
     value = gamma(order) * raised(rate, -order) / (sign * power)
     family = "generalised half-normal" if shape == 1 else family
     return Evaluated(value, family, method, (rate, sign * shape, sign * power))
 
 
-def _beta(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
+def _beta(terms: Terms, x: sympy.Symbol, lower: sympy.Expr, upper: sympy.Expr) -> Evaluated | None:
     """Powers of two linear functions, one zero at the lower end and one at or past the other."""
     if lower.is_infinite or not terms:
         return None
     first = second = scale = sympy.S.One
-    poles: dict[Any, Any] = {}
+    poles: dict[sympy.Expr, sympy.Expr] = {}
     for function, power in terms.items():
         line = _line(function.args[0], x) if function.func is log else None
         if line is None:
@@ -164,7 +177,9 @@ def _beta(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
     return Evaluated(value, family, method, (first, second, *([width] if poles else [])))
 
 
-def _periodic(terms: Terms, x: Any, lower: Any, upper: Any) -> Evaluated | None:
+def _periodic(
+    terms: Terms, x: sympy.Symbol, lower: sympy.Expr, upper: sympy.Expr
+) -> Evaluated | None:
     """A sinusoid over whole periods."""
     if not terms or any(function.func not in (sympy.cos, sympy.sin) for function in terms):
         return None
@@ -200,19 +215,26 @@ _EXPONENTIAL = {"gamma": "log-gamma", "inverse gamma": "generalised Gumbel"}
 
 
 def _substitutions(
-    terms: Terms, x: Any, lower: Any, upper: Any, depth: int
+    terms: Terms, x: sympy.Symbol, lower: sympy.Expr, upper: sympy.Expr, depth: int
 ) -> Iterator[Evaluated | None]:
     exponent = sympy.Add(*(coefficient * function for function, coefficient in terms.items()))
     real, positive = (sympy.Dummy(_NAMES[depth], **{kind: True}) for kind in ("real", "positive"))
 
-    def change(u: Any, old: Any, ends: tuple[Any, Any], names: Any, *needs: Any) -> Any:
+    def change(
+        u: sympy.Symbol,
+        old: sympy.Expr,
+        ends: tuple[sympy.Expr, sympy.Expr],
+        names: dict[str, str] | None,
+        *needs: sympy.Expr,
+    ) -> Evaluated | None:
+        """Integrate over u, where x = old. `names` renames the family that is found."""
         jacobian = sympy.expand_log(log(abs(old.diff(u))))
         changed = exponent.xreplace({x: old}).replace(log, lambda of: _logarithm(of, u))
         found = integrate(changed + jacobian, u, *ends, depth + 1)
         put = _said("Put {}, for {} from {} to {}.", equal(x, old), u, *ends)
         return found and Evaluated(
             found.value,
-            found.family if names is None else names.get(found.family),
+            found.family if names is None else names.get(found.family or ""),
             (*put, *found.method),
             (*found.positive, *needs),
             found.removable,
@@ -225,11 +247,11 @@ def _substitutions(
         centres = {line[1] for line in squares if line}
     if len(centres) == 1:
         (centre,) = centres
-        reaches = (upper - centre, centre - lower)
-        if all(reach.is_extended_positive for reach in reaches):
+        lengths = (upper - centre, centre - lower)
+        if all(length.is_extended_positive for length in lengths):
             right, left = (
-                change(positive, centre + side * positive, (sympy.S.Zero, reach), _FOLDED)
-                for side, reach in zip((1, -1), reaches, strict=True)
+                change(positive, centre + side * positive, (sympy.S.Zero, length), _FOLDED)
+                for side, length in zip((1, -1), lengths, strict=True)
             )
             yield right and left and _joined(right, left, equal(x, centre))
     logarithms = {part for part in exponent.atoms(log) if part.has(x)}
@@ -247,7 +269,7 @@ def _substitutions(
         yield change(positive, old, (sympy.S.Zero, oo), None)
 
 
-def _scaled(value: Any, constant: Any) -> Any:
+def _scaled(value: sympy.Expr, constant: sympy.Expr) -> sympy.Expr:
     """exp(constant)·value, with a single exponential."""
     factors = sympy.Mul.make_args(value)
     exponent = constant + sympy.Add(*(part.args[0] for part in factors if part.func is exp))
@@ -256,7 +278,7 @@ def _scaled(value: Any, constant: Any) -> Any:
     )
 
 
-def _joined(right: Evaluated, left: Evaluated, split: Any) -> Evaluated:
+def _joined(right: Evaluated, left: Evaluated, split: sympy.Expr) -> Evaluated:
     if right.value == left.value:
         family = right.family
         method = (
@@ -275,7 +297,9 @@ def _joined(right: Evaluated, left: Evaluated, split: Any) -> Evaluated:
     )
 
 
-def _absolute(argument: Any, x: Any, lower: Any, upper: Any) -> Any:
+def _absolute(
+    argument: sympy.Expr, x: sympy.Symbol, lower: sympy.Expr, upper: sympy.Expr
+) -> sympy.Expr:
     """|argument|, without the bars if it is a line that keeps its sign on the interval."""
     if line := _line(argument, x):
         slope, root = line
@@ -286,7 +310,7 @@ def _absolute(argument: Any, x: Any, lower: Any, upper: Any) -> Any:
     return abs(argument)
 
 
-def _logarithm(argument: Any, u: Any) -> Any:
+def _logarithm(argument: sympy.Expr, u: sympy.Symbol) -> sympy.Expr:
     """log(c·u**p) as log c + p·log u, where u is positive."""
     factor, rest = argument.as_independent(u, as_Add=False)
     base, power = rest.as_base_exp()
@@ -295,7 +319,8 @@ def _logarithm(argument: Any, u: Any) -> Any:
     return log(argument)
 
 
-def _collect(exponent: Any, x: Any) -> tuple[Any, Terms]:
+def _collect(exponent: sympy.Expr, x: sympy.Symbol) -> tuple[sympy.Expr, Terms]:
+    """The part of the exponent that is free of x, and its other terms."""
     terms: Terms = {}
     for term in sympy.Add.make_args(expanded(exponent)):
         coefficient, function = term.as_independent(x, as_Add=False)
@@ -305,11 +330,11 @@ def _collect(exponent: Any, x: Any) -> tuple[Any, Terms]:
     return constant, {function: tidy(value) for function, value in terms.items() if value != 0}
 
 
-def _line(expression: Any, x: Any) -> tuple[Any, Any] | None:
+def _line(expression: sympy.Expr, x: sympy.Symbol) -> tuple[sympy.Expr, sympy.Expr] | None:
     """The slope and the root, if the expression is linear in x."""
     constant, terms = _collect(expression, x)
     return (terms[x], tidy(-constant / terms[x])) if set(terms) == {x} else None
 
 
-def _said(template: str, *parts: Any) -> tuple[Sentence, ...]:
+def _said(template: str, *parts: sympy.Expr) -> tuple[Sentence, ...]:
     return (Sentence(template, parts),)

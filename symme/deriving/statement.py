@@ -20,8 +20,15 @@ from symme.problem.targets import is_interval
 from symme.symbolic.jaynes import Jaynes, multiplier_symbols
 from symme.symbolic.notation import NAME, Entry, Indicator, OpenSum
 
+Expressions = tuple[sympy.Expr, ...]
+
+# Past these limits a derivation is too long to typeset or to read.
 MAX_LISTED = 1000
 MAX_VARIABLES = 6
+
+_MAX_ANGLE = 100
+"""A smaller float that equals a multiple of π/2 was surely written as one, such as 2*math.pi."""
+_NOT_FINITE = ("inf", "infinity", "oo", "∞", "nan")
 _INDEX = sympy.Symbol("i", integer=True)
 _UNKNOWN = sympy.Function("f", positive=True)
 _WEIGHT = sympy.Function("q", positive=True)
@@ -39,13 +46,14 @@ class Axis:
     weights: tuple[sympy.Expr, ...] = ()
 
     def total(self, term: sympy.Expr) -> sympy.Expr:
+        """The integral or the sum of the term over this axis, unevaluated."""
         summation = OpenSum if term.has(_UNKNOWN) else sympy.Sum
         if not self.listed:
             kind = summation if self.discrete else sympy.Integral
             return kind(term, (self.variable, self.lower, self.upper))
         return summation(self.at(term, _INDEX), (_INDEX, 1, len(self.listed)))
 
-    def at(self, term: sympy.Expr, index: Any) -> sympy.Expr:
+    def at(self, term: sympy.Expr, index: sympy.Expr | int) -> sympy.Expr:
         """The term at the listed point of this index, counted from 1."""
         tables = {self.variable: ("X", self.listed), _WEIGHT(self.variable): ("q", self.weights)}
         return term.xreplace(
@@ -61,6 +69,11 @@ class Axis:
 class Statement:
     jaynes: Jaynes
     axes: tuple[Axis, ...]
+
+    @property
+    def prior_formula(self) -> sympy.Expr | None:
+        """None if the prior is a weight for each listed point."""
+        return None if self.axes[0].weights else self.jaynes.prior
 
 
 def read_statement(constraints: Any, support: Any, points: Any, prior: Any) -> Statement:
@@ -95,7 +108,9 @@ def read_statement(constraints: Any, support: Any, points: Any, prior: Any) -> S
     return statement_of(functions, values, tuple(axes), weight)
 
 
-def statement_of(functions: Any, values: Any, axes: tuple[Axis, ...], prior: Any) -> Statement:
+def statement_of(
+    functions: Expressions, values: Expressions, axes: tuple[Axis, ...], prior: sympy.Expr | None
+) -> Statement:
     """The first axis's weights, if it has any, take the place of the prior."""
 
     def total(term: sympy.Expr) -> sympy.Expr:
@@ -110,7 +125,10 @@ def statement_of(functions: Any, values: Any, axes: tuple[Axis, ...], prior: Any
 
 
 class _Reader:
-    """Gives each name one symbol: the user's own if it came as one, so that `subs` finds it."""
+    """Reads the arguments, and gives each name one symbol.
+
+    A symbol that the user passed is kept, so that their `subs` finds it.
+    """
 
     def __init__(self) -> None:
         self.symbols: dict[str, sympy.Symbol] = {}
@@ -132,7 +150,7 @@ class _Reader:
     def number(self, given: Any, what: str, infinite: bool = False) -> sympy.Expr:
         if isinstance(given, str) and UNCERTAIN.fullmatch(given):
             raise _uncertain(what)
-        if isinstance(given, sympy.Expr) and not (given.is_Number):
+        if isinstance(given, sympy.Expr) and not given.is_Number:
             return self.formula(given)
         if isinstance(given, str) and given.strip().lower().lstrip("+-") not in _NOT_FINITE:
             return self.formula(given)
@@ -143,19 +161,19 @@ class _Reader:
             return sympy.oo if value > 0 else -sympy.oo
         if not isinstance(given, float):
             return rational(value)
-        halves = round(2 * (given / math.pi)) if abs(given) < 100 else 0
+        halves = round(2 * (given / math.pi)) if abs(given) < _MAX_ANGLE else 0
         if halves and given == halves * math.pi / 2:
             return halves * sympy.pi / 2
         return sympy.Rational(repr(float(given)))
 
-    def interval(self, name: Any, ends: Any) -> Axis:
+    def interval(self, name: object, ends: Any) -> Axis:
         variable = self.formula(str(name))
         if not variable.is_Symbol:
             raise InputError(f"{name!r:.40} cannot name a variable. Use a name such as x or y.")
         ends = (-math.inf, math.inf) if ends is None else ends
         if not is_sequence(ends) or len(ends) != 2:
             raise InputError(f"The support must be a pair (lower, upper), not {ends!r:.60}.")
-        lower, upper = (self.number(end, "An end of the support", True) for end in ends)
+        lower, upper = (self.number(end, "An end of the support", infinite=True) for end in ends)
         if lower == upper or (upper - lower).is_extended_negative:
             raise InputError(f"The support ({lower}, {upper}) is empty. Give the lower end first.")
         return Axis(variable, lower, upper)
@@ -185,16 +203,16 @@ class _Reader:
             and all(b - a == 1 for a, b in itertools.pairwise(listed))
         ):
             return Axis(x, listed[0], listed[-1], True)
-        shares = []
+        stated = []
         if prior is not None:
-            shares = [self.number(weights[index], "A weight") for index in support.order]
-        total = sum(shares) or 1  # as `solve` scales them, so that λ0 is the same
-        return Axis(x, listed[0], listed[-1], True, listed, tuple(w / total for w in shares))
+            stated = [self.number(weights[index], "A weight") for index in support.order]
+        total = sum(stated) or 1  # as `solve` scales them, so that λ0 is the same
+        return Axis(x, listed[0], listed[-1], True, listed, tuple(w / total for w in stated))
 
     def _integers(self, x: sympy.Symbol, points: Any) -> Axis:
         dots = [_is_dots(point) for point in points].index(True)
         head = [self.number(point, "A point") for point in points[:dots]]
-        tail = [self.number(point, "The last point", True) for point in points[dots + 1 :]]
+        tail = [self.number(point, "The last point", infinite=True) for point in points[dots + 1 :]]
         if (
             not head
             or len(tail) > 1
@@ -207,7 +225,9 @@ class _Reader:
             )
         return Axis(x, head[0], tail[0] if tail else sympy.oo, True)
 
-    def constraints(self, given: Any, variables: list[sympy.Symbol]) -> tuple[Any, Any]:
+    def constraints(
+        self, given: Any, variables: list[sympy.Symbol]
+    ) -> tuple[Expressions, Expressions]:
         if isinstance(given, Moments):
             given = list(given.table[:, 0])
         if not isinstance(given, Mapping) and not is_sequence(given):
@@ -254,9 +274,6 @@ class _Reader:
             raise InputError(f"The derivation itself uses the name {taken[0]}. Choose another.")
 
 
-_NOT_FINITE = ("inf", "infinity", "oo", "∞", "nan")
-
-
 def _uncertain(what: str) -> InputError:
     return InputError(
         f"{what} is an interval or has an error, but a derivation takes plain values. Put a symbol"
@@ -265,9 +282,9 @@ def _uncertain(what: str) -> InputError:
     )
 
 
-def _is_dots(point: Any) -> bool:
+def _is_dots(point: object) -> bool:
     return point is ... or (isinstance(point, str) and point == "...")
 
 
-def _is_indicator(part: Any) -> bool:
+def _is_indicator(part: sympy.Basic) -> bool:
     return part.is_Piecewise and [case.expr for case in part.args] == [1, 0]

@@ -2,7 +2,6 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import sympy
 
@@ -15,7 +14,8 @@ from symme.symbolic.notation import Label, Mean, equal
 Z, DUAL, HESSIAN, ENTROPY = map(Label, ("Z", "D", "H", "S"))
 G_R, G_S = map(Label, ("g_{r}", "g_{s}"))
 LOG_Z = sympy.log(Z)
-WIDEST_MATRIX = 4
+MAX_MATRIX_WIDTH = 4
+"""A wider Hessian would not fit on the page, so only its general entry is shown."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Step:
 
     title: str
     explanation: Sentence
-    equations: tuple[Any, ...] = ()
+    equations: tuple[sympy.Eq, ...] = ()
 
     def write(self, document: Document) -> None:
         document.text(self.explanation.template, *self.explanation.parts)
@@ -32,10 +32,10 @@ class Step:
             document.computed(equation)
 
 
-def in_means(jaynes: Jaynes, expression: Any) -> Any:
+def in_means(jaynes: Jaynes, expression: sympy.Expr) -> sympy.Expr:
     """Write each integral of g·kernel as Z·E[g]."""
 
-    def mean(total: Any) -> Any:
+    def mean(total: sympy.Integral) -> sympy.Expr:
         function = total.function.xreplace({jaynes.kernel: sympy.S.One})
         return Z if function == 1 else Z * Mean(function)
 
@@ -43,7 +43,7 @@ def in_means(jaynes: Jaynes, expression: Any) -> Any:
 
 
 @functools.cache
-def covariance() -> Any:
+def covariance() -> sympy.Expr:
     """∂²Γ/∂λr∂λs, for any two constraints."""
     problem = generic(2)
     entry = sympy.expand(in_means(problem, problem.hessian[0, 1]))
@@ -114,7 +114,7 @@ def general_steps(statement: Statement) -> list[Step]:
     return [*steps, Step("Entropy", explanation, (equal(Label(r"S_{\max}"), dual),))]
 
 
-def _dual_steps(jaynes: Jaynes, dual: Any) -> list[Step]:
+def _dual_steps(jaynes: Jaynes, dual: sympy.Expr) -> list[Step]:
     functions, unknowns = jaynes.functions, jaynes.multipliers[1:]
     named = {jaynes.partition: Z}
     problem = generic(1)
@@ -125,7 +125,7 @@ def _dual_steps(jaynes: Jaynes, dual: Any) -> list[Step]:
     ]
     second = Label(r"H_{rs} = \frac{\partial^{2} D}{\partial \lambda_{r} \partial \lambda_{s}}")
     curvature = [equal(second, covariance())]
-    if len(functions) <= WIDEST_MATRIX:
+    if len(functions) <= MAX_MATRIX_WIDTH:
         rows = [[covariance().xreplace({G_R: g, G_S: h}) for h in functions] for g in functions]
         curvature.append(equal(HESSIAN, sympy.ImmutableMatrix(rows)))
     count = len(unknowns)
@@ -224,7 +224,7 @@ def _joined(sentences: list[Sentence]) -> Sentence:
     return Sentence(" ".join(sentence.template for sentence in sentences), parts)
 
 
-def _domain(axes: tuple[Axis, ...]) -> tuple[str, list[Any]]:
+def _domain(axes: tuple[Axis, ...]) -> tuple[str, list[sympy.Expr]]:
     if listed := axes[0].listed:
         shown = [axes[0].variable, Label("X_{i}"), sympy.Tuple(*listed)]
         if axes[0].weights:

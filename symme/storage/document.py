@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,17 @@ from symme.storage.atomic import writing
 from symme.storage.fields import Field, FlawError
 
 FORMAT, VERSION = "symme", 1
-_DEEPEST = 200
+_MAX_DEPTH = 200
+"""Deeper than any result, and within Python's recursion limit."""
 
 
-def write_document(field: Field, result: Any, path: str | os.PathLike[str]) -> None:
+def write_document(field: Field, result: object, path: str | os.PathLike[str]) -> None:
     """Write the result as this field. On any error, an existing file is left as it was."""
     _require_path(path)
     try:
         content = field.write(result)
         digest = checksum(content)
-        # Whatever would not open is refused now, while the user still has it.
+        # Read it back, so that a file that would not open is never written.
         field.read(content)
     except FlawError as flaw:
         raise InputError(f"Cannot save {path}: {_describe(flaw)}.") from None
@@ -34,7 +35,7 @@ def write_document(field: Field, result: Any, path: str | os.PathLike[str]) -> N
 
 
 def read_document(read: Callable[[Any], Any], path: str | os.PathLike[str]) -> Any:
-    """What `read` makes of the file's content, once its version and checksum are found right."""
+    """Check the file's version and checksum, and return `read` of its content."""
     document = _parse(path)
     if type(document) is not dict or document.get("format") != FORMAT:
         raise InputError(
@@ -67,7 +68,7 @@ def checksum(content: Any) -> str:
     digest = hashlib.sha256()
 
     def add(value: Any, depth: int) -> None:
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             raise FlawError("it is nested too deeply")
         if type(value) is dict:
             digest.update(b"{%d:" % len(value))
@@ -107,7 +108,7 @@ def _parse(path: str | os.PathLike[str]) -> Any:
         ) from None
 
 
-def _require_path(path: Any) -> None:
+def _require_path(path: object) -> None:
     if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
         raise InputError(f"Give the path of a file, such as 'density.json', not {path!r:.60}.")
 
@@ -116,12 +117,14 @@ def _describe(flaw: FlawError) -> str:
     return f"in {'.'.join(flaw.place)}, {flaw}" if flaw.place else str(flaw)
 
 
-def _pieces(value: Any, margin: str) -> Any:
+def _pieces(value: Any, margin: str) -> Iterator[str]:
     """JSON text with a line for each field of an object, and each list on one line."""
     if type(value) is not dict or not value:
         yield json.dumps(value, allow_nan=False)
         return
-    for index, (key, entry) in enumerate(value.items()):
-        yield f'{"," if index else "{"}{margin}  "{key}": '
+    separator = "{"
+    for key, entry in value.items():
+        yield f'{separator}{margin}  "{key}": '
+        separator = ","
         yield from _pieces(entry, margin + "  ")
     yield margin + "}"

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
+from numpy.typing import ArrayLike
 
 from symme._core.numbers import Exact, Floats, is_infinite, to_float
 from symme.errors import SymmeError
 
-_MOST_LISTED = 256
+_MAX_LISTED = 256
+"""A larger array is written as bytes, which are shorter and quicker to read."""
 _RATIONAL = re.compile(r"-?[0-9]+(/[1-9][0-9]*)?")
 
 
@@ -26,6 +28,8 @@ class FlawError(Exception):
 
 
 class Field(NamedTuple):
+    """How one type of value is written as JSON data, and read back with checks."""
+
     write: Callable[[Any], Any]
     read: Callable[[Any], Any]
     required: bool = True
@@ -34,12 +38,12 @@ class Field(NamedTuple):
 Getter = str | Callable[[Any], Any]
 
 
-def need(condition: Any, fault: str) -> None:
+def need(condition: object, fault: str) -> None:
     if not condition:
         raise FlawError(fault)
 
 
-def need_shape(name: str, array: Any, *shape: int) -> None:
+def need_shape(name: str, array: ArrayLike, *shape: int) -> None:
     need(np.shape(array) == shape, f"{name} has the shape {np.shape(array)} in place of {shape}")
 
 
@@ -95,7 +99,7 @@ def variants(kind_of: Callable[[Any], str], /, **records: Field) -> Field:
 
 
 def within(name: str, read: Callable[[Any], Any], data: Any) -> Any:
-    """Read the field of this name, which any flaw in it then gives as its place."""
+    """Read a field, and add its name to the place of any flaw in it."""
     try:
         return read(data)
     except FlawError as flaw:
@@ -104,7 +108,7 @@ def within(name: str, read: Callable[[Any], Any], data: Any) -> Any:
 
 
 def optional(field: Field) -> Field:
-    """None, which a record leaves out and a list holds as null."""
+    """A value that may be None. A record then leaves it out, and a list holds null."""
     return Field(
         lambda value: None if value is None else field.write(value),
         lambda data: None if data is None else field.read(data),
@@ -113,7 +117,7 @@ def optional(field: Field) -> Field:
 
 
 def listed(field: Field, least: int = 0, most: float = math.inf) -> Field:
-    """A tuple."""
+    """A JSON list of `least` to `most` values, read as a tuple."""
 
     def read(data: Any) -> tuple[Any, ...]:
         need(type(data) is list, "expected a list")
@@ -134,7 +138,7 @@ def mapping(key: Field, value: Field) -> Field:
     return Field(lambda given: pairs.write(given.items()), lambda data: dict(pairs.read(data)))
 
 
-def checked(field: Field, holds: Callable[[Any], Any], expected: str) -> Field:
+def checked(field: Field, holds: Callable[[Any], object], expected: str) -> Field:
     def read(data: Any) -> Any:
         value = field.read(data)
         need(holds(value), f"expected {expected}")
@@ -149,12 +153,16 @@ def one_of(names: Iterable[str]) -> Field:
 
 
 def whole(least: int, most: int = 2**53) -> Field:
-    fits = lambda value: least <= value <= most and value % 1 == 0  # noqa: E731
+    """An integer. The default limit is where floats stop holding every integer."""
+
+    def fits(value: float) -> bool:
+        return least <= value <= most and value % 1 == 0
+
     number = checked(FLOAT, fits, f"a whole number from {least} to {most}")
     return Field(int, lambda data: int(number.read(data)))
 
 
-def _write_float(value: Any) -> float | str:
+def _write_float(value: float) -> float | str:
     value = float(value)
     # Some JSON tools drop the sign of a zero.
     return value if math.isfinite(value) and repr(value) != "-0.0" else repr(value)
@@ -174,11 +182,11 @@ def _read_exact(data: Any) -> Exact:
     if type(data) is str and _RATIONAL.fullmatch(data):
         return mpq(data)
     value = _read_float(data)
-    need(value == value, "expected a number")
+    need(not math.isnan(value), "expected a number")
     return value if math.isinf(value) else mpq(value)
 
 
-def _nested(field: Field, dimensions: int, kind: Any) -> Field:
+def _nested(field: Field, dimensions: int, kind: type) -> Field:
     for _ in range(dimensions):
         field = listed(field)
 
@@ -199,9 +207,10 @@ def floats(dimensions: int, finite: bool = True) -> Field:
     small = _nested(FLOAT, dimensions, np.float64)
     large = record(_unpack, shape=listed(whole(0), dimensions, dimensions), bytes=(TEXT, _pack))
 
-    def write(values: Any) -> Any:
+    def write(values: ArrayLike) -> Any:
         array = np.asarray(values, dtype=np.float64)
-        short = array.size <= _MOST_LISTED and (array.size or array.ndim == 1)
+        # Nested lists would lose the shape of an empty matrix.
+        short = array.size <= _MAX_LISTED and (array.size or array.ndim == 1)
         return (small if short else large).write(array)
 
     array = Field(write, lambda data: (large if type(data) is dict else small).read(data))

@@ -4,11 +4,16 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from symme._core.numbers import Floats
+
+if TYPE_CHECKING:
+    from hypothesis.vendor.pretty import RepresentationPrinter
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -16,29 +21,30 @@ class Case:
     """The arguments of `symme.solve`. The values in `constraints` are Fractions."""
 
     constraints: Any
+    """A list of moments, or a dict from formulas to their means."""
     support: tuple[float, float] | None = None
     points: tuple[float, ...] | None = None
     prior: str | None = None
 
-    def rounded(self) -> Any:
+    def rounded(self) -> list[float] | dict[str, float]:
         """The constraints with their values as floats."""
         if isinstance(self.constraints, dict):
             return {name: float(value) for name, value in self.constraints.items()}
         return [float(value) for value in self.constraints]
 
-    def solve(self, solver: Callable[..., Any], floats: bool = False) -> Any:
+    def solve(self, solver: Callable[..., Answer], floats: bool = False) -> Answer:
         """Call `solver(constraints, support)`, adding `points=` and `prior=` if there are any."""
         constraints = self.rounded() if floats else self.constraints.copy()
         return solver(constraints, self.support, **self._options())
 
-    def _options(self) -> dict[str, Any]:
+    def _options(self) -> dict[str, object]:
         return {name: value for name in ("points", "prior") if (value := getattr(self, name))}
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self._options().items())
         return f"{type(self).__name__}({self.rounded()}, support={self.support}{options})"
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+    def _repr_pretty_(self, printer: "RepresentationPrinter", cycle: bool) -> None:
         # Hypothesis would otherwise print every field, with Fractions of a hundred digits.
         printer.text(repr(self))
 
@@ -76,7 +82,15 @@ class Known(Case):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Impossible(Case):
-    """Moments that no density has: that of `order` is the first not strictly within `allowed`."""
+    """Moments that no density has.
+
+    Attributes
+    ----------
+    order
+        The lowest order whose moment is impossible.
+    allowed
+        The open range of that moment, given the lower ones.
+    """
 
     order: int
     allowed: tuple[Fraction, Fraction]

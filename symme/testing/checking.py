@@ -1,7 +1,6 @@
 """`check_solver`: a property test of any maximum-entropy solver."""
 
 from collections.abc import Callable
-from typing import Any
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import seed as seeded
@@ -13,7 +12,7 @@ from symme.testing.families import problems
 
 
 def check_solver(
-    solver: Callable[..., Any],
+    solver: Callable[..., object],
     cases: SearchStrategy[Case] | None = None,
     *,
     tolerance: float = 1e-6,
@@ -24,23 +23,34 @@ def check_solver(
 
     Parameters
     ----------
-    solver
+    solver : callable
         Called as `solver(constraints, support)`, with `points=` or `prior=` if the problem has
         them. The values are Fractions. It returns a function of an array, or an object with `pdf`.
-    cases
+    cases : SearchStrategy of Case, optional
         `problems(...)`, whose densities it must find, or `infeasible_moments()`, on which it must
         raise, or a union of them. By default, up to four moments on [-1, 1].
-    tolerance
+    tolerance : float
         The relative error allowed in the density, at points spread through its mass.
-    examples
+    examples : int
         How many problems to try.
-    seed
+    seed : int
         The same seed tries the same problems.
+
+    Returns
+    -------
+    None
+        If every problem passed.
 
     Raises
     ------
     AssertionError
         If the solver returns a wrong density. Its own exception on a solvable problem passes up.
+
+    Examples
+    --------
+    >>> import symme
+    >>> from symme.testing import check_solver, problems
+    >>> check_solver(symme.solve, problems("bounded", max_order=2), examples=3)
     """
 
     @seeded(seed)
@@ -59,7 +69,7 @@ def check_solver(
     check()
 
 
-def _fault(solver: Callable[..., Any], case: Case, tolerance: float) -> str | None:
+def _fault(solver: Callable[..., object], case: Case, tolerance: float) -> str | None:
     if isinstance(case, Known):
         error = case.error(case.solve(solver))
         if error <= tolerance:

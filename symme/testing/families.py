@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from math import inf
+from typing import Any
 
 import numpy as np
 from hypothesis import reject
@@ -14,6 +15,10 @@ from numpy.polynomial import chebyshev
 from symme.errors import InputError
 from symme.testing.cases import Known, moved_moments
 from symme.testing.truth import Domain, Term, density_at, integrate
+
+# Higher powers make a tail fall so steeply that the fixed rules below need more nodes.
+_MAX_HALF_LINE_ORDER = 7
+_MAX_REAL_LINE_ORDER = 8
 
 _BOX = Domain((-1, 1), level=8)
 _HALF = Domain((0, inf), level=7)
@@ -106,13 +111,15 @@ def _series(coefficients: list[Fraction]) -> _Recipe:
     return _powers(_BOX, powers + [Fraction(0)] * (len(coefficients) - len(powers)))
 
 
-def _bounded(draw: st.DrawFn, most: int) -> _Recipe:
-    order, size = draw(st.integers(1, most)), draw(st.sampled_from([1, 3, 10, 30]))
+def _bounded(draw: st.DrawFn, max_order: int) -> _Recipe:
+    order, size = draw(st.integers(1, max_order)), draw(st.sampled_from([1, 3, 10, 30]))
     return _series([draw(_between(-size, size)) / r for r in range(1, order + 1)])
 
 
-def _multimodal(draw: st.DrawFn, most: int) -> _Recipe:
-    lower = [draw(_between(-1, 1)) for _ in range(draw(st.integers(min(4, most), most)) - 1)]
+def _multimodal(draw: st.DrawFn, max_order: int) -> _Recipe:
+    lower = [
+        draw(_between(-1, 1)) for _ in range(draw(st.integers(min(4, max_order), max_order)) - 1)
+    ]
     return _series([*lower, draw(_between(2, 8))])
 
 
@@ -121,24 +128,26 @@ def _decaying(draw: st.DrawFn, domain: Domain, order: int) -> _Recipe:
     return _powers(domain, [*lower, draw(_between(0.2, 1))])
 
 
-def _half_line(draw: st.DrawFn, most: int) -> _Recipe:
-    return _decaying(draw, _HALF, draw(st.integers(1, min(most, 7))))
+def _half_line(draw: st.DrawFn, max_order: int) -> _Recipe:
+    return _decaying(draw, _HALF, draw(st.integers(1, min(max_order, _MAX_HALF_LINE_ORDER))))
 
 
-def _real_line(draw: st.DrawFn, most: int) -> _Recipe:
-    return _decaying(draw, _LINE, 2 * draw(st.integers(1, min(most // 2, 4))))
+def _real_line(draw: st.DrawFn, max_order: int) -> _Recipe:
+    return _decaying(
+        draw, _LINE, 2 * draw(st.integers(1, min(max_order, _MAX_REAL_LINE_ORDER) // 2))
+    )
 
 
-def _narrow(draw: st.DrawFn, most: int) -> _Recipe:
+def _narrow(draw: st.DrawFn, max_order: int) -> _Recipe:
     width = 10 ** draw(st.integers(2, 7))
-    return replace(_real_line(draw, most), ends=(-width * draw(st.integers(1, 3)), width))
+    return replace(_real_line(draw, max_order), ends=(-width * draw(st.integers(1, 3)), width))
 
 
-def _edge(draw: st.DrawFn, most: int) -> _Recipe:
-    return replace(_half_line(draw, most), ends=(0, 10 ** draw(st.integers(3, 7))))
+def _edge(draw: st.DrawFn, max_order: int) -> _Recipe:
+    return replace(_half_line(draw, max_order), ends=(0, 10 ** draw(st.integers(3, 7))))
 
 
-def _far_bump(draw: st.DrawFn, most: int) -> _Recipe:
+def _far_bump(draw: st.DrawFn, max_order: int) -> _Recipe:
     """t²(1 - t/L)²/2 + depth·(t/L)²: a bump at L whose mass, near 1/L⁴, adds to the kurtosis."""
     far = draw(st.sampled_from([30, 100, 1000, 10_000]))
     depth = round(4 * math.log(far)) + draw(_between(-3, 2))
@@ -148,8 +157,8 @@ def _far_bump(draw: st.DrawFn, most: int) -> _Recipe:
 
 
 def _moved(family: "_Family") -> "_Family":
-    def moved(draw: st.DrawFn, most: int) -> _Recipe:
-        recipe = family(draw, most)
+    def moved(draw: st.DrawFn, max_order: int) -> _Recipe:
+        recipe = family(draw, max_order)
         # A power of two leaves the ends exact as floats.
         scale = draw(st.sampled_from([1, -1])) * Fraction(2) ** draw(st.integers(-30, 40))
         return replace(recipe, scale=scale, shift=scale * draw(st.sampled_from([0, 1, -3, 1000])))
@@ -157,31 +166,33 @@ def _moved(family: "_Family") -> "_Family":
     return moved
 
 
-def _from_menu(draw: st.DrawFn, menu: _Menu, most: int) -> _Recipe:
+def _from_menu(draw: st.DrawFn, menu: _Menu, max_order: int) -> _Recipe:
     names = st.lists(
         st.sampled_from(list(menu.optional)),
         min_size=not menu.required,
-        max_size=min(4, most - len(menu.required)),
+        max_size=min(4, max_order - len(menu.required)),
         unique=True,
     )
     ranges = {name: menu.optional[name] for name in draw(names)} | dict(menu.required)
     return _Recipe(menu.domain, {name: draw(_between(*ends)) for name, ends in ranges.items()})
 
 
-def _formulas(draw: st.DrawFn, most: int) -> _Recipe:
-    return _from_menu(draw, draw(st.sampled_from(_MENUS)), most)
+def _formulas(draw: st.DrawFn, max_order: int) -> _Recipe:
+    return _from_menu(draw, draw(st.sampled_from(_MENUS)), max_order)
 
 
-def _prior(draw: st.DrawFn, most: int) -> _Recipe:
+def _prior(draw: st.DrawFn, max_order: int) -> _Recipe:
     prior, exponent, menu = draw(st.sampled_from(_PRIORS))
     exact = {term: Fraction(value) for term, value in exponent.items()}
-    return replace(_from_menu(draw, menu, most), prior=prior, prior_exponent=exact)
+    return replace(_from_menu(draw, menu, max_order), prior=prior, prior_exponent=exact)
 
 
-def _points(draw: st.DrawFn, most: int) -> _Recipe:
+def _points(draw: st.DrawFn, max_order: int) -> _Recipe:
     eighths = draw(st.sets(st.integers(1, 16), min_size=6))
     options = dict.fromkeys(["x", "x**2", "log(x)", "cos(7*x)"], (-2, 2))
-    return _from_menu(draw, _Menu(Domain(tuple(n / 8 for n in sorted(eighths)), 0), options), most)
+    return _from_menu(
+        draw, _Menu(Domain(tuple(n / 8 for n in sorted(eighths)), 0), options), max_order
+    )
 
 
 _Family = Callable[[st.DrawFn, int], _Recipe]
@@ -202,6 +213,7 @@ _FAMILIES: dict[str, tuple[_Family, int]] = {
 FAMILIES = tuple(_FAMILIES)
 """The names that `problems` takes."""
 _HIGHEST_ORDER = 14
+"""The highest at which the families have been tried."""
 
 
 def problems(*families: str, max_order: int = 8) -> st.SearchStrategy[Known]:
@@ -209,10 +221,25 @@ def problems(*families: str, max_order: int = 8) -> st.SearchStrategy[Known]:
 
     Parameters
     ----------
-    *families
+    *families : str
         Names from `FAMILIES`. By default, all that `max_order` allows.
-    max_order
+    max_order : int
         The most constraints in a problem, from 1 to 14.
+
+    Returns
+    -------
+    SearchStrategy of Known
+        Each problem comes with its multipliers, and its true density at some points.
+
+    Examples
+    --------
+    >>> from hypothesis import given, settings
+    >>> from symme.testing import problems
+    >>> @settings(max_examples=3, deadline=None)
+    ... @given(problems("bounded", max_order=2))
+    ... def test(case):
+    ...     assert len(case.multipliers) <= 2 and (case.pdf > 0).all()
+    >>> test()
     """
     if not 1 <= max_order <= _HIGHEST_ORDER:
         raise InputError(f"max_order is {max_order}, but must be from 1 to {_HIGHEST_ORDER}.")
@@ -226,8 +253,8 @@ def problems(*families: str, max_order: int = 8) -> st.SearchStrategy[Known]:
 
 
 @st.composite
-def _known(draw: st.DrawFn, family: str, most: int) -> Known:
-    recipe = _FAMILIES[family][0](draw, most)
+def _known(draw: st.DrawFn, family: str, max_order: int) -> Known:
+    recipe = _FAMILIES[family][0](draw, max_order)
     domain, shift, scale = recipe.domain, recipe.shift, recipe.scale
     stated, multipliers = list(recipe.multipliers), list(recipe.multipliers.values())
     exponent = dict(recipe.prior_exponent)
@@ -236,13 +263,15 @@ def _known(draw: st.DrawFn, family: str, most: int) -> Known:
     truth = integrate(domain, exponent, stated)
     if truth is None:
         reject()
-    x = float(shift) + float(scale) * truth.landmarks
+    x = float(shift) + float(scale) * truth.quantiles
+    powers = stated[0] == 1
     # The density may jump or be infinite at a cut.
-    x = x[~np.isin(x, domain.cuts)] if domain.level and stated[0] != 1 else x
+    if domain.level and not powers:
+        x = x[~np.isin(x, domain.cuts)]
     t = [(Fraction(point) - shift) / scale for point in x]
     pdf = np.array([density_at(point, exponent, truth.log_partition) for point in t])
-    constraints: object = dict(zip(stated, truth.means, strict=True))
-    if stated[0] == 1:
+    constraints: list[Fraction] | dict[Any, Fraction] = dict(zip(stated, truth.means, strict=True))
+    if powers:
         constraints = moved_moments([Fraction(1), *truth.means], shift, scale)
         multipliers = _moved_multipliers(multipliers, shift, scale)
     ends = recipe.ends or (domain.cuts[0], domain.cuts[-1])

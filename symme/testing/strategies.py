@@ -27,7 +27,28 @@ _SHAPES = {
 
 @st.composite
 def supports(draw: st.DrawFn, bounded: bool = False) -> tuple[float, float]:
-    """Intervals 1e-9 to 1e12 wide; unless `bounded`, also half lines and the real line."""
+    """Supports of every kind and scale.
+
+    Parameters
+    ----------
+    bounded : bool
+        Whether to leave out half lines and the real line.
+
+    Returns
+    -------
+    SearchStrategy of (float, float)
+        The ends. A bounded interval is 1e-9 to 1e12 wide.
+
+    Examples
+    --------
+    >>> from hypothesis import given, settings
+    >>> from symme.testing import supports
+    >>> @settings(max_examples=3, deadline=None)
+    ... @given(supports())
+    ... def test(support):
+    ...     assert support[0] < support[1]
+    >>> test()
+    """
     width = 2.0 ** draw(st.integers(-30, 40))
     lower = width * draw(st.integers(-1000, 1000))
     kinds = [(lower, lower + width), (lower, inf), (-inf, lower), (-inf, inf)]
@@ -36,7 +57,28 @@ def supports(draw: st.DrawFn, bounded: bool = False) -> tuple[float, float]:
 
 @st.composite
 def feasible_moments(draw: st.DrawFn, max_order: int = 8) -> Case:
-    """Moments on a bounded support, each canonical moment between 0.1 and 0.9."""
+    """Moments that some density on a bounded support has.
+
+    Parameters
+    ----------
+    max_order : int
+        The highest order of the moments.
+
+    Returns
+    -------
+    SearchStrategy of Case
+        Each canonical moment is between 0.1 and 0.9.
+
+    Examples
+    --------
+    >>> from hypothesis import given, settings
+    >>> from symme.testing import feasible_moments
+    >>> @settings(max_examples=3, deadline=None)
+    ... @given(feasible_moments(max_order=3))
+    ... def test(case):
+    ...     assert case.constraints[0] == 1 and len(case.constraints) <= 4
+    >>> test()
+    """
     canonical = draw(st.lists(_INSIDE, min_size=1, max_size=max_order))
     support = draw(supports(bounded=True))
     return Case(constraints=_moments(canonical, support), support=support)
@@ -44,7 +86,28 @@ def feasible_moments(draw: st.DrawFn, max_order: int = 8) -> Case:
 
 @st.composite
 def near_boundary_moments(draw: st.DrawFn, max_order: int = 6) -> Case:
-    """Feasible moments whose last is 1e-2 to 1e-8 of its range from an end of that range."""
+    """Moments that a density has, but only just.
+
+    Parameters
+    ----------
+    max_order : int
+        The highest order of the moments.
+
+    Returns
+    -------
+    SearchStrategy of Case
+        The last moment is 1e-2 to 1e-8 of its range from an end of that range.
+
+    Examples
+    --------
+    >>> from hypothesis import given, settings
+    >>> from symme.testing import near_boundary_moments
+    >>> @settings(max_examples=3, deadline=None)
+    ... @given(near_boundary_moments(max_order=1))
+    ... def test(case):
+    ...     assert case.support[0] < case.constraints[1] < case.support[1]
+    >>> test()
+    """
     canonical, gap = draw(st.lists(_INSIDE, max_size=max_order - 1)), draw(_SMALL)
     canonical.append(draw(st.sampled_from([gap, 1 - gap])))
     support = draw(supports(bounded=True))
@@ -53,7 +116,28 @@ def near_boundary_moments(draw: st.DrawFn, max_order: int = 6) -> Case:
 
 @st.composite
 def infeasible_moments(draw: st.DrawFn, max_order: int = 8) -> Impossible:
-    """Moments whose last is outside its range, or on an end of it."""
+    """Moments that no density has.
+
+    Parameters
+    ----------
+    max_order : int
+        The highest order of the moments.
+
+    Returns
+    -------
+    SearchStrategy of Impossible
+        The last moment is outside its range, or on an end of it.
+
+    Examples
+    --------
+    >>> from hypothesis import given, settings
+    >>> from symme.testing import infeasible_moments
+    >>> @settings(max_examples=3, deadline=None)
+    ... @given(infeasible_moments())
+    ... def test(case):
+    ...     assert not case.allowed[0] < case.constraints[-1] < case.allowed[1]
+    >>> test()
+    """
     inside = draw(st.lists(_INSIDE, max_size=max_order - 1))
     excess = draw(_INSIDE | _SMALL | st.just(Fraction(0)))
     last = draw(st.sampled_from([-excess, 1 + excess]))
@@ -69,7 +153,28 @@ def infeasible_moments(draw: st.DrawFn, max_order: int = 8) -> Impossible:
 
 @st.composite
 def samples(draw: st.DrawFn, min_size: int = 50, max_size: int = 2000) -> Floats:
-    """Samples of five shapes, with scales of 1e-9 to 1e12, up to 10,000 scales from zero."""
+    """Uniform, normal, exponential, bimodal or heavy-tailed samples.
+
+    Parameters
+    ----------
+    min_size, max_size : int
+        The fewest and the most values in a sample.
+
+    Returns
+    -------
+    SearchStrategy of ndarray
+        The scale is 1e-9 to 1e12, and the sample lies up to 10,000 scales from zero.
+
+    Examples
+    --------
+    >>> from hypothesis import given, settings
+    >>> from symme.testing import samples
+    >>> @settings(max_examples=3, deadline=None)
+    ... @given(samples(10, 20))
+    ... def test(x):
+    ...     assert 10 <= len(x) <= 20
+    >>> test()
+    """
     shape = _SHAPES[draw(st.sampled_from(list(_SHAPES)))]
     random = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
     values = shape(random, draw(st.integers(min_size, max_size)))

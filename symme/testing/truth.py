@@ -10,24 +10,32 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from symme._core.numbers import Floats, Objects, context
+from symme._core.numbers import Context, Floats, Integers, Objects, context
 
 _DIGITS = 60
 _BITS = 200
 UNIT = 1 << _BITS
 # Nodes come within exp(-280) of each end, which leaves under 1e-24 of the mass of x**-0.8.
-_REACH = math.asinh(280)
+_MAX_ABSCISSA = math.asinh(280)
 # Halving the step of such a rule about doubles its digits.
 _AGREEMENT = 1e-12
+# A node this many e-folds below the heaviest has under 1e-52 of its mass.
+_NEGLIGIBLE_DEPTH = 120
+# Means are cut to a few digits less than the working precision.
+_DENOMINATOR = 10**55
+_LEVELS = np.linspace(0.001, 0.999, 15)
+
+Real: TypeAlias = Any
+"""An mpmath number, which has no type that mypy knows."""
 
 Term = int | str
 """A power of x, or a key of FORMULAS."""
 
-FORMULAS: dict[str, Callable[[Any, Any], Any]] = {
+FORMULAS: dict[str, Callable[[Context, Real], Real]] = {
     "x": lambda mp, x: x,
     "x**2": lambda mp, x: x * x,
     "1/x": lambda mp, x: 1 / x,
@@ -57,10 +65,10 @@ class Domain:
 
 @dataclass(frozen=True, eq=False)
 class Integrals:
-    log_partition: Any
+    log_partition: Real
     means: list[Fraction]
-    landmarks: Floats
-    """Nodes at quantiles from 0.001 to 0.999."""
+    quantiles: Floats
+    """The nodes at which the cdf passes `_LEVELS`."""
 
 
 def integrate(
@@ -74,7 +82,7 @@ def integrate(
         for term, value in exponent.items()
     )
     top = logs.max()
-    live = np.flatnonzero(logs > top - 120 * UNIT)
+    live = np.flatnonzero(logs > top - _NEGLIGIBLE_DEPTH * UNIT)
     logs, steps = logs[live] - top, steps[live]
     table = np.array([_column(domain, term)[live] for term in (0, *stated)])
     terms = (table / UNIT).astype(float) * np.exp((logs / UNIT).astype(float))
@@ -85,22 +93,22 @@ def integrate(
     masses = np.array([_fixed(mp.exp(mp.ldexp(log, -_BITS))) for log in logs[kept]], dtype=object)
     total, *sums = table[:, kept] @ masses
     shares = np.cumsum(terms[0]) / terms[0].sum()
-    marks = np.searchsorted(shares, np.linspace(0.001, 0.999, 15))
+    marks = np.searchsorted(shares, _LEVELS)
     return Integrals(
         mp.ldexp(top, -_BITS) + mp.log(mp.ldexp(total * stride, -2 * _BITS)),
-        [Fraction(part * 10**55 // total, 10**55) for part in sums],
+        [Fraction(part * _DENOMINATOR // total, _DENOMINATOR) for part in sums],
         np.unique([float(nodes[live[mark]]) for mark in marks]),
     )
 
 
-def density_at(t: Fraction, exponent: dict[Term, Fraction], log_partition: Any) -> float:
+def density_at(t: Fraction, exponent: dict[Term, Fraction], log_partition: Real) -> float:
     mp = context(_DIGITS)
     x = mp.convert(t)
     values = (x**term if isinstance(term, int) else FORMULAS[term](mp, x) for term in exponent)
     return float(mp.exp(-log_partition - mp.fdot(map(mp.convert, exponent.values()), values)))
 
 
-def _stride(terms: Floats, steps: Any) -> int:
+def _stride(terms: Floats, steps: Integers) -> int:
     """The widest spacing of nodes at which twice that spacing is already good; 0 if none is."""
     totals, sizes = terms.sum(axis=1), abs(terms).sum(axis=1)
     for stride in (1, 2, 4, 8, 16):
@@ -110,12 +118,13 @@ def _stride(terms: Floats, steps: Any) -> int:
     return stride // 2
 
 
-def _fixed(value: Any) -> int:
+def _fixed(value: Real) -> int:
+    """The value in fixed point, as a multiple of 1/UNIT."""
     return int(context(_DIGITS).ldexp(value, _BITS))
 
 
 @functools.lru_cache(maxsize=64)
-def _rule(domain: Domain) -> tuple[list[Any], Objects, Any]:
+def _rule(domain: Domain) -> tuple[list[Real], Objects, Integers]:
     """The nodes in increasing order, the logarithms of their weights, and their step numbers."""
     if domain.level:
         pieces = (_piece(*ends, domain.level) for ends in itertools.pairwise(domain.cuts))
@@ -127,7 +136,7 @@ def _rule(domain: Domain) -> tuple[list[Any], Objects, Any]:
 
 
 @functools.lru_cache(maxsize=64)
-def _piece(lower: float, upper: float, level: int) -> list[tuple[Any, int, int]]:
+def _piece(lower: float, upper: float, level: int) -> list[tuple[Real, int, int]]:
     mp = context(_DIGITS)
     rows = []
     for step, ratio, log_weight in _half_line(level):
@@ -145,10 +154,10 @@ def _piece(lower: float, upper: float, level: int) -> list[tuple[Any, int, int]]
 
 
 @functools.cache
-def _half_line(level: int) -> list[tuple[int, Any, int]]:
+def _half_line(level: int) -> list[tuple[int, Real, int]]:
     """The trapezoidal rule in s for x = exp(sinh s)."""
     mp = context(_DIGITS)
-    last = int(_REACH * 2**level)
+    last = int(_MAX_ABSCISSA * 2**level)
     rows = []
     for step in range(-last, last + 1):
         s = mp.ldexp(step, -level)
