@@ -232,7 +232,7 @@ def _fitted(options: argparse.Namespace, values: Floats, weights: Floats | None)
         _require_within(options, values, weights)
         result = symme.solve(symme.Moments.from_samples(values, options.order, weights), **domain)
     else:
-        model = {"constraints": options.formulas, "criterion": options.criterion or "aic"}
+        model = {"constraints": options.formulas, "criterion": options.criterion}
         result = symme.fit(values, options.order, options.support, weights, **model)
     if options.digits is None:
         return result

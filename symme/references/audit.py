@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from symme._core.numbers import Floats, Objects, to_mp, to_mps
+from symme._core.products import dot
 from symme.errors import ConvergenceError, InputError
 from symme.problem.constraints import formula_table
 from symme.problem.domains import Points
 from symme.quadrature.integrate import Integrand, integrate
 from symme.quadrature.mesh import Mesh, Nodes
 from symme.references.reference import Reference
-from symme.symbolic.products import dot
 
 _REACH = 1e150
 _UNDERFLOW = -700.0

@@ -6,10 +6,10 @@ import numpy as np
 from gmpy2 import mpq
 
 from symme._core.numbers import Context, Objects, to_mp, to_mps
+from symme._core.products import dot
 from symme.problem.domains import Points
 from symme.problem.problem import Problem
 from symme.quadrature.mesh import Anchors
-from symme.symbolic.products import dot
 
 
 @dataclass(frozen=True, eq=False)

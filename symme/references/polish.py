@@ -6,6 +6,7 @@ import numpy as np
 
 from symme._core.linalg import inverse
 from symme._core.numbers import Floats, Objects, context, from_mp, to_mp, to_mps
+from symme._core.products import dot
 from symme.errors import ConvergenceError, NoMaximumError
 from symme.problem.constraints import formula_table
 from symme.problem.problem import Problem
@@ -19,7 +20,6 @@ from symme.solvers.linearisation import linearise
 from symme.solvers.newton import Settings, minimise
 from symme.solvers.solution import UnivariateSolution
 from symme.symbolic.lambdified import LambdifiedDual, NoisyDual
-from symme.symbolic.products import dot
 
 Part = tuple[Objects, Objects]
 """The logarithm of the mass at some nodes, and the basis there."""

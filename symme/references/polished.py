@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from symme._core.numbers import Exact, Objects, context, to_float, to_mps
+from symme._core.products import dot
 from symme.problem.domains import Points
 from symme.problem.problem import Problem
 from symme.references.cover import Leverage, cover
 from symme.references.model import Model
 from symme.references.quadrature import Panel, resolve
 from symme.solvers.solution import UnivariateSolution
-from symme.symbolic.products import dot
 
 GUARD_DIGITS = 12
 Rows = Callable[[int, Objects, Objects], Objects]

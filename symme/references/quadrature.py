@@ -9,9 +9,9 @@ import numpy as np
 from gmpy2 import mpfr, mpq
 
 from symme._core.numbers import Context, Exact, Objects, to_mp, to_mps
+from symme._core.products import dot
 from symme.errors import ConvergenceError
 from symme.quadrature.rules import gauss, legendre_pair
-from symme.symbolic.products import dot
 
 _MOST_PANELS = 3000
 

@@ -61,7 +61,7 @@ FORMS = {
 def read(request, tmp_path, monkeypatch):
     """Read some content, once row by row and once as a long file would be."""
     if request.param == "long":
-        monkeypatch.setattr(tables, "LONG", 1)
+        monkeypatch.setattr(tables, "LONG_FILE", 1)
 
     def read(content, *columns, by=None, several=False, **form):
         path = tmp_path / "it's [a]*.csv"

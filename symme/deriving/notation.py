@@ -1,5 +1,0 @@
-"""Moved."""
-
-from symme.symbolic.notation import latex
-
-__all__ = ["latex"]

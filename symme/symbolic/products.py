@@ -1,5 +1,0 @@
-"""Moved."""
-
-from symme._core.products import dot
-
-__all__ = ["dot"]
