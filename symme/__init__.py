@@ -15,32 +15,55 @@ from symme.errors import (
 
 if TYPE_CHECKING:
     from symme.approximations.approximating import approximate
+    from symme.approximations.approximation import Approximation
+    from symme.batch.base import Batch
+    from symme.batch.distributed import LazyBatch
     from symme.batch.solving import solve_many
-    from symme.deriving.derivation import derive
+    from symme.deriving.derivation import Derivation, derive
+    from symme.distributions.bands import Band
+    from symme.distributions.choice import Choice
+    from symme.distributions.joint import JointDensity
+    from symme.distributions.maxent import Density, DiscreteDensity
+    from symme.distributions.report import Report
     from symme.loading import load
     from symme.mixtures.fitting import fit_mixture
     from symme.mixtures.mixture import Mixture
     from symme.online.sketch import MomentSketch
     from symme.online.tracker import Tracker
     from symme.problem.moments import Moments
-    from symme.references.certify import certify
-    from symme.references.reference import reference
-    from symme.references.verify import verify
+    from symme.references.certify import Certificate, certify
+    from symme.references.joint import JointReference
+    from symme.references.reference import Reference, reference
+    from symme.references.verify import Verification, verify
     from symme.samples.fit import fit
     from symme.solving import solve
 
 __all__ = [
+    "Approximation",
+    "Band",
+    "Batch",
+    "Certificate",
+    "Choice",
     "ConvergenceError",
+    "Density",
+    "Derivation",
+    "DiscreteDensity",
     "InfeasibleError",
     "InputError",
+    "JointDensity",
+    "JointReference",
+    "LazyBatch",
     "Mixture",
     "MomentSketch",
     "Moments",
     "NoMaximumError",
     "PrecisionError",
+    "Reference",
     "RefutedError",
+    "Report",
     "SymmeError",
     "Tracker",
+    "Verification",
     "approximate",
     "certify",
     "derive",
@@ -55,10 +78,24 @@ __all__ = [
 
 # Each name loads on first use, so that importing symme costs neither SymPy nor numba.
 _HOMES = {
+    "Approximation": "approximations.approximation",
+    "Band": "distributions.bands",
+    "Batch": "batch.base",
+    "Certificate": "references.certify",
+    "Choice": "distributions.choice",
+    "Density": "distributions.maxent",
+    "Derivation": "deriving.derivation",
+    "DiscreteDensity": "distributions.maxent",
+    "JointDensity": "distributions.joint",
+    "JointReference": "references.joint",
+    "LazyBatch": "batch.distributed",
     "Mixture": "mixtures.mixture",
     "MomentSketch": "online.sketch",
     "Moments": "problem.moments",
+    "Reference": "references.reference",
+    "Report": "distributions.report",
     "Tracker": "online.tracker",
+    "Verification": "references.verify",
     "approximate": "approximations.approximating",
     "certify": "references.certify",
     "derive": "deriving.derivation",
@@ -72,11 +109,13 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'symme' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"symme.{_HOMES[name]}"), name)
-    return value
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'symme' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"symme.{_HOMES[name]}"), name)
+        return value
 
 
 def __dir__() -> list[str]:

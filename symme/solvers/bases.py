@@ -94,7 +94,7 @@ class FormulaBasis:
         with np.errstate(all="ignore"):
             table = self._floats @ self.domain.node_table(self.formulas, nodes)
         if self.precise:
-            finite = np.isfinite(table).all(axis=0)
+            finite = np.flatnonzero(np.isfinite(table).all(axis=0))
             with gmpy2.context(precision=_BITS):
                 exact = _precise_table(self.formulas, self.domain, nodes.take(finite))
                 table[:, finite] = np.frompyfunc(mpfr, 1, 1)(self.matrix) @ exact
