@@ -131,8 +131,8 @@ class MaximumEntropy(Distribution, kind="density"):
         )
 
     def _problem_to_store(self) -> Problem | None:
-        """The problem, or None for a warped solution, whose own record implies it."""
-        return None if hasattr(self.solution, "warp") else self.problem
+        """The problem, or None if the solution's own record implies it."""
+        return None if self.solution.implies_problem else self.problem
 
     def _solve_leading(self) -> list[Distribution | None]:
         """The densities with the first 0, 1, 2, … constraints; None where there is none."""

@@ -10,7 +10,6 @@ import itertools
 import operator
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import sympy
 
@@ -23,7 +22,7 @@ from symme.symbolic.notation import X as X
 from symme.symbolic.sizes import eager_coefficients, exponent_size, growth
 
 _CONSTANTS = {"pi": sympy.pi, "e": sympy.E, "E": sympy.E}
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
     **{
         name: getattr(sympy, name)
         for name in (
@@ -53,6 +52,9 @@ _COMPARISONS = {
     ast.Eq: sympy.Eq,
     ast.NotEq: sympy.Ne,
 }
+_MOST_ROOT_BITS = 1400
+"""SymPy takes a root exactly and quickly while the number's bits times its degree are under this."""
+
 _LARGEST = sympy.Float(10) ** limits.MAX_NUMBER_DIGITS
 
 
@@ -60,12 +62,12 @@ def symbol(name: str) -> sympy.Symbol:
     return sympy.Symbol(name, real=True)
 
 
-def indicator(condition: Any) -> sympy.Expr:
+def indicator(condition: sympy.Basic) -> sympy.Expr:
     """1 where the condition holds and 0 elsewhere: its mean is a probability."""
     return sympy.Piecewise((1, condition), (0, True))
 
 
-def replaced(formula: Any, parts: dict[Any, Any]) -> Any:
+def replaced(formula: sympy.Basic, parts: dict[sympy.Basic, sympy.Basic]) -> sympy.Basic:
     """`xreplace` that keeps the formula's form.
 
     Under `sympy.evaluate(False)`, other threads would draw unevaluated results from SymPy's cache.
@@ -85,7 +87,7 @@ def is_whole_power(part: sympy.Basic) -> bool:
     return bool(part.is_Pow and part.exp.is_Integer and part.exp > 0)
 
 
-def as_formula(given: Any, variables: Sequence[str] | None = ("x",)) -> sympy.Expr:
+def as_formula(given: str | sympy.Basic, variables: Sequence[str] | None = ("x",)) -> sympy.Expr:
     """A formula from text or from SymPy, in real symbols and exact numbers.
 
     With `variables=None` any name that is not a function or a constant is a symbol.
@@ -137,16 +139,16 @@ class _Reader:
         self.source = source
         self.variables = variables
 
-    def read(self, node: ast.expr, depth: int) -> Any:
+    def read(self, node: ast.expr, depth: int) -> sympy.Basic:
         if depth > limits.MAX_NESTING:
             raise InputError(f"is nested more than {limits.MAX_NESTING} deep.")
         return _checked(self._build(node, depth + 1))
 
-    def _build(self, node: ast.expr, depth: int) -> Any:
-        def number(child: ast.expr) -> Any:
+    def _build(self, node: ast.expr, depth: int) -> sympy.Basic:
+        def number(child: ast.expr) -> sympy.Basic:
             return _number(self.read(child, depth))
 
-        def condition(child: ast.expr) -> Any:
+        def condition(child: ast.expr) -> sympy.Basic:
             if isinstance(value := self.read(child, depth), sympy.Expr):
                 raise InputError("applies and, or or not to something that is not a comparison.")
             return value
@@ -187,7 +189,7 @@ class _Reader:
         piece = ast.get_source_segment(self.source, node)
         raise InputError(f"has {piece!r:.40}, which is not arithmetic, a function or a comparison.")
 
-    def _name(self, name: str) -> Any:
+    def _name(self, name: str) -> sympy.Expr:
         if self.variables is not None and name in self.variables:
             return symbol(name)
         if name in _CONSTANTS:
@@ -197,7 +199,7 @@ class _Reader:
         raise InputError("has ", *_unknown(name, self.variables or ()))
 
 
-def _compared(relation: Any, left: Any, right: Any) -> Any:
+def _compared(relation: type[sympy.Rel], left: sympy.Expr, right: sympy.Expr) -> sympy.Basic:
     # SymPy would try to solve either kind of comparison, for as long as that takes.
     if left.has(sympy.Piecewise) or right.has(sympy.Piecewise):
         raise InputError("compares a comparison. Join comparisons with and, or and not.")
@@ -209,7 +211,7 @@ def _compared(relation: Any, left: Any, right: Any) -> Any:
     return relation(left, right)
 
 
-def _call(name: str, arguments: list[Any]) -> Any:
+def _call(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
     known = _FUNCTIONS | _EXTREMES | _POLYNOMIALS
     if name not in known:
         raise InputError(f"calls {name!r}, which is not one of {', '.join(known)}.")
@@ -234,7 +236,7 @@ def _call(name: str, arguments: list[Any]) -> Any:
     return known[name](*arguments)
 
 
-def _raised(base: Any, exponent: Any) -> Any:
+def _raised(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     if base is sympy.E:
         return _call("exp", [exponent])
     size = exponent_size(exponent)
@@ -247,7 +249,7 @@ def _raised(base: Any, exponent: Any) -> Any:
     return power(base, exponent)
 
 
-def power(base: Any, exponent: Any) -> Any:
+def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     """base**exponent, with a long float for an exponent that SymPy would labour over.
 
     SymPy factors the number under a root and raises the factors to the exponent's numerator.
@@ -255,12 +257,12 @@ def power(base: Any, exponent: Any) -> Any:
     coefficient = base.as_coeff_Mul()[0]
     if exponent.is_Rational and not exponent.is_Integer and coefficient.is_Rational:
         bits = abs(coefficient.p).bit_length() + coefficient.q.bit_length()
-        if bits > 2 and bits * exponent.q > 1400:
+        if bits > 2 and bits * exponent.q > _MOST_ROOT_BITS:
             exponent = sympy.Float(exponent, IRRATIONAL_DIGITS)
     return base**exponent
 
 
-def _checked(value: Any) -> Any:
+def _checked(value: sympy.Basic) -> sympy.Basic:
     if value.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.I):
         raise InputError("is infinite or not real.")
     if isinstance(value, sympy.Expr) and value.is_number:
@@ -274,7 +276,7 @@ def _checked(value: Any) -> Any:
     return value
 
 
-def _number(value: Any) -> sympy.Expr:
+def _number(value: sympy.Basic) -> sympy.Expr:
     return value if isinstance(value, sympy.Expr) else indicator(value)
 
 

@@ -213,6 +213,7 @@ class WarpedSolution(IntervalSolution, kind="warped"):
     """A Chebyshev series in the variable of a warp, with the means that it matches."""
 
     route = "Chebyshev series in the prior's cdf"
+    implies_problem = True
 
     series: Series
     warp: Warp

@@ -46,6 +46,8 @@ class Solution(Stored, abc.ABC):
     """The name of the route that finds solutions of this kind."""
     measure: ClassVar[str] = "of the peak"
     """What the error and the sensitivity are shares of."""
+    implies_problem: ClassVar[bool] = False
+    """Whether its record is enough to rebuild the problem, so that a file leaves that out."""
 
     problem: Problem
     """The problem that was solved, less any constraints whose multipliers must be zero."""
@@ -59,8 +61,8 @@ class Solution(Stored, abc.ABC):
     def means(self) -> Floats:
         """The mean of each constraint as stated, measured by quadrature."""
 
-    def _linearise(self) -> Linearisation:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _linearise(self) -> Linearisation: ...
 
     @functools.cached_property
     def linearisation(self) -> Linearisation:
