@@ -53,7 +53,7 @@ _COMPARISONS = {
     ast.NotEq: sympy.Ne,
 }
 _MOST_ROOT_BITS = 1400
-"""SymPy takes a root exactly and quickly while the number's bits times its degree are under this."""
+"""SymPy takes an exact root quickly while the number's bits times its degree are under this."""
 
 _LARGEST = sympy.Float(10) ** limits.MAX_NUMBER_DIGITS
 
