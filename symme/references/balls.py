@@ -9,14 +9,13 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import sympy
 from flint import acb, acb_poly, arb, fmpq
 
 from symme._core.numbers import Exact, Objects, rational
-from symme.errors import InputError
 from symme.problem.formulas import X
+from symme.references.base import out_of_scope
 
 Enclosure = Callable[[acb, bool], acb]
 Condition = Callable[[acb, bool], bool | None]
@@ -36,19 +35,12 @@ _PIECEWISE = {"Abs": "real_abs", "sign": "real_sgn", "floor": "real_floor", "cei
 _CONSTANTS = {sympy.pi: arb.pi, sympy.E: arb.const_e, sympy.EulerGamma: arb.const_euler}
 
 
-def out_of_scope(reason: str) -> InputError:
-    return InputError(
-        f"This problem is outside what certify can prove: {reason}. symme.verify can still check"
-        " an answer to any number of digits, without a proof."
-    )
-
-
 def ball(value: Exact) -> arb:
     return arb(fmpq(int(value.numerator), int(value.denominator)))
 
 
 def polynomial(coefficients: Objects) -> Enclosure:
-    """Expanded about each ball's centre, since powers that cancel would inflate a wide ball."""
+    """A polynomial, expanded about each ball's centre so that cancellation does not widen it."""
     series = acb_poly([acb(ball(each)) for each in coefficients])
     return lambda z, _: series(acb_poly([z.mid(), 1]))(z - z.mid())
 
@@ -100,7 +92,7 @@ def _operation(formula: sympy.Expr) -> Callable[..., acb]:
         return lambda _, z: getattr(z, name)()
     if name in _CUT_FREE and len(formula.args) == 1:
         return lambda _, z: getattr(z, name)() if _CUT_FREE[name](z) else _UNKNOWN
-    raise out_of_scope(f"it has no rigorous bounds for {formula!s:.60}")
+    raise out_of_scope(f"{formula!s:.60}, for which it has no rigorous bounds")
 
 
 def _piecewise(pieces: list[tuple[Enclosure, Condition]]) -> Enclosure:
@@ -119,7 +111,7 @@ def _piecewise(pieces: list[tuple[Enclosure, Condition]]) -> Enclosure:
     return evaluate
 
 
-def _condition(condition: Any) -> Condition:
+def _condition(condition: sympy.Basic) -> Condition:
     if condition in (sympy.true, sympy.false):
         return lambda z, _: bool(condition)
     if condition.is_Relational:
@@ -132,7 +124,7 @@ def _condition(condition: Any) -> Condition:
 
         return compare
     if not isinstance(condition, sympy.And | sympy.Or | sympy.Not):
-        raise out_of_scope(f"it has no rigorous bounds for {condition!s:.60}")
+        raise out_of_scope(f"{condition!s:.60}, for which it has no rigorous bounds")
     parts = [_condition(part) for part in condition.args]
     join = {sympy.And: all, sympy.Or: any, sympy.Not: lambda one: not one[0]}[condition.func]
 

@@ -1,8 +1,8 @@
-"""Reading an answer that is to be judged, and the problem that it claims to solve."""
+"""Reading an answer that is to be checked, and the problem that it claims to solve."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,15 +12,20 @@ from symme.problem.arguments import is_sequence, read_number
 from symme.problem.domains import Box, Points
 from symme.problem.problem import Problem, span_of
 from symme.problem.statement import state
-from symme.references.reference import Reference
+from symme.references.base import Precise
+
+Pdf: TypeAlias = Callable[[Any], Any]
+"""A user's function of one float, or of an array of them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """An answer as multipliers, as a function, or as both."""
+
     problem: Problem
     multipliers: Objects | None = None
     """λ0 … λk, exactly, if the answer has them."""
-    pdf: Callable[[Any], Any] | None = None
+    pdf: Pdf | None = None
     """The function that users evaluate, if it works in floats."""
     digits: int | None = None
     """The digits that the answer itself claims."""
@@ -29,6 +34,7 @@ class Candidate:
 def read_candidate(
     given: Any, constraints: Any, support: Any, points: Any, prior: Any
 ) -> Candidate:
+    """The answer with the stated problem or, if none is stated, with its own."""
     own = getattr(given, "problem", None)
     if constraints is not None:
         problem = state(constraints, support, points, prior)
@@ -38,12 +44,15 @@ def read_candidate(
         raise InputError("Give the constraints too, or leave out support, points and prior.")
     else:
         problem = _as_stated(own)
-    if isinstance(getattr(own, "domain", None), Box):
-        return _joint(given, problem, constraints is None)
-    if isinstance(given, Reference):
+    if isinstance(given, Precise):
         if constraints is not None:
             return Candidate(problem, pdf=given.density.pdf)
-        return Candidate(problem, given.polished.multipliers, digits=given.digits)
+        return Candidate(problem, given.exact_multipliers, digits=given.digits)
+    if constraints is None and isinstance(problem.domain, Box):
+        from symme.distributions.joint import JointDensity
+
+        # A transformed density is checked in the variables of its problem.
+        return Candidate(problem, pdf=JointDensity(given.solution).pdf)
     names = ("pmf", "pdf") if isinstance(problem.domain, Points) else ("pdf",)
     pdf = next((getattr(given, name) for name in names if hasattr(given, name)), given)
     if callable(pdf):
@@ -64,20 +73,8 @@ def read_candidate(
     return Candidate(problem, np.array(values, dtype=object))
 
 
-def _joint(given: Any, problem: Problem, own: bool) -> Candidate:
-    from symme.distributions.joint import JointDensity
-
-    density = getattr(given, "density", given)
-    if not own:
-        return Candidate(problem, pdf=density.pdf)
-    if density is not given:
-        return Candidate(problem, given.exact_multipliers, digits=given.digits)
-    # A warped density is judged in the variables of its problem.
-    return Candidate(problem, pdf=JointDensity(given.solution).pdf)
-
-
 def _as_stated(problem: Problem) -> Problem:
-    """With any constraints restored that the solver dropped as having multipliers of zero."""
+    """The problem with any constraints restored that the solver dropped as inactive."""
     if problem.size + len(problem.span.relations) == len(problem.names):
         return problem
     return problem.with_span(span_of(problem.constraints.stated, problem.domain))

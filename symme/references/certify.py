@@ -1,6 +1,7 @@
 """`certify`: a computer-assisted proof that a solution exists, and of where its multipliers lie."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -10,16 +11,35 @@ from symme._core.extras import require
 from symme._core.numbers import show
 from symme.errors import InputError, RefutedError
 from symme.problem.arguments import as_fraction, read_count
-from symme.problem.domains import Box, Interval
+from symme.problem.domains import Interval, Points
 from symme.problem.limits import MAX_DIGITS
+from symme.problem.priors import FormulaPrior, WeightsPrior
 from symme.problem.problem import Problem
+from symme.problem.scope import Scope
+from symme.problem.statement import ConstraintsLike, IntervalLike
+from symme.references.base import VERIFY, VERIFY_INSTEAD, exclusive, out_of_scope
 from symme.references.candidates import read_candidate
-from symme.references.reference import exclusive, reference_of
+from symme.references.reference import reference_of
+from symme.references.univariate import Reference
 from symme.results import Savable
-from symme.storage.fields import Field
+from symme.storage.fields import EXACT, TEXT, Field, checked, listed, record, whole
 
-_FLOAT_DIGITS = 9
-_LEAST_ENCLOSED = 20
+SCOPE = Scope(
+    "certify",
+    domains=(Interval, Points),
+    unbounded=False,
+    intervals=False,
+    errors=False,
+    advice=VERIFY_INSTEAD,
+)
+_SCOPE_ON_POINTS = replace(
+    SCOPE, consumer="On points, certify", priors=(FormulaPrior, WeightsPrior)
+)
+
+_DEFAULT_DIGITS = 9
+"""What an answer in floats is held to."""
+_LEAST_ENCLOSED, _REFERENCE_MARGIN = 20, 3
+"""The enclosures have at least 20 digits, and the reference at their centre has 3 more."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,32 +79,48 @@ class Certificate(Savable, kind="certificate"):
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.references.records import CERTIFICATE
-
-        return CERTIFICATE
+        fraction = Field(EXACT.write, lambda data: as_fraction(EXACT.read(data)))
+        fields = record(
+            cls,
+            names=listed(TEXT, 1),
+            enclosures=listed(listed(fraction, 2, 2)),
+            balls=listed(TEXT),
+            distance=fraction,
+            digits=whole(0),
+        )
+        return checked(
+            fields,
+            lambda found: len(found.names) == len(found.enclosures) == len(found.balls),
+            "an enclosure and a ball for each name",
+        )
 
 
 @exclusive
 def certify(
-    candidate: Any,
-    constraints: Any = None,
-    support: Any = None,
+    candidate: object,
+    constraints: ConstraintsLike | None = None,
+    support: IntervalLike | None = None,
     *,
-    points: Any = None,
-    prior: Any = None,
+    points: Iterable[Any] | None = None,
+    prior: object = None,
     digits: int | None = None,
 ) -> Certificate:
     """Prove that a solution exists, enclose its multipliers, and hold an answer to them.
 
     Parameters
     ----------
-    candidate
+    candidate : result or sequence of numbers
         A result of `reference`, `solve` or `fit`, or the multipliers λ0 … λk.
-    constraints, support, points, prior
+    constraints, support, points, prior : optional
         With multipliers, the problem as `solve` takes it. It must be on points, or piecewise
         analytic on a bounded interval.
-    digits
+    digits : int, optional
         How many digits of the answer must be right: by default a reference's own, or else 9.
+
+    Returns
+    -------
+    Certificate
+        Exact bounds on each multiplier, and on the error of the answer.
 
     Raises
     ------
@@ -94,22 +130,32 @@ def certify(
         If the problem is out of scope, or python-flint is missing.
     ConvergenceError
         If the bounds are too wide for a proof.
+
+    Examples
+    --------
+    >>> import symme
+    >>> proof = symme.certify(symme.solve([1, "2/5"], (0, 1)))
+    >>> [round(float(end), 6) for end in proof.enclosures[1]]
+    [1.229933, 1.229933]
     """
     require("flint", "certify")
     from symme.references.krawczyk import prove
 
     answer = read_candidate(candidate, constraints, support, points, prior)
-    if isinstance(answer.problem.domain, Box):
-        raise InputError("certify takes one variable. For two, use symme.verify.")
+    _require_scope(answer.problem)
     if answer.multipliers is None:
         raise InputError(
             "certify takes multipliers with their constraints, or a result of solve or reference"
-            " by itself. For any other density use symme.verify."
+            " by itself. For any other density use ",
+            VERIFY,
+            ".",
         )
-    digits = (answer.digits or _FLOAT_DIGITS) if digits is None else digits
+    digits = (answer.digits or _DEFAULT_DIGITS) if digits is None else digits
     digits = read_count(digits, "digits", 1, MAX_DIGITS)
-    _require_scope(answer.problem)
-    centre = reference_of(answer.problem, min(max(digits, _LEAST_ENCLOSED) + 3, MAX_DIGITS))
+    needed = min(max(digits, _LEAST_ENCLOSED) + _REFERENCE_MARGIN, MAX_DIGITS)
+    centre = reference_of(answer.problem, needed)
+    assert isinstance(centre, Reference)
+    # The reference's problem has a SciPy prior as a formula, whose singular points now show.
     _require_scope(centre.problem)
     proof = prove(centre.polished, answer.multipliers)
     if proof.distance > mpq(10) ** -digits:
@@ -128,17 +174,9 @@ def certify(
 
 
 def _require_scope(problem: Problem) -> None:
-    from symme.references.balls import out_of_scope
-
-    support = problem.domain
-    if problem.targets.bounds or problem.targets.noise is not None:
-        raise InputError("A proof needs plain values; these are intervals or have errors.")
-    if isinstance(support, Interval) and not support.bounded:
-        raise out_of_scope(f"the support {support} is unbounded")
-    if not isinstance(support, Interval) and problem.prior and problem.prior.distribution:
-        raise out_of_scope("on points the prior must be a formula or weights")
+    (_SCOPE_ON_POINTS if isinstance(problem.domain, Points) else SCOPE).require(problem)
     if problem.size < len(problem.names):
-        raise out_of_scope("a constraint follows from the others, so leave it out")
+        raise out_of_scope("a constraint that follows from the others, so leave it out")
     for each in problem.breaks:
         if each.origin is not None:
-            raise out_of_scope(f"a formula is singular at x = {show(each.point)}")
+            raise out_of_scope(f"a formula that is singular at x = {show(each.point)}")

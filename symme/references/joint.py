@@ -2,51 +2,79 @@
 
 import functools
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import gmpy2
-import mpmath
 import numpy as np
-import sympy
 from gmpy2 import mpfr, mpq
+from mpmath import mpf
 
 from symme._core.linalg import product
-from symme._core.numbers import Exact, Floats, Objects, context, exact_array, is_infinite, to_mp
+from symme._core.numbers import Context, Exact, Floats, Objects, context, exact_array, is_infinite
 from symme.distributions.joint import JointDensity
+from symme.distributions.methods import Multivariate, Seed, Size
 from symme.errors import ConvergenceError, InputError
 from symme.problem.arguments import is_sequence, read_bound, read_count
+from symme.problem.domains import Box
+from symme.problem.evaluation import Expressions
 from symme.problem.formulas import symbol
+from symme.problem.limits import MAX_DIGITS
 from symme.problem.problem import Problem
 from symme.problem.terms import expand
 from symme.quadrature.tensor import TensorGrid
-from symme.references.joint_rules import Integrals, NestedRule, fejer, functions_at, legendre, real
-from symme.results import Drawings, Result
-from symme.solvers.joint.bounds import confining_radius, negligible_level, points_below
-from symme.solvers.joint.duals import dual_at, dual_on
+from symme.references.base import Nested, Precise, public
+from symme.references.joint_rules import SINGULAR_NODES, NestedRule, NestedTable, functions_at
+from symme.references.polish import MomentEquations
+from symme.references.polished import GUARD_DIGITS
+from symme.references.quadrature import BITS_PER_DIGIT, DIGITS_PER_BIT, fejer, legendre, to_mpfrs
+from symme.solvers.joint.bounds import LEVEL_SLACK, confining_radius, negligible_level, points_below
 from symme.solvers.joint.layout import GridLayout, window_of
 from symme.solvers.joint.solution import JointSolution
-from symme.solvers.newton import Settings, minimise
+from symme.solvers.newton import Settings
 from symme.solvers.route import solve_as
-from symme.storage.fields import Field
-from symme.symbolic.lambdified import NoisyDual
+from symme.storage.fields import (
+    EXACT,
+    POSITIVE,
+    Field,
+    exacts,
+    listed,
+    need,
+    need_shape,
+    record,
+    whole,
+)
 
-MOST_NODES = 1_500_000
-_GUARD = 12
+_MAX_NODES = 1_500_000
+_MAX_POWER = 20
+_SPARE_DIGITS = 2
+
+_MAX_RULES = 8
+_NODE_GROWTH, _DEPTH_GROWTH = 1.4, 1.5
+"""Each rule has this many times the nodes on an axis of the last, and this many times its depth."""
+_GRID_DIGITS, _NODE_EXPONENT = 12, 0.6
+"""The float grid gives about 12 digits. The first rule scales its nodes by (digits / 12)**0.6."""
+_CHECK_DEPTH = 1.2
+"""The check goes deeper towards a singular point, so that it would see any mass left out."""
+
+_MAX_WIDENINGS, _WIDENING = 30, 0.1
+"""The window grows by this share of its width on each side, until it holds the mass."""
+_AXIS_NODES = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class JointReference(Result, kind="joint_reference"):
-    """A density of two variables to many digits. Its methods give mpmath numbers."""
+class JointReference(Precise, Multivariate, kind="joint_reference"):
+    """A density of two variables to many digits. Its methods give mpmath numbers, in lists."""
 
     density: JointDensity
     """The same density in floats."""
     digits: int
     weights: Objects
     """The exact multipliers of the problem's independent functions."""
-    gap: Exact
+    exact_residual: Exact
     rule: NestedRule
     bits: int
+    """The precision that arithmetic on the weights needs."""
     lost: int
     """The digits that cancel between the terms of the exponent."""
 
@@ -55,140 +83,170 @@ class JointReference(Result, kind="joint_reference"):
         return self.density.problem
 
     @property
+    def names(self) -> tuple[str, ...]:
+        return self.density.names
+
+    @property
+    def dimension(self) -> int:
+        return self.density.dimension
+
+    @property
     def exact_multipliers(self) -> Objects:
         return self.weights @ self.problem.span.matrix
 
     @property
-    def multipliers(self) -> tuple[Any, ...]:
-        """λ0 … λk, for the constraints as written and a mass of 1."""
-        return tuple(map(self._public, self.exact_multipliers))
-
-    @property
-    def residual(self) -> Any:
+    def residual(self) -> mpf:
         """The greatest residual that the second quadrature found, in standard deviations."""
-        return self._public(self.gap)
+        return self._from_exact(self.exact_residual)
 
-    def logpdf(self, point: Any) -> Any:
-        """At a pair of exact numbers, or at each of a list of pairs."""
-        if is_sequence(point) and len(point) and is_sequence(point[0]):
-            return list(map(self.logpdf, point))
-        if not is_sequence(point) or len(point) != 2:
-            raise InputError(f"A point is a pair of numbers, not {point!r:.60}.")
-        box, x = self.rule.box, [read_bound(value, "A coordinate") for value in point]
-        if any(
-            is_infinite(at) or not s.lower <= at <= s.upper
-            for at, s in zip(x, box.sides, strict=True)
-        ):
-            return mpmath.mpf("-inf")
-        with gmpy2.context(precision=self.bits):
-            expansion = expand(self.problem.formulas, box)
-            table = functions_at(expansion, box, real(x[:1]), real(x[1:]))
-            value = -(self.weights @ expansion.coefficients @ table)[0]
-        return self._public(value) if gmpy2.is_finite(value) else mpmath.mpf("nan")
+    def support(self) -> dict[str, tuple[mpf, mpf]]:
+        """The interval of each variable."""
+        return {
+            name: (self._from_exact(side.lower), self._from_exact(side.upper))
+            for name, side in zip(self.names, self.rule.box.sides, strict=True)
+        }
 
-    def pdf(self, point: Any) -> Any:
-        logs, mp = self.logpdf(point), self._mp
-        if isinstance(logs, list):
-            return list(map(self.pdf, point))
-        return mpmath.mp.make_mpf(mp.exp(logs)._mpf_)
+    def logpdf(self, x: Nested) -> Nested:
+        """The logarithm of the density at a pair of exact numbers, or at each of a list of them."""
+        return _each_point(self._logpdf, x)
 
-    def moment(self, *powers: int) -> Any:
+    def pdf(self, x: Nested) -> Nested:
+        """The density at a pair of exact numbers, or at each of a list of them."""
+        return _each_point(lambda point: public(self._mp.exp(self._logpdf(point))), x)
+
+    def rvs(self, size: Size = None, random_state: Seed = None) -> Floats:
+        """Random draws from `density`, in floats."""
+        return self.density.rvs(size, random_state)
+
+    def moment(self, *powers: int) -> mpf:
         """E[x**i * y**j], for the powers i and j."""
         if len(powers) != 2:
             raise InputError("Give a power for each of the two variables.")
-        pairs = zip(self.rule.box.names, powers, strict=True)
-        formula = sympy.Mul(*(symbol(n) ** read_count(p, "A power", 0, 20) for n, p in pairs))
-        return self._public(self.means((formula,))[1])
+        i, j = (read_count(power, "A power", 0, _MAX_POWER) for power in powers)
+        x, y = map(symbol, self.names)
+        return self._from_exact(self._means((x**i * y**j,))[0])
 
-    def mean(self) -> list[Any]:
-        return [self._public(value) for value in self._moments[1:3]]
+    def mean(self) -> list[mpf]:
+        return list(map(self._from_exact, self._moments[:2]))
 
-    def cov(self) -> list[list[Any]]:
-        _, x, y, xx, xy, yy = self._moments
+    def cov(self) -> list[list[mpf]]:
+        x, y, xx, xy, yy = self._moments
         rows = [[xx - x * x, xy - x * y], [xy - x * y, yy - y * y]]
-        return [list(map(self._public, row)) for row in rows]
+        return [list(map(self._from_exact, row)) for row in rows]
 
-    def entropy(self) -> Any:
+    def var(self) -> list[mpf]:
+        return [row[axis] for axis, row in enumerate(self.cov())]
+
+    def std(self) -> list[mpf]:
+        return [public(self._mp.sqrt(variance)) for variance in self.var()]
+
+    def entropy(self) -> mpf:
         """The differential entropy, in nats."""
-        return self._public(
-            self.weights @ self.problem.settled(self.exact_multipliers).independent_targets.values
-        )
+        means = self.problem.settled(self.exact_multipliers).independent_targets.values
+        return self._from_exact(self.weights @ means)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        fields = self.density, self.digits, self.weights, self.gap, replace(self.rule)
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        rule = replace(self.rule)  # without its cached nodes
+        fields = self.density, self.digits, self.weights, self.exact_residual, rule
         return type(self), (*fields, self.bits, self.lost)
 
-    def __repr__(self) -> str:
-        pairs = zip(("1", *self.problem.names), self.multipliers, strict=True)
-        rows = (f"  {name}: {mpmath.nstr(value, self.digits)}" for name, value in pairs)
-        return "\n".join([f"<JointReference on {self.rule.box}, with multipliers", *rows]) + ">"
-
     @property
-    def _mp(self) -> Any:
-        return context(int(self.bits * 0.302))
+    def _mp(self) -> Context:
+        return context(int(self.bits * DIGITS_PER_BIT))
+
+    def _logpdf(self, point: list[Exact]) -> mpf:
+        box = self.rule.box
+        for at, side in zip(point, box.sides, strict=True):
+            if is_infinite(at) or not side.lower <= at <= side.upper:
+                return mpf("-inf")
+        with gmpy2.context(precision=self.bits):
+            expansion = expand(self.problem.formulas, box)
+            table = functions_at(expansion, box, to_mpfrs(point[:1]), to_mpfrs(point[1:]))
+            value = -(self.weights @ expansion.coefficients @ table)[0]
+        return self._from_exact(mpq(value)) if gmpy2.is_finite(value) else mpf("nan")
 
     @functools.cached_property
     def _moments(self) -> Objects:
-        x, y = map(symbol, self.rule.box.names)
-        return self.means((x, y, x * x, x * y, y * y))
+        x, y = map(symbol, self.names)
+        return self._means((x, y, x * x, x * y, y * y))
 
-    def means(self, formulas: tuple[Any, ...]) -> Objects:
-        """The mass and the means of SymPy formulas with no kinks but the constraints', exactly."""
+    def _means(self, formulas: Expressions) -> Objects:
+        """The means of formulas that have no kinks but the constraints', as rationals."""
         with gmpy2.context(precision=self.bits):
-            own, other = (
-                Integrals(self.rule, expand(g, self.rule.box))
-                for g in (self.problem.formulas, formulas)
-            )
-            return exact_array(own.means(real(self.weights), other))
-
-    def _public(self, value: Any) -> Any:
-        return mpmath.mp.make_mpf(to_mp(mpq(value), self._mp)._mpf_)
+            own = NestedTable(self.rule, expand(self.problem.formulas, self.rule.box))
+            wanted = NestedTable(self.rule, expand(formulas, self.rule.box))
+            return exact_array(own.integrals(to_mpfrs(self.weights), wanted))[1:]
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.references.joint_records import JOINT_REFERENCE
+        from symme.distributions.joint_records import GRID
 
-        return JOINT_REFERENCE
+        def build(
+            guide: JointDensity,
+            weights: Objects,
+            digits: int,
+            bits: int,
+            lost: int,
+            residual: Exact,
+            grid: Callable[[Box], TensorGrid],
+            counts: tuple[int, ...],
+            depth: float,
+        ) -> JointReference:
+            box = guide.problem.box
+            plain = type(guide) is JointDensity and len(box) == 2
+            need(plain, "the guide is not of two plain variables")
+            need_shape("weights", weights, guide.problem.size + 1)
+            need(bits > 3 * digits, "there are too few bits for the digits")
+            need(math.prod(counts) <= _MAX_NODES, "the rule is too large")
+            rule = NestedRule(box, grid(box), legendre, counts, depth)
+            return cls(guide, digits, weights, residual, rule, bits, lost)
 
-    def _drawings(self) -> Drawings:
-        return self.density._drawings()
+        return record(
+            build,
+            guide=(JointDensity._record(), "density"),
+            weights=exacts(1),
+            digits=whole(1, MAX_DIGITS),
+            bits=whole(1, 200 * MAX_DIGITS),
+            lost=whole(0, 20 * MAX_DIGITS),
+            residual=(EXACT, "exact_residual"),
+            grid=(GRID, "rule.grid"),
+            counts=(listed(whole(1, 20_000), 2, 2), "rule.counts"),
+            depth=(POSITIVE, "rule.depth"),
+        )
+
+
+def _each_point(function: Callable[[list[Exact]], mpf], x: Nested) -> Nested:
+    if is_sequence(x) and len(x) and is_sequence(x[0]):
+        return [_each_point(function, point) for point in x]
+    if not is_sequence(x) or len(x) != 2:
+        raise InputError(f"A point is a pair of numbers, not {x!r:.60}.")
+    return function([read_bound(value, "A coordinate") for value in x])
 
 
 def joint_reference(problem: Problem, digits: int) -> JointReference:
-    box = problem.box
-    if len(box) != 2:
-        raise InputError(
-            f"A reference takes one or two variables, not {len(box)}. The report of solve gives the"
-            " error that its second quadrature found."
-        )
-    density = JointDensity(solve_as(JointSolution, problem))
-    solution, inner, aim = density.solution, density.problem, digits + 2
+    """Solve on ever larger Gauss rules, until Fejér's rule confirms the solution."""
+    solution = solve_as(JointSolution, problem)
+    needed, expansion = digits + _SPARE_DIGITS, solution.exponent.basis.expansion
     with np.errstate(all="ignore"):
-        grid = _covering(solution, aim)
+        grid = _covering(solution, needed)
+        linear = solution.linearisation
+    orthonormal = product(exact_array(linear.whitening), linear.matrix)
     weights, lost = solution.exponent.exact(), _cancellation(solution, grid)
     singular = any(axis.mesh.cut.any() for axis in grid.axes)
-    pieces = [(len(axis.mesh.anchors.points) - 1 + axis.pieces - 1) for axis in grid.axes]
-    usual = [
-        axis.size / len(axis.mesh) ** (0.8 if singular else 0.5) for axis in solution.grid.axes
-    ]
-    for attempt in range(8):
-        growth, depth = max(1.0, aim / 12) ** 0.6 * 1.4**attempt, 1.5 * aim * 1.5**attempt
-        counts = tuple(8 * math.ceil(growth * count / 8) for count in usual)
-        if math.prod([*counts, *pieces]) * (1 + 3 * singular) > MOST_NODES:
-            break
-        bits = int(3.33 * (aim + lost + _GUARD + 1.2 * depth * singular))
+    for counts, depth in _rule_sizes(solution.grid, grid, needed, singular):
+        # A node that is 10**-depth from a singular point takes that many more digits to place.
+        working = needed + lost + GUARD_DIGITS + (_CHECK_DEPTH * depth if singular else 0)
+        bits = int(BITS_PER_DIGIT * working)
         with gmpy2.context(precision=bits):
-            rule = NestedRule(box, grid, legendre, counts, depth)
-            polisher = _Polisher(inner, solution, aim)
-            weights = polisher.run(rule, weights)
-            check = Integrals(replace(rule, family=fejer, depth=1.2 * depth), polisher.expansion)
-            gap = polisher.gap(check.means(real(weights)), weights)
-            if gap <= mpfr(10) ** -aim:
-                found = JointReference(density, digits, weights, mpq(gap), rule, bits, lost)
-                if inner.size < problem.size and not (
-                    problem.targets.bounds or problem.targets.rounded
-                ):
-                    _require_limit(problem, found)
+            equations = MomentEquations(solution.problem, orthonormal, to_mpfrs)
+            rule = NestedRule(problem.box, grid, legendre, counts, depth)
+            weights = _newton(equations, NestedTable(rule, expansion), weights, needed)
+            check = replace(rule, family=fejer, depth=_CHECK_DEPTH * depth)
+            residual = _residual(equations, NestedTable(check, expansion), weights)
+            if residual <= mpfr(10) ** -needed:
+                density = JointDensity(solution)
+                found = JointReference(density, digits, weights, mpq(residual), rule, bits, lost)
+                _require_limit(problem, found)
                 return found
     raise ConvergenceError(
         f"In two variables, the checking quadrature does not confirm {digits} digits of this"
@@ -196,95 +254,96 @@ def joint_reference(problem: Problem, digits: int) -> JointReference:
     )
 
 
-class _Polisher:
-    """The Hessian stays that of the float solution, so each step gains about ten digits."""
+def _rule_sizes(
+    solved: TensorGrid, covering: TensorGrid, digits: int, singular: bool
+) -> Iterator[tuple[tuple[int, ...], float]]:
+    """The `counts` and `depth` of each nested rule to try, within the limit on nodes."""
+    # One Gauss rule on a whole piece needs fewer nodes than the float grid's many panels on it.
+    saving = 0.8 if singular else 0.5
+    float_counts = [axis.size / len(axis.mesh) ** saving for axis in solved.axes]
+    pieces = math.prod(len(axis.mesh.anchors.points) + axis.pieces - 2 for axis in covering.axes)
+    cost = pieces * (1 + SINGULAR_NODES if singular else 1)
+    for attempt in range(_MAX_RULES):
+        growth = max(1.0, digits / _GRID_DIGITS) ** _NODE_EXPONENT * _NODE_GROWTH**attempt
+        counts = tuple(8 * math.ceil(growth * count / 8) for count in float_counts)
+        if math.prod(counts) * cost > _MAX_NODES:
+            return
+        yield counts, digits * _DEPTH_GROWTH ** (attempt + 1)
 
-    def __init__(self, problem: Problem, solution: JointSolution, aim: int) -> None:
-        basis = solution.exponent.basis
-        self.problem, self.basis, self.aim = problem, basis, aim
-        self.expansion, self.matrix = basis.expansion, real(basis.matrix)
-        dual = dual_on(basis, solution.grid.checking(), np.zeros(problem.size), None, True)
-        with np.errstate(all="ignore"):
-            self.hessian = dual_at(dual, solution.exponent.coefficients[1:])[2]
 
-    def run(self, rule: NestedRule, start: Objects) -> Objects:
-        integrals, targets, size = (
-            Integrals(rule, self.expansion),
-            self._targets(start),
-            len(start) - 1,
-        )
-        origin = real(start)
+def _newton(equations: MomentEquations, table: NestedTable, start: Objects, digits: int) -> Objects:
+    """The exact weights that solve the equations on this rule.
 
-        def plain(change: Objects, gradient: Objects, hessian: Objects) -> Any:
-            means = self.matrix @ integrals.means(origin + change @ self.matrix[1:])
-            gradient[:], hessian[:] = targets[1:] - means[1:] / means[0], real(self.hessian)
-            return gmpy2.log(means[0]) + change @ targets[1:]
+    The basis is orthonormal to float precision, so the identity serves as the Hessian, and each
+    step gains about ten digits.
+    """
+    origin, targets = to_mpfrs(start), equations.targets(start)[1:]
+    rows, identity = equations.matrix[1:], to_mpfrs(np.eye(len(targets)))
 
-        dual: Any = plain
-        if self.problem.targets.noise is not None:
-            rows = self.basis.matrix[1:]
-            dual = NoisyDual(plain, real(rows @ self.problem.independent_targets.noise @ rows.T))
-        change, tolerance = real(np.zeros(size)), mpfr(10) ** -self.aim
-        settings = Settings(tolerance, max_steps=10 + self.aim // 3, epsilon=tolerance / 10**8)
-        minimise(dual, change, np.ones(size), settings)
-        weights = origin + change @ self.matrix[1:]
-        weights[0] += gmpy2.log(integrals.means(weights)[0])
-        return exact_array(weights)
+    def dual(change: Objects, gradient: Objects, hessian: Objects) -> mpfr:
+        integrals = table.integrals(origin + change @ rows)
+        gradient[:], hessian[:] = targets - rows @ integrals / integrals[0], identity
+        return gmpy2.log(integrals[0]) + change @ targets
 
-    def gap(self, means: Objects, weights: Objects) -> Any:
-        """The r.m.s. relative change of the density that these means still ask for."""
-        misses = self.matrix @ means - self._targets(weights)
-        inverse = real(np.linalg.inv(self.hessian))
-        return max(abs(misses[0]), gmpy2.sqrt(abs(misses[1:] @ inverse @ misses[1:])))
+    tolerance = mpfr(10) ** -digits
+    settings = Settings(tolerance, max_steps=10 + digits // 3, epsilon=tolerance / 10**8)
+    weights = origin + equations.solve(dual, np.ones(len(targets), dtype=object), settings) @ rows
+    weights[0] += gmpy2.log(table.integrals(weights)[0])
+    return exact_array(weights)
 
-    def _targets(self, weights: Objects) -> Objects:
-        settled = self.problem.settled(weights @ self.problem.span.matrix)
-        return real(product(self.basis.matrix, settled.independent_targets.table[:, :1])[:, 0])
+
+def _residual(equations: MomentEquations, table: NestedTable, weights: Objects) -> mpfr:
+    """The r.m.s. relative change of the density that the means on this rule still ask for."""
+    misses = equations.matrix @ table.integrals(to_mpfrs(weights)) - equations.targets(weights)
+    return gmpy2.sqrt(misses @ misses)
 
 
 def _covering(solution: JointSolution, digits: int) -> TensorGrid:
     """A grid outside whose window the mass is shown not to count at this many digits."""
     exponent, frame = solution.exponent, solution.grid.frame
     layout = GridLayout(exponent.basis.box, exponent.basis.expansion)
-    knots = old = solution.grid.knots
-    depth = 2.31 * (digits + 3)
-    reach = confining_radius(exponent, depth) or 0.0
-    for _ in range(30):
-        window, cells = window_of(frame, knots), layout.beyond(frame, knots, reach)
-        if not len(points_below(exponent, *cells, negligible_level(exponent.basis, depth), 30.0)):
-            return layout.grid(frame, knots, 64)
-        wider: Floats = window + np.outer([-0.1, 0.1], window[1] - window[0])
+    knots = solved_knots = solution.grid.knots
+    depth = math.log(10) * (digits + 3)
+    radius = confining_radius(exponent, depth) or 0.0
+    level = negligible_level(exponent.basis, depth)
+    for _ in range(_MAX_WIDENINGS):
+        window, cells = window_of(frame, knots), layout.beyond(frame, knots, radius)
+        if not len(points_below(exponent, *cells, level, LEVEL_SLACK)):
+            return layout.grid(frame, knots, _AXIS_NODES)
+        wider: Floats = window + np.outer([-_WIDENING, _WIDENING], window[1] - window[0])
         knots = [
             sorted({*own[1:-1], *layout.clipped(frame, i, *wider[:, i])})
-            for i, own in enumerate(old)
+            for i, own in enumerate(solved_knots)
         ]
-    raise ConvergenceError(f"At {digits - 2} digits the tails reach too far. Ask for fewer digits.")
+    raise ConvergenceError(
+        f"At {digits - _SPARE_DIGITS} digits the tails reach too far. Ask for fewer digits."
+    )
 
 
 def _cancellation(solution: JointSolution, grid: TensorGrid) -> int:
-    """The digits that are lost between plain powers and the basis."""
+    """The digits that cancel when the exponent is summed from plain powers, at the far corner."""
     basis, frame = solution.exponent.basis, grid.frame
-    window = window_of(frame, grid.knots)
-    far = exact_array(abs(frame.centre) + abs(frame.unshear) @ abs(window).max(axis=0))
-    expansion = basis.expansion
-    sizes = [
-        math.prod(
-            x**p if p <= top else 1 for x, p, top in zip(far, term, expansion.degrees, strict=True)
-        )
-        for term in expansion.terms
-    ]
-    sizes += [1] * len(expansion.extras)
-    most = (abs(basis.matrix) @ (abs(expansion.coefficients) @ np.array(sizes))).max()
-    return int(gmpy2.log10(mpfr(most) * (1 + abs(solution.exponent.coefficients).sum()))) + 1
+    window, expansion = window_of(frame, grid.knots), basis.expansion
+    corner = exact_array(abs(frame.centre) + abs(frame.unshear) @ abs(window).max(axis=0))
+
+    def size(term: tuple[int, ...]) -> Exact:
+        # An index past the degree stands for a factor that is no power, and counts as 1.
+        factors = zip(corner, term, expansion.degrees, strict=True)
+        return math.prod(x**power for x, power, degree in factors if power <= degree)
+
+    sizes = [*map(size, expansion.terms), *(1 for _ in expansion.extras)]
+    largest = (abs(basis.matrix) @ (abs(expansion.coefficients) @ np.array(sizes))).max()
+    return int(gmpy2.log10(mpfr(largest) * (1 + abs(solution.exponent.coefficients).sum()))) + 1
 
 
 def _require_limit(problem: Problem, found: JointReference) -> None:
-    """The constraints that floats found idle must be so to every digit."""
+    """Exact values whose multipliers the float solver set to 0 must be met to every digit."""
+    if found.problem.size == problem.size or problem.targets.bounds or problem.targets.rounded:
+        return
     formulas = problem.formulas
-    means = found.means(formulas + tuple(g * g for g in formulas))
-    targets = problem.settled(found.exact_multipliers).independent_targets.table[1:, 0]
-    gaps = (means[1 : len(formulas) + 1] - targets) ** 2
-    if (gaps * 100**found.digits > means[len(formulas) + 1 :]).any():
+    means, squares = np.split(found._means(formulas + tuple(g * g for g in formulas)), 2)
+    targets = problem.settled(found.exact_multipliers).independent_targets.values[1:]
+    if ((means - targets) ** 2 * 100**found.digits > squares).any():
         raise ConvergenceError(
             "To float precision these values are those of a limit case, but their further digits"
             " are not. Give the values exactly, ask for fewer digits, or lower the order."

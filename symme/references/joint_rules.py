@@ -1,10 +1,14 @@
-"""Nested quadrature in two variables at any precision, on gmpy2's floats."""
+"""Nested quadrature in two variables at any precision.
+
+It applies a fixed rule from `quadrature` along each axis. The nodes number up to a million, so it
+works on gmpy2's floats, which are much faster than mpmath's.
+"""
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import gmpy2
 import numpy as np
@@ -16,28 +20,26 @@ from symme.problem.evaluation import Expressions, mp_function
 from symme.problem.formulas import X, symbol
 from symme.problem.terms import Expansion
 from symme.quadrature.tensor import Axis, TensorGrid
-from symme.references.quadrature import exact_gauss
+from symme.references.quadrature import DIGITS_PER_BIT, to_mpfrs
 
-Family = Callable[[int, int], tuple[Objects, Objects]]
+Family: TypeAlias = Callable[[int, int], tuple[Objects, Objects]]
 """From a count and a number of bits, nodes in (0, 1) and their weights."""
-real = np.frompyfunc(lambda value: mpfr(value), 1, 1)
+_Edge: TypeAlias = tuple[mpfr, bool]
+"""The end of a piece of an axis, and whether an integrand may be singular there."""
+
+SINGULAR_NODES = 3
+"""A piece with a singular end gets this many times the nodes."""
+
 exp = np.frompyfunc(gmpy2.exp, 1, 1)
 
 
-def legendre(count: int, bits: int) -> tuple[Objects, Objects]:
-    nodes, weights, *_ = exact_gauss(count, bits)
-    return real(nodes), real(weights)
+class _Line(NamedTuple):
+    """A node in x, and the rule in y that goes with it."""
 
-
-@functools.lru_cache(maxsize=32)
-def fejer(half: int, bits: int) -> tuple[Objects, Objects]:
-    """Fejér's first rule, on twice as many Chebyshev points, which matches Gauss's degree."""
-    count = 2 * half
-    cosines = np.array([gmpy2.cos(gmpy2.const_pi() * k / (2 * count)) for k in range(4 * count)])
-    odd, j = 2 * np.arange(half) + 1, np.arange(1, half + 1)
-    weights = (1 - cosines[np.outer(odd, 2 * j) % (4 * count)] @ (2 / real(4 * j * j - 1))) / count
-    x = cosines[odd]
-    return np.concatenate([1 - x, 1 + x[::-1]]) / 2, np.concatenate([weights, weights[::-1]])
+    x: mpfr
+    weight: mpfr
+    y: Objects
+    weights: Objects
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,97 +55,107 @@ class NestedRule:
     """The decades by which the nodes approach a singular point."""
 
     @functools.cached_property
-    def lines(self) -> list[tuple[Any, Any, Objects, Objects]]:
-        """Each x with its weight, and the y with theirs."""
-        frame, inner = self.grid.frame, self.grid.axes[1]
-        side, edges = self.box.sides[1], _edges(inner)
-        cuts = inner.cut_formulas
-        shared = self._nodes(edges, 1) if not (cuts or frame.sheared) else None
+    def lines(self) -> list[_Line]:
+        frame, (outer, inner) = self.grid.frame, self.grid.axes
+        side, edges, kinks = self.box.sides[1], _edges(inner), inner.cut_formulas
+        unit_rule = functools.cache(self._unit_rule)
+        same_for_all = None if kinks or frame.sheared else _on_pieces(edges, unit_rule, 1)
         lines = []
-        for x, weight in zip(*self._nodes(_edges(self.grid.axes[0]), 0), strict=True):
+        for x, weight in zip(*_on_pieces(_edges(outer), unit_rule, 0), strict=True):
             drift = -frame.shear[1, 0].item() * (x - frame.centre[0].item())
             own = [(y + drift, singular) for y, singular in edges]
             lower, upper = max(own[0][0], side.lower), min(own[-1][0], side.upper)
-            own += [
-                (y, False) for y in evaluate(cuts, self.box.names[:1], x) if not gmpy2.is_nan(y)
-            ]
-            own = sorted((min(max(y, lower), upper), singular) for y, singular in own)
+            at_kinks = _evaluate(kinks, self.box.names[:1], x)
+            own += [(y, False) for y in at_kinks if not gmpy2.is_nan(y)]
+            own = [(min(max(y, lower), upper), singular) for y, singular in own]
             if lower < upper:
-                lines.append((x, weight, *(shared or self._nodes(own, 1))))
+                lines.append(_Line(x, weight, *(same_for_all or _on_pieces(own, unit_rule, 1))))
         return lines
 
-    def _nodes(self, edges: list[tuple[Any, bool]], axis: int) -> tuple[Objects, Objects]:
-        ends = sorted({point for point, _ in edges})
-        singular = {point for point, flag in edges if flag}
-        nodes, weights = [], []
-        for a, b in itertools.pairwise(ends):
-            shares, rates = self._unit(self.counts[axis], a in singular or b in singular)
-            nodes.append(a + (b - a) * shares)
-            weights.append((b - a) * rates)
-        return np.concatenate(nodes), np.concatenate(weights)
-
-    def _unit(self, count: int, singular: bool) -> tuple[Objects, Objects]:
-        rules = self.__dict__.setdefault("_rules", {})
-        if (count, singular) not in rules:
-            shares, weights = self.family(count * (1 + 2 * singular), gmpy2.get_context().precision)
-            if singular:
-                # Under this map an integrand that is a power at an end decays doubly exponentially.
-                reach = gmpy2.asinh(self.depth * gmpy2.log(10) / 3)
-                grown = exp((2 * shares - 1) * reach)
-                odds = exp((1 / grown - grown) * 3 / 2)
-                shares = 1 / (1 + odds)
-                weights = weights * reach * 3 * (grown + 1 / grown) * odds * shares**2
-            rules[count, singular] = shares, weights
-        return rules[count, singular]
+    def _unit_rule(self, axis: int, singular: bool) -> tuple[Objects, Objects]:
+        """Nodes in (0, 1) and their weights, for a piece of this axis."""
+        count, bits = self.counts[axis], gmpy2.get_context().precision
+        if not singular:
+            return self.family(count, bits)
+        # Under the map 1/(1 + exp(-3·sinh t)), a power at an end decays doubly exponentially in t.
+        nodes, weights = self.family(SINGULAR_NODES * count, bits)
+        last_t = gmpy2.asinh(self.depth * gmpy2.log(10) / 3)
+        exp_t = exp((2 * nodes - 1) * last_t)
+        odds = exp((1 / exp_t - exp_t) * 3 / 2)
+        shares = 1 / (1 + odds)
+        return shares, weights * last_t * 3 * (exp_t + 1 / exp_t) * odds * shares**2
 
 
-class Integrals:
-    """The means of some formulas under exp(-Σ w·formula), a line of the rule at a time."""
+def _on_pieces(
+    edges: list[_Edge], unit_rule: Callable[[int, bool], tuple[Objects, Objects]], axis: int
+) -> tuple[Objects, Objects]:
+    """The nodes and weights on all the pieces between these edges."""
+    ends = sorted({point for point, _ in edges})
+    singular = {point for point, is_singular in edges if is_singular}
+    nodes, weights = [], []
+    for a, b in itertools.pairwise(ends):
+        shares, unit_weights = unit_rule(axis, a in singular or b in singular)
+        nodes.append(a + (b - a) * shares)
+        weights.append((b - a) * unit_weights)
+    return np.concatenate(nodes), np.concatenate(weights)
+
+
+class NestedTable:
+    """Formulas on a nested rule, as terms that are a factor in x times one in y, and extras."""
 
     def __init__(self, rule: NestedRule, expansion: Expansion) -> None:
-        self.expansion, self.stated = expansion, real(expansion.coefficients)
-        self.rows, self.columns = np.array(expansion.terms).T
-        inner: dict[int, Objects] = {}
-        self.lines = []
-        for x, weight, y, weights in rule.lines:
-            if id(y) not in inner:
-                inner[id(y)] = _axis_table(expansion, 1, y)
-            extras = (
-                [evaluate(expansion.extras, rule.box.names, x, at) for at in y]
-                if expansion.extras
-                else []
-            )
-            table = np.vstack([inner[id(y)], *zip(*extras, strict=True)])
-            self.lines.append(
-                (_axis_table(expansion, 0, np.array([x]))[:, 0], weight, table, weights)
-            )
+        self.rule, self.expansion = rule, expansion
+        self.coefficients = to_mpfrs(expansion.coefficients)
+        self.x_factor, self.y_factor = np.array(expansion.terms).T
+        self.lines: list[tuple[Objects, Objects]] = []
+        """For each line, the factors in x; and the factors in y and the extras (rows) along it."""
+        tabulated: dict[int, Objects] = {}
+        for x, _, y, _ in rule.lines:
+            if id(y) not in tabulated:
+                tabulated[id(y)] = _axis_table(expansion, 1, y)
+            extras = _extras(expansion, rule.box, [x] * len(y), y)
+            in_x = _axis_table(expansion, 0, np.array([x]))[:, 0]
+            self.lines.append((in_x, np.vstack([tabulated[id(y)], *extras])))
 
-    def means(self, weights: Objects, of: "Integrals | None" = None) -> Objects:
-        """The integral of f times 1 and each formula, or each formula `of` the same rule."""
+    def integrals(self, weights: Objects, of: "NestedTable | None" = None) -> Objects:
+        """∫ g·exp(-Σ weights·formulas), for g = 1 and each formula of this table or of another."""
         of, total = of or self, 0
-        coefficients, count = weights @ self.stated, len(self.rows)
-        extras = len(of.expansion.extras)
-        for (outer, weight, table, rates), other in zip(self.lines, of.lines, strict=True):
-            along = np.zeros(len(table), dtype=object)
-            np.add.at(along, self.columns, coefficients[:count] * outer[self.rows])
-            along[len(along) - len(self.expansion.extras) :] = coefficients[count:]
-            sums = other[2] @ (exp(-along @ table) * rates) * weight
-            total += np.append(other[0][of.rows] * sums[of.columns], sums[len(sums) - extras :])
-        return of.stated @ total
+        own, terms = weights @ self.coefficients, len(self.x_factor)
+        for line, (in_x, in_y), (g_in_x, g_in_y) in zip(
+            self.rule.lines, self.lines, of.lines, strict=True
+        ):
+            # With x fixed, the exponent is a combination of the rows of `in_y`.
+            along = np.zeros(len(in_y), dtype=object)
+            np.add.at(along, self.y_factor, own[:terms] * in_x[self.x_factor])
+            along[len(along) - len(self.expansion.extras) :] = own[terms:]
+            sums = g_in_y @ (exp(-along @ in_y) * line.weights) * line.weight
+            extras = sums[len(sums) - len(of.expansion.extras) :]
+            total += np.append(g_in_x[of.x_factor] * sums[of.y_factor], extras)
+        return of.coefficients @ total
 
 
 def functions_at(expansion: Expansion, box: Box, x: Objects, y: Objects) -> Objects:
     """The terms and the extras (rows) at the points."""
-    rows, columns = np.array(expansion.terms).T
-    table = _axis_table(expansion, 0, x)[rows] * _axis_table(expansion, 1, y)[columns]
-    extras = [evaluate(expansion.extras, box.names, *point) for point in zip(x, y, strict=True)]
-    return np.vstack([table, *zip(*extras, strict=True)])
+    x_factor, y_factor = np.array(expansion.terms).T
+    terms = _axis_table(expansion, 0, x)[x_factor] * _axis_table(expansion, 1, y)[y_factor]
+    return np.vstack([terms, *_extras(expansion, box, x, y)])
 
 
-def evaluate(formulas: Expressions, names: tuple[str, ...], *point: Any) -> list[Any]:
+def _extras(
+    expansion: Expansion, box: Box, x: Iterable[mpfr], y: Iterable[mpfr]
+) -> list[tuple[mpfr, ...]]:
+    """The formulas that are no product of factors (rows) at the points."""
+    if not expansion.extras:
+        return []
+    columns = [_evaluate(expansion.extras, box.names, *point) for point in zip(x, y, strict=True)]
+    return list(zip(*columns, strict=True))
+
+
+def _evaluate(formulas: Expressions, names: tuple[str, ...], *point: mpfr) -> list[mpfr]:
+    """The formulas at one point, by way of mpmath; NaN for any that is not finite and real."""
     if not formulas:
         return []
-    mp = context(int(gmpy2.get_context().precision * 0.302) + 2)
+    mp = context(int(gmpy2.get_context().precision * DIGITS_PER_BIT) + 2)
     function = mp_function(formulas, mp, None, tuple(map(symbol, names)))
     values = function(*(to_mp(mpq(at), mp) for at in point))
     usable = (hasattr(value, "_mpf_") and mp.isfinite(value) for value in values)
@@ -151,11 +163,12 @@ def evaluate(formulas: Expressions, names: tuple[str, ...], *point: Any) -> list
 
 
 def _axis_table(expansion: Expansion, axis: int, x: Objects) -> Objects:
+    """The powers and the other factors (rows) of one variable."""
     powers = [x**k for k in range(expansion.degrees[axis] + 1)]
-    factors = [evaluate(expansion.factors[axis], (X.name,), at) for at in x]
+    factors = [_evaluate(expansion.factors[axis], (X.name,), at) for at in x]
     return np.vstack([*powers, *zip(*factors, strict=True)])
 
 
-def _edges(axis: Axis) -> list[tuple[Any, bool]]:
+def _edges(axis: Axis) -> list[_Edge]:
     anchors = axis.mesh.anchors
     return [(mpfr(p), o is not None) for p, o in zip(anchors.points, anchors.origins, strict=True)]

@@ -8,7 +8,6 @@ matrix Y, then F has a zero in K.
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import flint
 import numpy as np
@@ -20,19 +19,30 @@ from symme._core.numbers import ONE, Exact, Objects, exact_array
 from symme.errors import ConvergenceError
 from symme.problem.domains import Points
 from symme.references.balls import at_point, ball, enclosure, polynomial
+from symme.references.base import VERIFY
 from symme.references.polished import Polished
-from symme.solvers.linearisation import linearise
 
-_MOST_EVALUATIONS = 300_000
+_MAX_EVALUATIONS = 300_000
 _SPARE_DIGITS = 15
+_BOX_MARGIN = 10**5
+"""The box C is this many times the residual, so that the Newton step lies well inside it."""
+_MAX_RADIUS, _MAX_INTEGRAL_RADIUS = 1e-2, 1e-4
+"""With a wider box, or a wider enclosure of an integral, the test has no hope of passing."""
+_HESSIAN_DIGITS = 10
+"""H only has to make I - Y·H small, so it needs few digits."""
+
 Table = tuple[acb, list[acb]]
 """f and the φ at one place."""
+Integrator = Callable[[Callable[[acb, list[acb]], acb], arb], arb]
+"""Encloses the integral, or the sum, of a function of f and the φ, to about a tolerance."""
 
 
 @dataclass(frozen=True)
 class Proof:
     ends: list[tuple[Exact, Exact]]
+    """The bounds on each multiplier."""
     texts: list[str]
+    """The same as balls, for printing."""
     distance: Exact
     """A bound on the root mean square error of the candidate's log f."""
 
@@ -54,8 +64,8 @@ def _prove(centre: Polished, candidate: Objects) -> Proof:
     tolerance = arb(10) ** -((centre.working + centre.digits) // 2)
     means = [integrate(lambda f, at, j=j: f * at[j], tolerance) for j in range(size)]
     misses = arb_mat(size, 1, means) - _column(basis @ problem.independent_targets.values)
-    radius = (10**5 * (tolerance + sum(abs(miss) for miss in misses.entries()))).upper()
-    if not radius < 1e-2:
+    radius = (_BOX_MARGIN * (tolerance + sum(abs(miss) for miss in misses.entries()))).upper()
+    if not radius < _MAX_RADIUS:
         raise _unproven()
     side = arb(0, radius)
 
@@ -63,11 +73,14 @@ def _prove(centre: Polished, candidate: Objects) -> Proof:
     for i, j in itertools.combinations_with_replacement(range(size), 2):
         hessian[i, j] = hessian[j, i] = integrate(
             lambda f, at, i=i, j=j: f * at[i] * at[j] * acb(sum(side * each for each in at)).exp(),
-            arb(10) ** -10,
+            arb(10) ** -_HESSIAN_DIGITS,
         )
-    guess = hessian.mid().inv(nonstop=True).mid()
+    preconditioner = hessian.mid().inv(nonstop=True).mid()
     box = arb_mat(size, 1, [side] * size)
-    image = guess * misses + (_matrix(np.eye(size, dtype=int)) - guess * hessian) * box
+    image = (
+        preconditioner * misses
+        + (_matrix(np.eye(size, dtype=int)) - preconditioner * hessian) * box
+    )
     if not all(abs(entry) < radius for entry in image.entries()):
         raise _unproven()
 
@@ -86,18 +99,18 @@ def _basis(centre: Polished) -> Objects:
     """Exact combinations of the constraints, each of mean square about 1 and far from parallel."""
     if not centre.problem.size:
         return np.array([[ONE]], dtype=object)
-    response = linearise(centre.problem, centre.guide)
-    masses = np.exp(response.logs + response.nodes.log_weight)
-    scales = (response.basis.table(response.nodes) ** 2 @ masses) ** -0.5
-    return response.basis.matrix * exact_array(scales)[:, None]
+    linear = centre.guide.linearised(centre.problem)
+    scales = (linear.basis.table(linear.nodes) ** 2 @ linear.masses) ** -0.5
+    return linear.basis.matrix * exact_array(scales)[:, None]
 
 
 def _combinations(rows: Objects) -> Callable[[list[acb]], list[acb]]:
+    """The function that combines 1 and the given values by each of these rows."""
     matrix = flint.acb_mat(_matrix(rows))
     return lambda values: (matrix * flint.acb_mat(len(values) + 1, 1, [1, *values])).entries()
 
 
-def _sums(centre: Polished, basis: Objects) -> Callable[..., arb]:
+def _sums(centre: Polished, basis: Objects) -> Integrator:
     problem, support = centre.problem, centre.problem.support
     assert isinstance(support, Points)
     prior = problem.prior
@@ -117,13 +130,13 @@ def _sums(centre: Polished, basis: Objects) -> Callable[..., arb]:
     return lambda term, _: sum(term(*table) for table in tables).real
 
 
-def _integrals(centre: Polished, basis: Objects) -> Callable[..., arb]:
+def _integrals(centre: Polished, basis: Objects) -> Integrator:
     problem, rows = centre.problem, np.vstack([centre.weights, basis])
     log_prior = enclosure(problem.prior.log_formula if problem.prior else sympy.Integer(0))
     powers = problem.has_power_moments
     functions = [*map(polynomial, rows)] if powers else [*map(enclosure, problem.formulas)]
     combine = _combinations(rows)
-    seen: dict[tuple[Any, ...], Table] = {}
+    seen: dict[tuple[object, ...], Table] = {}
 
     def tabulate(z: acb, analytic: bool) -> Table:
         parts = z.real.mid(), z.real.rad(), z.imag.mid(), z.imag.rad()
@@ -141,9 +154,9 @@ def _integrals(centre: Polished, basis: Objects) -> Callable[..., arb]:
             ball(problem.support.upper),
             rel_tol=tolerance,
             abs_tol=tolerance,
-            eval_limit=_MOST_EVALUATIONS,
+            eval_limit=_MAX_EVALUATIONS,
         ).real
-        if not total.rad() < 1e-4:
+        if not total.rad() < _MAX_INTEGRAL_RADIUS:
             raise _unproven()
         return total
 
@@ -167,5 +180,7 @@ def _unproven() -> ConvergenceError:
     return ConvergenceError(
         "No proof was found: the rigorous bounds on the integrals stay too wide, as they do where"
         " terms of the exponent cancel heavily. That does not show the answer wrong. Ask for fewer"
-        " digits, or check it with symme.verify."
+        " digits, or check it with ",
+        VERIFY,
+        ".",
     )

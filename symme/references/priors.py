@@ -10,7 +10,7 @@ from symme.errors import InputError
 from symme.problem.formulas import X
 from symme.problem.priors import shape_names
 
-_KERNELS: dict[Any, Callable[..., sympy.Expr]] = {
+_KERNELS: dict[str | None, Callable[..., sympy.Expr]] = {
     "uniform": lambda z: sympy.Integer(1),
     "norm": lambda z: sympy.exp(-(z**2) / 2) / sympy.sqrt(2 * sympy.pi),
     "halfnorm": lambda z: sympy.exp(-(z**2) / 2) * sympy.sqrt(2 / sympy.pi),

@@ -1,20 +1,31 @@
 """`verify`: how many digits of an answer are right, whoever computed it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from symme._core.numbers import context
 from symme.problem.arguments import read_count
-from symme.problem.domains import Box, Points
 from symme.problem.limits import MAX_DIGITS
-from symme.references.audit import Audit
+from symme.problem.statement import BoxLike, ConstraintsLike, IntervalLike
+from symme.references.audit import Findings, audit
+from symme.references.base import exclusive
 from symme.references.candidates import read_candidate
-from symme.references.reference import exclusive, reference_of
+from symme.references.reference import SCOPE as REFERENCE_SCOPE
+from symme.references.reference import reference_of
+from symme.references.univariate import FLOAT_DIGITS, Reference
 from symme.results import Savable
-from symme.storage.fields import Field
+from symme.storage.fields import FLAG, FLOAT, TEXT, Field, mapping, record, whole
 
-_FLOAT_DIGITS, _UNSETTLED_DIGITS, _MULTIPLIER_DIGITS = 15, 8, 50
+SCOPE = replace(REFERENCE_SCOPE, consumer="verify")
+
+_MULTIPLIER_DIGITS = 50
+_UNSETTLED_DIGITS = 8
+"""The most that an answer is credited with if its integrals could not be confirmed."""
+_REFERENCE_MARGIN = 5
+"""The reference has this many more digits than are checked."""
 _MARGIN = 2
 """The greatest error may lie between the points that were looked at."""
 
@@ -68,64 +79,75 @@ class Verification(Savable, kind="verification"):
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.references.records import VERIFICATION
-
-        return VERIFICATION
+        return record(
+            cls,
+            digits=whole(0),
+            distance=FLOAT,
+            residuals=mapping(TEXT, FLOAT),
+            normalisation=FLOAT,
+            negative_mass=FLOAT,
+            entropy_gap=FLOAT,
+            settled=FLAG,
+        )
 
 
 @exclusive
 def verify(
-    candidate: Any,
-    constraints: Any = None,
-    support: Any = None,
+    candidate: object,
+    constraints: ConstraintsLike | None = None,
+    support: IntervalLike | BoxLike | None = None,
     *,
-    points: Any = None,
-    prior: Any = None,
+    points: Iterable[Any] | None = None,
+    prior: object = None,
     digits: int | None = None,
 ) -> Verification:
     """Audit an answer against a reference that is solved afresh.
 
     Parameters
     ----------
-    candidate
+    candidate : result, sequence of numbers or callable
         A result of symme; the multipliers λ0 … λk of f = q·exp(-λ0 - Σ λr·gr); a function of x or
         of an array; or an object with a `pdf`. It is taken to claim a mass of 1.
-    constraints, support, points, prior
+    constraints, support, points, prior : optional
         The problem, as `solve` takes it. A result of symme knows its own.
-    digits
+    digits : int, optional
         The most digits to check: by default a reference's own, and 50 for multipliers. A function
         is evaluated in floats, so shows at most 15.
 
-    Raises what `solve` raises if the problem has no solution.
+    Returns
+    -------
+    Verification
+        The number of correct digits, and the errors that limit it.
+
+    Raises
+    ------
+    InputError, InfeasibleError, NoMaximumError, PrecisionError, ConvergenceError
+        As `solve` does, if the problem has no solution.
+
+    Examples
+    --------
+    >>> import symme
+    >>> symme.verify(["0.9189385", 0, "0.5"], [1, 0, 1]).digits
+    7
     """
     answer = read_candidate(candidate, constraints, support, points, prior)
+    SCOPE.require(answer.problem)
     digits = (answer.digits or _MULTIPLIER_DIGITS) if digits is None else digits
     most = read_count(digits, "digits", 1, MAX_DIGITS)
     if answer.pdf is not None:
-        most = min(most, _FLOAT_DIGITS)
-    judge: Any = Audit
-    if isinstance(answer.problem.domain, Box):
-        from symme.references.joint_audit import JointAudit
-
-        judge = JointAudit
-    audit = judge(reference_of(answer.problem, min(max(most, _FLOAT_DIGITS) + 5, MAX_DIGITS)))
+        most = min(most, FLOAT_DIGITS)
+    needed = min(max(most, FLOAT_DIGITS) + _REFERENCE_MARGIN, MAX_DIGITS)
+    reference = reference_of(answer.problem, needed)
     with np.errstate(all="ignore"):
-        if isinstance(answer.problem.domain, Points):
-            found = audit.on_points(answer.multipliers, answer.pdf)
-        elif answer.pdf is not None:
-            found = audit.of_function(answer.pdf)
+        if isinstance(reference, Reference):
+            found = audit(reference, answer)
         else:
-            assert answer.multipliers is not None
-            found = audit.of_multipliers(answer.multipliers)
-    mp = audit.mp
-    misses = (
-        abs(miss) / (scale or 1) for miss, scale in zip(found.residuals, audit.scales, strict=True)
-    )
-    errors = [_MARGIN * mp.mpf(error) for error in (found.distance, found.negative_mass, *misses)]
-    right = min(-mp.log10(error) if error < 1 else 0 for error in errors)
+            from symme.references.joint_audit import joint_audit
+
+            found = joint_audit(reference, answer)
     normalisation, *residuals = map(float, found.residuals)
     return Verification(
-        int(min(right, most, most if found.settled else _UNSETTLED_DIGITS)),
+        _correct_digits(found, most),
         float(found.distance),
         dict(zip(answer.problem.names, residuals, strict=True)),
         normalisation,
@@ -133,3 +155,12 @@ def verify(
         float(found.entropy_gap),
         found.settled,
     )
+
+
+def _correct_digits(found: Findings, most: int) -> int:
+    mp = context(2 * FLOAT_DIGITS)
+    pairs = zip(found.residuals, found.scales, strict=True)
+    misses = (abs(residual) / (scale or 1) for residual, scale in pairs)
+    errors = [_MARGIN * mp.mpf(error) for error in (found.distance, found.negative_mass, *misses)]
+    correct = min(-mp.log10(error) if error < 1 else 0 for error in errors)
+    return int(min(correct, most, most if found.settled else _UNSETTLED_DIGITS))

@@ -101,10 +101,12 @@ def test_nothing_is_called_analytic_across_a_cut_or_kink(formula):
         ({"constraints": {"log(x)": -2}, "support": (0, 1)}, "singular at x = 0"),
         ({"constraints": {"x": "0.4", "2*x": "0.8"}, "support": (0, 1)}, "follows from"),
         ({"constraints": {"x": 1}, "points": range(4), "prior": scipy.stats.poisson(2)}, "prior"),
+        ({"constraints": {"x*y": "0.3"}, "support": {"x": (0, 1), "y": (0, 1)}}, "support"),
+        ({"constraints": {"x": "0.4"}, "support": (0, 1), "errors": [0.1]}, "errors"),
     ],
 )
 def test_out_of_scope(stated, cause):
-    with pytest.raises(symme.InputError, match=f"outside what certify can prove.*{cause}"):
+    with pytest.raises(symme.InputError, match=f"certify cannot take .*{cause}.*symme.verify"):
         symme.certify(symme.solve(**stated))
 
 

@@ -42,6 +42,59 @@ def test_every_method_of_a_normal():
     assert (normal.cdf(-inf), normal.pdf(inf), normal.ppf(1)) == (0, 0, inf)
 
 
+def test_derived_methods_keep_their_digits_whatever_the_global_precision():
+    exponential = symme.reference([1, 3], (0, inf), digits=30)
+    with mpmath.workdps(15):
+        stats, std = exponential.stats("mvsk"), exponential.std()
+        moments = [exponential.moment(4, kind) for kind in ("raw", "central", "standardized")]
+        far, ends = exponential.isf("1e-50"), exponential.interval(["1/3"])
+        logs = exponential.logcdf(300), exponential.logsf(300)
+        part = exponential.expect(ub=3)
+        beyond = exponential.expect(lambda x: x**2, lb="1/3", conditional=True)
+    assert_close([*stats, std], [3, 9, 2, 6, 3], 29)
+    assert_close(moments, [24 * 81, 9 * 81, 9], 29)
+    assert_close(far, 150 * mpmath.log(10), 30)
+    assert_close([ends[0][0], ends[1][0]], [3 * mpmath.log(1.5), 3 * mpmath.log(3)], 30)
+    assert_close(logs[0], -mpmath.exp(-100), 28)
+    assert_close(logs[1], -100, 30)
+    assert_close([part, beyond], [3 - 6 / mpmath.e, 9 + (mpf(10) / 3) ** 2], 30)
+    assert exponential.support() == (0, inf)
+    assert mpmath.isnan(exponential.expect(ub=-1, conditional=True))
+    assert (exponential.rvs(3, random_state=1) == exponential.density.rvs(3, 1)).all()
+    # A coin's excess kurtosis is 1/(p·q) - 6, which here no float holds.
+    coin = symme.reference({"x": "2/5"}, points=[0, 1], digits=30)
+    with mpmath.workdps(15):
+        kurtosis = coin.stats("k")
+    assert_close(kurtosis, mpf(25) / 6 - 6, 29)
+
+
+def test_a_float_stands_for_its_point():
+    even = symme.reference([1], points=[0.1, 0.3, 0.7], digits=20)
+    assert_close(even.cdf([0.1, 0.3, 0.7]), [mpf(1) / 3, mpf(2) / 3, 1], 20)
+    assert_close(even.sf([0.1, 0.3, 0.7]), [mpf(2) / 3, mpf(1) / 3, 0], 20)
+    assert_close(even.expect(lb=0.1, ub=0.3), mpf(4) / 30, 20)
+
+
+def test_a_far_quantile_on_points():
+    halves = [mpf(2) ** -k for k in range(200)]
+    geometric = symme.reference([1], points=range(200), prior=halves, digits=20)
+    # sf(k) is just under 2**-(k + 1).
+    assert geometric.isf(mpf(2) ** -150 * 1.5) == 149
+
+
+def test_two_variables():
+    uniform = symme.reference({"x": "1/2"}, {"x": (0, 1), "y": (0, 3)}, digits=25)
+    with mpmath.workdps(15):
+        deviations, height = uniform.std(), uniform.pdf([["1/3", 1]])
+    assert_close(deviations, [mpmath.sqrt(mpf(1) / 12), mpmath.sqrt(mpf(3) / 4)], 25)
+    assert_close(height, [mpf(1) / 3], 25)
+    assert_close(uniform.moment(2, 1), mpf(1) / 2, 25)
+    assert uniform.support() == {"x": (0, 1), "y": (0, 3)}
+    assert uniform.rvs(4, random_state=0).shape == (4, 2)
+    with pytest.raises(symme.InputError, match="cannot take 3 variables"):
+        symme.reference({"x": "1/2"}, dict.fromkeys("xyz", (0, 1)))
+
+
 @pytest.mark.parametrize("digits", [25, 60])
 def test_expect_has_every_digit_whatever_the_global_precision(digits):
     uniform = symme.reference([1], (0, 1), digits=digits)
@@ -139,6 +192,17 @@ def test_limit_cases_are_judged_by_every_digit():
     assert_close(under.multipliers[4], nudge / 24, 15)
     with pytest.raises(symme.NoMaximumError):
         symme.reference([1, 0, 1, 0, 3 + nudge], digits=40)
+
+
+def test_a_reference_just_inside_a_limit_case_has_a_density_and_saves(tmp_path):
+    found = symme.reference([1, 0, 1, 0, 3 - mpf(10) ** -20], digits=30)
+    found.save(tmp_path / "reference.json")
+    loaded = symme.load(tmp_path / "reference.json")
+    assert loaded.multipliers == found.multipliers and found.multipliers[4] > 0
+    for density in (found.density, loaded.density):
+        assert density.multipliers == pytest.approx([math.log(math.tau) / 2, 0, 0.5, 0, 0])
+        assert density.report.error < 1e-10
+    assert_close(loaded.moment(4), 3 - mpf(10) ** -20, 29)
 
 
 def test_threads_agree_and_leave_the_global_precision_alone():
