@@ -56,7 +56,7 @@ class MaximumEntropyDensity(_Estimator):
         order: int | None = None,
         *,
         support: Any = None,
-        criterion: str = "aic",
+        criterion: str | None = None,
         constraints: Any = None,
     ) -> None:
         self.order = order

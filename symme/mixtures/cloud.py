@@ -139,7 +139,7 @@ def _read_shares(weights: Any, size: int) -> tuple[Floats, float]:
     """Whole weights count observations. Others are relative, and count as Kish's effective size."""
     if weights is None:
         return np.full(size, 1 / size), size
-    given = read_weights(weights, size).astype(np.float64)
+    given = np.asarray(read_weights(weights, size), dtype=np.float64)
     shares = given / given.sum()
     return shares, float(1 / (shares @ shares) if (given % 1).any() else given.sum())
 

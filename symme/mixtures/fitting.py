@@ -3,7 +3,7 @@
 import itertools
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from symme._core.numbers import Floats
+from symme.distributions.methods import Seed
 from symme.errors import InputError
 from symme.mixtures.cloud import KINDS, Cloud, read_cloud
 from symme.mixtures.genetic import search_genetic
@@ -39,8 +40,8 @@ def fit_mixture(
     search: str = "hybrid",
     covariance: str = "spherical",
     weights: ArrayLike | None = None,
-    random_state: Any = None,
-    start: Any = None,
+    random_state: Seed = None,
+    start: Mixture | Sequence[ArrayLike] | None = None,
     iterations: int = 1000,
     tolerance: float = 1e-9,
     generations: int = 1000,
@@ -58,45 +59,56 @@ def fit_mixture(
 
     Parameters
     ----------
-    samples
+    samples : array_like
         Of shape (n, d), or (n,) in one dimension.
-    components
+    components : int or iterable of int
         How many Gaussians; or several counts, such as `range(1, 9)`, from which BIC chooses.
-    objective
+    objective : str
         "likelihood"; "entropy", which is -Σ p(x)·log p(x) over the samples; or "regularised",
         the log-likelihood plus `strength`·Σ w·(½·log det Σ - log w) over the components.
-    search
+    search : str
         "hybrid" looks for the global maximum, "genetic" is Pendharkar and Rodger's algorithm, and
         "em" climbs from one start.
-    covariance
+    covariance : str
         "spherical", "diagonal" or "full".
-    weights
+    weights : array_like, optional
         One for each sample. Whole numbers count repeats; others are relative.
-    random_state
+    random_state : int or Generator, optional
         A seed or a generator.
-    start
+    start : Mixture or tuple, optional
         A `Mixture`, or (weights, means, covariances), of the same size and kind.
-    iterations, tolerance
+    iterations, tolerance : int and float
         The last climb stops after this many steps, or at a gain for each point under the tolerance.
-    generations, population
+    generations, population : int
         The most generations, and the members kept: by default 50 if genetic and 4 if hybrid.
-    patience
+    patience : int, optional
         The hybrid search stops after this many generations without a gain.
-    crossover, mutation
+    crossover, mutation : float
         The genetic search's probabilities, for each child.
-    literal
+    literal : bool
         Take the entropy objective in the samples' own units, not at unit pooled variance.
-    floor
+    strength : float
+        The factor of the regulariser in the "regularised" objective.
+    floor : float or array_like, optional
         The least standard deviation, or one for each column, in place of the rule against collapse.
-    threads
+    threads : int, optional
         By default, every core. The result does not depend on it.
-    progress
+    progress : bool or callable
         True to report on standard error, or a function of the components, the step and the value.
 
     Returns
     -------
     Mixture
         Its components are in the order of `start` if there is one, or else of their means.
+        In one dimension it is a `UnivariateMixture`.
+
+    Examples
+    --------
+    >>> import numpy as np, symme
+    >>> x = np.random.default_rng(0).normal([0, 10], 1, (500, 2)).ravel()
+    >>> mixture = symme.fit_mixture(x, 2, random_state=0)
+    >>> mixture.predict([1, 9]).tolist()
+    [0, 1]
     """
     method = _SEARCHES[read_choice("search", search, _SEARCHES)]
     read_choice("objective", objective, OBJECTIVES)

@@ -73,7 +73,7 @@ def search_hybrid(
 
 
 def _patience(objective: Objective, components: int) -> int:
-    """Small samples have many near-equal maxima, and children cost them little."""
+    """Generations to wait for a gain: more for small samples, which have many cheap maxima."""
     most = 200 * components if objective.name == "likelihood" else 25
     cloud = objective.cloud
     work = components * max(cloud.size, 8 * cloud.dimension ** (2 if cloud.full else 1))

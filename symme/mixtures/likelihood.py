@@ -7,9 +7,8 @@ Points pass in blocks that stay in the cache, so nothing of size n × k exists.
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
-from symme._core.jit import compiled, exp, vectorised
+from symme._core.jit import compiled, exp, log, vectorised
 from symme._core.numbers import Floats, Integers
 from symme.mixtures.members import decompose
 
@@ -18,14 +17,17 @@ _NEGLIGIBLE = -45.0
 """The log of a share, relative to the component's weight, that changes no sum by 1e-19."""
 _ROW = BLOCK + 8
 """Rows a power of two apart would compete for the same places in the cache."""
-_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_ARTANH = tuple(2 / n for n in range(19, 0, -2))
+_MAX_LOG = 690.0
+"""Above this, q·log q would overflow."""
 _LOG_TWO_PI = math.log(2 * math.pi)
 
 
 @compiled
 def _factorise(member: Floats, factors: Floats, lower: Floats, pivots: Floats) -> None:
-    """Rows of log w, log of w times the peak, and W, where |W·(x - μ)|² is minus the exponent."""
+    """Fill a row of `factors` for each component: log w, log(w·N(μ)), then a whitening W.
+
+    W is such that N(x) = N(μ)·exp(-|W·(x - μ)|²). `lower` and `pivots` are scratch space.
+    """
     d = len(pivots)
     for c in range(len(member)):
         decompose(member[c, 1 + d :], lower, pivots)
@@ -55,18 +57,6 @@ def _workspace(k: int, width: int, d: int) -> tuple[Floats, Floats, Floats, Floa
     cells = np.empty(count * _ROW + 8)
     skip = -np.int64(cells.ctypes.data) % 64 // 8
     return factors, lower, np.empty(d), cells[skip : skip + count * _ROW].reshape(count, _ROW)
-
-
-@register_jitable(forceinline=True, fastmath={"contract"}, error_model="numpy")
-def _log(x: float) -> float:
-    """log x for x ≥ 1, to about an ulp. The C library's would stop a loop from being vectorised."""
-    bits = np.float64(x).view(np.int64)
-    power = (bits - _ROOT_HALF) >> 52
-    rest = np.int64(bits - (power << 52)).view(np.float64)
-    ratio, series = (rest - 1) / (rest + 1), 0.0
-    for coefficient in _ARTANH:
-        series = series * (ratio * ratio) + coefficient
-    return power * math.log(2) + ratio * series
 
 
 @vectorised
@@ -117,8 +107,9 @@ def _expect(
 ) -> None:
     """The E-step on one block.
 
-    Each term becomes w·N(x) over the largest such, or starts with -1 if that is negligible
-    throughout. The first two totals become log p(x) and the sum of the terms.
+    Each component's row of `work` becomes w·N(x), divided by the largest such term at x. If that is
+    negligible at every point, the row's first entry is set to -1 and the rest is unused. The next
+    two rows become log p(x) and the sum of the terms.
     """
     k, d, start = len(member), len(points), max(start, 0)
     top, total = 2 * d + 1 + k, 2 * d + 2 + k
@@ -144,7 +135,7 @@ def _expect(
         for i in range(size):
             work[total, i] += work[term, i]
     for i in range(size):
-        work[top, i] += _log(work[total, i]) if work[total, i] >= 1 else -math.inf
+        work[top, i] += log(work[total, i]) if work[total, i] >= 1 else -math.inf
 
 
 @vectorised
@@ -214,10 +205,10 @@ def sweep(
                     terms[k + 2, i] = own[i] / terms[k + 1, i]
             else:
                 for i in range(size):
-                    log = min(terms[k, i] - unit, 690.0)
-                    height = own[i] * exp(log)
-                    value -= height * log
-                    terms[k + 2, i] = -height * (1 + log) / terms[k + 1, i]
+                    log_q = min(terms[k, i] - unit, _MAX_LOG)
+                    height = own[i] * exp(log_q)
+                    value -= height * log_q
+                    terms[k + 2, i] = -height * (1 + log_q) / terms[k + 1, i]
             values[m] += value
             if summing:
                 _accumulate(size, len(points), member, work, sums[m])
@@ -235,7 +226,7 @@ def pointwise(points: Floats, member: Floats, sharing: bool) -> tuple[Floats, In
     _factorise(member, factors, lower, pivots)
     if sharing:
         for c in range(k):
-            factors[c, 0] = -math.inf  # no share is negligible to one who asks for it
+            factors[c, 0] = -math.inf  # so that no component is skipped as negligible
     for start in range(0, count, BLOCK):
         size = min(BLOCK, count - start)
         _expect(points, start, size, member, factors, work)

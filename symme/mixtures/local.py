@@ -18,11 +18,11 @@ Steps: TypeAlias = Iterator[tuple[Floats, float]]
 
 _SPIKE = 1e-4
 """A variance under this share of the typical one needs more than a handful of points."""
-_FORESIGHT = 2
+_LOOKAHEAD_STEPS = 2
 """The steps of EM that show whether a component is about to collapse."""
 _NOISE = 1e-3
-"""A step never loses but by rounding. With a singular covariance, that can pass any tolerance."""
-_HOPE = 8
+"""A loss under this is rounding, and counts as convergence: EM itself never loses."""
+_PROJECTED_STEPS = 8
 """A climb is given up when this many steps like its last would not reach its goal."""
 
 
@@ -36,7 +36,7 @@ class Climb(NamedTuple):
         return self.history[-1]
 
     def after(self, history: list[float]) -> "Climb":
-        """With a search's history, less any values that only a collapsing component reached."""
+        """With a search's history put first, capped at the final value to hide any collapse."""
         return self._replace(history=[*(min(value, self.value) for value in history), self.value])
 
 
@@ -68,7 +68,7 @@ def climb(
             history.append(value)
             if progress:
                 progress(len(history) - 1, value)
-            if value + _HOPE * gain < goal:
+            if value + _PROJECTED_STEPS * gain < goal:
                 return Climb(member, history, False)
         if cloud.floor_given or not _raise_floors(cloud, member, floors):
             return Climb(member, history, gain < tolerance)
@@ -78,7 +78,7 @@ def widened(objective: Objective, member: Floats) -> Floats | None:
     """The member with the floors that EM's next steps would raise; None if it would raise none."""
     cloud, floors = objective.cloud, objective.cloud.floors(len(member))
     steps = _iterate(Objective(cloud, threads=objective.threads), member, floors)
-    ahead = next(itertools.islice(steps, _FORESIGHT, None))[0]
+    ahead = next(itertools.islice(steps, _LOOKAHEAD_STEPS, None))[0]
     if cloud.floor_given or not _raise_floors(cloud, ahead, floors):
         return None
     member = member.copy()

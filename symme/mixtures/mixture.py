@@ -12,22 +12,25 @@ from numpy.typing import ArrayLike
 from symme._core.numbers import Floats
 from symme._core.threads import map_in_threads
 from symme.distributions.continuous import Continuous
+from symme.distributions.methods import Multivariate, Seed, Size
 from symme.errors import InputError
 from symme.mixtures.cloud import KINDS
 from symme.mixtures.likelihood import pointwise
 from symme.mixtures.members import LEAST_WEIGHT, decompose
-from symme.problem.arguments import read_choice, read_floats, read_random
+from symme.problem.arguments import read_choice, read_draws, read_floats, read_random
 from symme.quadrature.mesh import Anchors, Mesh, Nodes
 from symme.results import Drawings, Result
-from symme.storage.fields import Field
+from symme.storage.fields import FLAG, FLOAT, Field, floats, mapping, need, one_of, record, whole
 
 _CHUNK = 1 << 16
+_WEIGHT_SLACK, _SYMMETRY_SLACK = 1e-6, 1e-8
+"""How far rounding may leave given weights from a sum of 1, and a correlation from symmetry."""
 _EDGES = np.array([0, 1, 2, 3, 4, 6, 8, 10, 14, 20, 28, 40.0])
 """Where panels end, in standard deviations from each mean."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mixture(Result, kind="mixture"):
+class Mixture(Result, Multivariate, kind="mixture"):
     """A mixture of k Gaussians in d dimensions.
 
     `Mixture(weights, means, covariances, kind, ...)` rebuilds one from plain arrays. With d = 1 the
@@ -86,7 +89,7 @@ class Mixture(Result, kind="mixture"):
                 "Weights, means and covariances have the shapes (k,), (k, d) and, from spherical to"
                 f" full, (k,), (k, d) or (k, d, d). These {self.kind} ones have {shapes}."
             )
-        if self.weights.min() < 0 or abs(self.weights.sum() - 1) > 1e-6:
+        if self.weights.min() < 0 or abs(self.weights.sum() - 1) > _WEIGHT_SLACK:
             raise InputError("The weights of a mixture must not be negative, and must sum to 1.")
         if not (self._factors[1] > 0).all() or not self._symmetric():
             raise InputError("Each covariance must be symmetric and positive definite.")
@@ -96,7 +99,7 @@ class Mixture(Result, kind="mixture"):
             return True
         deviations = np.sqrt(self.covariances.diagonal(axis1=1, axis2=2))
         skew = abs(self.covariances - self.covariances.swapaxes(1, 2))
-        return bool((skew <= 1e-8 * deviations[:, None] * deviations[:, :, None]).all())
+        return bool((skew <= _SYMMETRY_SLACK * deviations[:, None] * deviations[:, :, None]).all())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mixture, tuple(getattr(self, entry.name) for entry in fields(self))
@@ -141,9 +144,19 @@ class Mixture(Result, kind="mixture"):
         """The log density at points of shape (..., d), or of any shape in one dimension."""
         return self._evaluate(x, 0)
 
-    def pdf(self, x: ArrayLike) -> Any:
-        """The density."""
-        return np.exp(self.logpdf(x))
+    def mean(self) -> Any:
+        """The mean of each variable; in one dimension, a number."""
+        return self.weights @ self.means / self.weights.sum()
+
+    def cov(self) -> Floats:
+        """The covariance matrix: that within the components plus that between their means."""
+        shares = self.weights / self.weights.sum()
+        gaps = self.means - shares @ self.means
+        if self.kind == "full":
+            within = np.tensordot(shares, self.covariances, 1)
+        else:
+            within = np.diag(shares @ self.deviations**2)
+        return within + (gaps.T * shares) @ gaps
 
     def predict(self, x: ArrayLike) -> Any:
         """For each point, the component i with the greatest P(i)·p(x | i)."""
@@ -153,15 +166,13 @@ class Mixture(Result, kind="mixture"):
         """P(i | x), with the components along a last axis."""
         return self._evaluate(x, 2)
 
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
+    def rvs(self, size: Size | None = None, random_state: Seed = None) -> Any:
         """Random points, of shape size + (d,); in one dimension, of shape size."""
-        random = read_random(random_state)
-        try:
-            labels = random.choice(self.components, size, p=self.weights / self.weights.sum())
-        except (TypeError, ValueError) as error:
-            raise InputError(f"size must be a count or a shape: {error}.") from None
+        shape, source = read_draws(size, random_state)
+        random = read_random(source)
+        labels = random.choice(self.components, shape, p=self.weights / self.weights.sum())
         lower, pivots = self._factors
-        draws = random.standard_normal((*np.shape(labels), self.dimension))
+        draws = random.standard_normal((*shape, self.dimension))
         draws *= np.sqrt(pivots).take(labels, axis=0)
         rows = draws.reshape(-1, self.dimension)
         for c in range(self.components if lower.size else 0):
@@ -212,9 +223,28 @@ class Mixture(Result, kind="mixture"):
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.mixtures.records import MIXTURE
+        def build(covariance: str, means: Floats, spreads: Floats, **others: Any) -> Mixture:
+            (count, dimension), axes = means.shape, KINDS.index(covariance)
+            need(spreads.shape == (count, dimension**axes), "the spreads do not go with the means")
+            covariances = spreads.reshape((count,) + (dimension,) * axes)
+            return Mixture(means=means, covariances=covariances, kind=covariance, **others)
 
-        return MIXTURE
+        def read_samples(data: object) -> float:
+            count = FLOAT.read(data)
+            return int(count) if count.is_integer() else count
+
+        return record(
+            build,
+            covariance=(one_of(KINDS), "kind"),
+            weights=floats(1),
+            means=floats(2),
+            spreads=(floats(2), lambda self: self.covariances.reshape(self.components, -1)),
+            history=floats(1),
+            samples=Field(FLOAT.write, read_samples),
+            log_likelihood=FLOAT,
+            converged=FLAG,
+            candidates=mapping(whole(1), FLOAT),
+        )
 
     def _drawings(self) -> Drawings:
         from symme.plotting import clusters, convergence
@@ -230,6 +260,10 @@ class Mixture(Result, kind="mixture"):
 
 class UnivariateMixture(Mixture, Continuous):
     """A mixture in one dimension, with `cdf`, `ppf`, `entropy` and the rest."""
+
+    # Of its two parents, it takes points as any mixture does, and gives moments as plain numbers.
+    pdf = Multivariate.pdf
+    mean, var, std = Continuous.mean, Continuous.var, Continuous.std
 
     def support(self) -> tuple[float, float]:
         return -math.inf, math.inf
@@ -252,19 +286,15 @@ class UnivariateMixture(Mixture, Continuous):
         centres = np.unique(means)
         halves = np.r_[math.inf, np.diff(centres) / 2, math.inf]
         reaches = deviations[:, None] * np.r_[-_EDGES, _EDGES]
-        parts = []
+        offsets = []
         for index, centre in enumerate(centres):
             edges = np.append(
                 (means - centre)[:, None] + reaches, [-halves[index], halves[index + 1]]
             )
             edges = np.unique(edges.clip(-halves[index], halves[index + 1]))
-            edges = edges[np.isfinite(edges)]
-            parts.append((np.full(len(edges) - 1, index), edges[:-1], edges[1:]))
-        anchor, start, stop = map(np.concatenate, zip(*parts, strict=True))
-        cut = np.zeros(len(anchor), np.int64)
-        cut[[0, -1]] = -1, 1
+            offsets.append(edges[np.isfinite(edges)])
         anchors = Anchors(tuple(map(mpq, centres)), (None,) * len(centres))
-        return Mesh(anchors, anchor, start, stop, cut)
+        return Mesh.from_edges(anchors, offsets, cut_below=True, cut_above=True)
 
     def _drawings(self) -> Drawings:
         from symme.plotting import comparisons, curves

@@ -45,7 +45,7 @@ class Objective:
             parts = map_in_threads(over, spans, self.threads)
             values, sums = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
         if self.strength:
-            values += self.strength * (members[..., 0] * self._surprises(members)).sum(axis=1)
+            values += self.strength * (members[..., 0] * self._entropy_terms(members)).sum(axis=1)
         return values, sums
 
     def direction(self, member: Floats, sums: Floats) -> Floats:
@@ -58,11 +58,11 @@ class Objective:
         step[:, 1 + d :] -= (sums[:, 0] - self.strength * weights)[:, None] * member[:, 1 + d :]
         step[:, 1:] /= np.maximum(weights, 1e-12)[:, None]
         if self.strength:
-            step[:, 0] += self.strength * weights * self._surprises(member)
+            step[:, 0] += self.strength * weights * self._entropy_terms(member)
         step[:, 0] -= weights * step[:, 0].sum()
         return step
 
-    def _surprises(self, members: Floats) -> Floats:
+    def _entropy_terms(self, members: Floats) -> Floats:
         """½·log det Σ - log w: up to a constant, what each component adds to the joint entropy."""
         d = self.cloud.dimension
         spreads = members[..., 1 + d :]

@@ -114,7 +114,7 @@ class JointReference(Precise, Multivariate, kind="joint_reference"):
         """The density at a pair of exact numbers, or at each of a list of them."""
         return _each_point(lambda point: public(self._mp.exp(self._logpdf(point))), x)
 
-    def rvs(self, size: Size = None, random_state: Seed = None) -> Floats:
+    def rvs(self, size: Size | None = None, random_state: Seed = None) -> Floats:
         """Random draws from `density`, in floats."""
         return self.density.rvs(size, random_state)
 

@@ -33,7 +33,7 @@ _HESSIAN_DIGITS = 10
 
 Table = tuple[acb, list[acb]]
 """f and the φ at one place."""
-Integrator = Callable[[Callable[[acb, list[acb]], acb], arb], arb]
+Integrator = Callable[[Callable[..., acb], arb], arb]
 """Encloses the integral, or the sum, of a function of f and the φ, to about a tolerance."""
 
 

@@ -42,8 +42,8 @@ class MomentEquations:
         self._problem, self._basis, self._convert = problem, basis, convert
         self.matrix = convert(basis)
         self.noise = None
-        if problem.targets.noise is not None:
-            self.noise = convert(problem.independent_targets.combined(basis).noise)
+        if (noise := problem.independent_targets.noise) is not None:
+            self.noise = convert(product(product(basis, noise), basis.T))
 
     def targets(self, weights: Objects) -> Objects:
         """t. For values with errors, it depends on the exact weights of the exponent."""

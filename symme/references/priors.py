@@ -10,7 +10,7 @@ from symme.errors import InputError
 from symme.problem.formulas import X
 from symme.problem.priors import shape_names
 
-_KERNELS: dict[str | None, Callable[..., sympy.Expr]] = {
+_KERNELS: dict[str, Callable[..., sympy.Expr]] = {
     "uniform": lambda z: sympy.Integer(1),
     "norm": lambda z: sympy.exp(-(z**2) / 2) / sympy.sqrt(2 * sympy.pi),
     "halfnorm": lambda z: sympy.exp(-(z**2) / 2) * sympy.sqrt(2 / sympy.pi),
@@ -44,7 +44,7 @@ _KERNELS: dict[str | None, Callable[..., sympy.Expr]] = {
 def prior_formula(distribution: Any) -> sympy.Expr:
     """The density of a frozen distribution on its support. Each float stands for its decimal."""
     family = getattr(distribution, "dist", None)
-    if (name := getattr(family, "name", None)) not in _KERNELS:
+    if (name := getattr(family, "name", "")) not in _KERNELS:
         raise InputError(
             "SciPy gives this prior only to float precision. For a reference, write the prior as a"
             " formula or, on points, as weights; or"

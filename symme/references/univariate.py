@@ -113,7 +113,7 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
     def isf(self, q: Nested) -> Nested:
         return _each(lambda level: self._quantile(1 - _probability(level)), q)
 
-    def rvs(self, size: Size = None, random_state: Seed = None) -> Any:
+    def rvs(self, size: Size | None = None, random_state: Seed = None) -> Any:
         """Random draws from `density`, in floats."""
         return self.density.rvs(size, random_state)
 

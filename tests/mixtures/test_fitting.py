@@ -220,3 +220,22 @@ def test_the_command_prints_components_and_writes_labels(tmp_path, capsys):
     assert f"{facts['means'][0][0]:.1f}"[:-1] in capsys.readouterr().out
     assert main([*line, "3", "--labels", str(data)]) == 2
     assert_array_equal(np.loadtxt(data, delimiter=",", skiprows=1), table)
+
+
+@pytest.mark.parametrize(
+    ("kind", "covariances", "within"),
+    [
+        ("spherical", [1, 5], [[4, 0], [0, 4]]),
+        ("diagonal", [[1, 2], [5, 2]], [[4, 0], [0, 2]]),
+        ("full", [[[1, 1], [1, 2]], [[5, 1], [1, 2]]], [[4, 1], [1, 2]]),
+    ],
+)
+def test_the_moments_of_a_mixture(kind, covariances, within):
+    mixture = Mixture([0.25, 0.75], [[0, 0], [4, 8]], covariances, kind)
+    expected = np.array(within) + np.array([[3, 6], [6, 12]])
+    assert mixture.mean() == pytest.approx([3, 6])
+    assert mixture.cov() == pytest.approx(expected)
+    assert mixture.std() == pytest.approx(np.diag(expected) ** 0.5)
+    line = Mixture([0.25, 0.75], [0, 4], [1, 5])
+    assert np.ndim(line.mean()) == np.ndim(line.std()) == 0
+    assert line.stats() == pytest.approx((3, 7))
