@@ -12,7 +12,7 @@ HOMES = {
     "density": "distributions.maxent",
     "joint": "distributions.joint",
     "marginal": "distributions.marginal",
-    "reference": "references.reference",
+    "reference": "references.univariate",
     "joint_reference": "references.joint",
     "verification": "references.verify",
     "certificate": "references.certify",
