@@ -153,6 +153,16 @@ def _check_model(
         raise InputError(f"The criterion is one of {', '.join(CRITERIA)}; not {criterion!r:.60}.")
     if order is not None and constraints is not None:
         raise InputError("Give either an order or constraints, not both.")
+    if criterion is not None and (order is not None or constraints is not None):
+        given = "the constraints" if order is None else "the order"
+        raise InputError(
+            f"A criterion chooses the model, but you gave {given}. Leave out one or the other."
+        )
+    if joint_shape and criterion not in (None, "bic"):
+        raise InputError(
+            f"A fit of several columns chooses its order by BIC, so it cannot use {criterion!r}."
+            " Leave out the criterion."
+        )
     if joint_shape and constraints is not None:
         raise InputError(f"With constraints, the samples must be one column, not {joint_shape}.")
     if lazy and order is None:

@@ -105,3 +105,18 @@ def test_too_few_distinct_values_for_the_order():
 def test_a_skewed_sample_has_no_maximum_of_order_three_on_the_real_line():
     with pytest.raises(symme.NoMaximumError):
         symme.fit(DATA, 3)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        (1, {"order": 2, "criterion": "aic"}, "you gave the order"),
+        (1, {"constraints": ["x"], "criterion": "bic"}, "you gave the constraints"),
+        (2, {"order": 2, "criterion": "bic"}, "you gave the order"),
+        (2, {"criterion": "cv"}, "by BIC"),
+        (2, {"constraints": ["x"]}, "one column"),
+    ],
+)
+def test_an_argument_that_would_not_be_used_is_refused(columns, options, message):
+    with pytest.raises(symme.InputError, match=message):
+        symme.fit(np.random.default_rng(0).random((50, columns)), **options)
