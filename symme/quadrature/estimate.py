@@ -149,6 +149,3 @@ class PairedRules:
         """Whether the formulas are smooth from each panel into the next."""
         mesh = self.mesh
         return (mesh.stop[:-1] != 0) & (mesh.cut[:-1] <= 0) & (mesh.cut[1:] >= 0)
-
-
-Grid = PairedRules

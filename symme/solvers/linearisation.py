@@ -160,7 +160,3 @@ def linearise_on_finer_mesh(
             break
         mesh = mesh.split(pieces)
     return found
-
-
-def linearise(problem: Problem, solution):  # type: ignore[no-untyped-def]
-    return solution.linearised(problem)
