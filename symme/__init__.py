@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from symme.problem.moments import Moments
     from symme.references.certify import Certificate, certify
     from symme.references.joint import JointReference
-    from symme.references.reference import Reference, reference
+    from symme.references.reference import reference
+    from symme.references.univariate import Reference
     from symme.references.verify import Verification, verify
     from symme.samples.fit import fit
     from symme.solving import solve
@@ -92,7 +93,7 @@ _HOMES = {
     "Mixture": "mixtures.mixture",
     "MomentSketch": "online.sketch",
     "Moments": "problem.moments",
-    "Reference": "references.reference",
+    "Reference": "references.univariate",
     "Report": "distributions.report",
     "Tracker": "online.tracker",
     "Verification": "references.verify",

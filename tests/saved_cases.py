@@ -170,7 +170,7 @@ if __name__ == "__main__":
     folder = SAVED / str(VERSION)
     folder.mkdir(parents=True, exist_ok=True)
     for case, make in CASES.items():
-        if not (path := folder / f"{case}.json").exists():
-            original = make()
+        if not any(SAVED.glob(f"*/{case}.json")):
+            original, path = make(), folder / f"{case}.json"
             original.save(path)
             path.with_suffix(".seen").write_text(json.dumps(observe(original)) + "\n")

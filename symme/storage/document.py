@@ -12,7 +12,7 @@ from symme.errors import InputError
 from symme.storage.atomic import writing
 from symme.storage.fields import Field, FlawError
 
-FORMAT, VERSION = "symme", 1
+FORMAT, VERSION = "symme", 2
 _MAX_DEPTH = 200
 """Deeper than any result, and within Python's recursion limit."""
 
@@ -49,7 +49,7 @@ def read_document(read: Callable[[Any], Any], path: str | os.PathLike[str]) -> A
             f" version {VERSION}. Upgrade symme to open it."
         )
     try:
-        if type(version) is not float or version != VERSION:
+        if type(version) is not float or version not in range(1, VERSION + 1):
             raise FlawError("it has no valid version")
         if document.keys() != {"format", "version", "checksum", "result"}:
             raise FlawError("its fields are not format, version, checksum and result")

@@ -20,14 +20,15 @@ import symme
 from symme import InputError
 from symme.loading import HOMES
 from symme.results import RESULT, Result, Savable
-from symme.storage.document import VERSION, checksum
+from symme.storage.document import checksum
 from symme.storage.fields import FlawError
 from symme.storage.formulas import EXPRESSION, OPERATIONS
 from symme.storage.stored import _CLASSES
 from tests.saved_cases import CASES, MOMENTS, SAVED, observe, x
 
 KEPT = sorted(SAVED.glob("*/*.json"))
-PRESENT = {path.stem: path for path in KEPT if path.parent.name == str(VERSION)}
+PRESENT = {path.stem: path for path in KEPT}
+"""The newest file of each case. A version that only adds kinds and fields needs no new copies."""
 MANUAL = (Path(__file__).parents[2] / "docs" / "format.md").read_text(encoding="utf-8")
 
 
@@ -158,7 +159,7 @@ def test_a_file_survives_editors_and_formatters(case, rewrite, path):
         (lambda text: "", "cut short"),
         (lambda text: "[" * 100_000, "not a saved result"),
         (lambda text: '{"mean": 0.4}', "JSON, but not a saved result"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "version 99.*Upgrade"),
         (lambda text: text.replace('"version": 1', '"version": true'), "no valid version"),
         (lambda text: text.replace("0.4,", "0.41,"), "edited.*checksum"),
         (lambda text: text.replace("0.4,", "NaN,"), "edited.*checksum"),
