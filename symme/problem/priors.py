@@ -4,7 +4,7 @@ import abc
 import functools
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -21,13 +21,26 @@ from symme.storage.stored import Stored, stored
 if TYPE_CHECKING:
     import sympy
 
-    from symme.quadrature.mesh import Nodes
+    from symme.quadrature.mesh import Mesh, Nodes
 
 _SUBNORMAL_LOGS = -746, -690
 """The logarithms of floats that are too small to hold all their digits."""
 
 _BESIDE_END = 1e-3
 """Nearer than this share of an end to it, rounding x loses digits of the distance."""
+
+
+class Solved(Protocol):
+    """What a prior may ask of a solution in one variable."""
+
+    @property
+    def mesh(self) -> "Mesh | None": ...
+
+    @property
+    def problem(self) -> Any: ...
+
+    @property
+    def exponent(self) -> Any: ...
 
 
 class Prior(Stored, abc.ABC):
@@ -48,6 +61,13 @@ class Prior(Stored, abc.ABC):
     def log_at(self, nodes: "Nodes") -> Floats:
         """log q at nodes, which can lie closer to an anchor than any float x."""
         return self.logs(nodes.x)
+
+    def edges(self, support: Interval) -> Floats:
+        """Increasing points inside the support, at which the first mesh must end panels."""
+        return np.empty(0)
+
+    def require_sound(self, solution: Solved) -> None:
+        """Refuse a solution that rests on values of q that floats have lost."""
 
 
 @dataclass(frozen=True, eq=False)
