@@ -6,7 +6,7 @@ from dataclasses import replace
 from symme.cli.notices import on_terminal
 from symme.cli.output import Output, as_csv, write_text
 from symme.cli.products import Layer, add_files, files_of
-from symme.cli.reading import FILE_HELP, add_form, read_file, with_origin
+from symme.cli.reading import FILE_HELP, add_form, add_weighting, read_file, weighting, with_origin
 from symme.cli.summary import summarise_mixture
 from symme.errors import InputError
 
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="the columns to use; by default all that hold numbers",
     )
-    add("--weights", metavar="NAME", help="a column of weights for the rows")
+    add_weighting(parser)
     add(
         "--covariance",
         choices=("spherical", "diagonal", "full"),
@@ -68,7 +68,7 @@ def run(options: argparse.Namespace) -> Output:
         objective=options.objective,
         search=options.search,
         covariance=options.covariance,
-        weights=table.weights,
+        **weighting(options, table.weights),
         random_state=options.seed,
         progress=on_terminal(),
     )

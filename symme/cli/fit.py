@@ -18,7 +18,15 @@ from symme.cli.arguments import add_domain, add_method, read_domain, refuse_univ
 from symme.cli.notices import show_count, with_flags
 from symme.cli.output import Output, Sheet, Writers, escape_cell
 from symme.cli.products import Layer, add_products, describe, files_of
-from symme.cli.reading import FILE_HELP, add_form, read_file, with_origin
+from symme.cli.reading import (
+    FILE_HELP,
+    add_form,
+    add_weighting,
+    read_file,
+    weighting,
+    weighting_column,
+    with_origin,
+)
 from symme.cli.solve import approximated
 from symme.errors import InputError, SymmeError
 
@@ -52,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     columns.add_argument(
         "--columns", nargs="+", metavar="NAME", help="two to four, for their joint density"
     )
-    parser.add_argument("--weights", metavar="NAME", help="a column of weights for the rows")
+    add_weighting(parser)
     parser.add_argument("--by", metavar="NAME", help="fit apart each group that this column names")
     model = parser.add_mutually_exclusive_group()
     model.add_argument("--order", type=int, metavar="K", help="how many moments to match")
@@ -95,8 +103,8 @@ def run(options: argparse.Namespace) -> Output:
         output = _fit_groups(options, table)
     facts = {"column": name, "samples": len(values), **output.facts}
     origin = f"{len(values):,} samples from column {name!r} of {table.source}"
-    if options.weights is not None:
-        origin += f", weighted by {options.weights!r}"
+    if (column := weighting_column(options)) is not None:
+        origin += f", {'weighted' if options.counts is None else 'repeated'} by {column!r}"
     return with_origin(replace(output, facts=facts), table, origin)
 
 
@@ -116,7 +124,7 @@ def _run_joint(options: argparse.Namespace) -> Output:
     variables = table.names if named else "xyzw"
     support = {v: ranges.get(column) for v, column in zip(variables, table.names, strict=False)}
     rows = np.column_stack(table.columns)
-    result: Answer = symme.fit(rows, options.order, support, table.weights)
+    result: Answer = symme.fit(rows, options.order, support, **weighting(options, table.weights))
     if options.digits is not None:
         from symme.references.reference import reference_of
 
@@ -133,9 +141,10 @@ def _run_joint(options: argparse.Namespace) -> Output:
 
 
 def _run_example(options: argparse.Namespace) -> Output:
-    for name in ("column", "columns", "weights", "by"):
+    for name in ("column", "columns", "counts", "weights", "relative_weights", "by"):
         if getattr(options, name) is not None:
-            raise InputError(f"The example has no columns to choose from. Leave out --{name}.")
+            flag = name.replace("_", "-")
+            raise InputError(f"The example has no columns to choose from. Leave out --{flag}.")
     if options.order is None and not (options.formulas or options.criterion):
         options.order = _EXAMPLE_ORDER
     options.support = options.support or _EXAMPLE_SUPPORT
@@ -233,7 +242,9 @@ def _fitted(options: argparse.Namespace, values: Floats, weights: Floats | None)
         result = symme.solve(symme.Moments.from_samples(values, options.order, weights), **domain)
     else:
         model = {"constraints": options.formulas, "criterion": options.criterion}
-        result = symme.fit(values, options.order, options.support, weights, **model)
+        result = symme.fit(
+            values, options.order, options.support, **weighting(options, weights), **model
+        )
     if options.digits is None:
         return result
     from symme.references.reference import reference_of

@@ -3,17 +3,38 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from symme.cli.output import Output
 
 if TYPE_CHECKING:
+    from symme._core.numbers import Floats
     from symme.cli.tables.reader import Table
 
 FILE_HELP = "CSV or other delimited text, xlsx, npy or Parquet; - for standard input"
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _MAX_LISTED_ROWS = 5
 """More rows than these are named as a range."""
+
+
+def add_weighting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--counts", metavar="NAME", help="a column that says how often each row occurred")
+    add("--weights", metavar="NAME", help="a column of weights, of which only the ratios matter")
+    add("--relative-weights", metavar="NAME", help="the same, if they could be taken for counts")
+
+
+def weighting_column(options: argparse.Namespace) -> str | None:
+    """The name of the column of weights or counts, if there is one."""
+    names = options.counts, options.weights, options.relative_weights
+    return next((name for name in names if name is not None), None)
+
+
+def weighting(options: argparse.Namespace, column: "Floats | None") -> dict[str, Any]:
+    """That column, as the keyword of `fit` or `fit_mixture` that its flag stands for."""
+    if options.relative_weights is not None and column is not None and column.sum() > 0:
+        return {"weights": column / column.sum()}
+    return {"weights" if options.counts is None else "counts": column}
 
 
 def add_form(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +69,7 @@ def read_file(
 
     form = Form(**{each.name: getattr(options, each.name) for each in fields(Form)})
     return read_table(
-        options.file, columns, weights=options.weights, by=by, several=several, form=form
+        options.file, columns, weights=weighting_column(options), by=by, several=several, form=form
     )
 
 

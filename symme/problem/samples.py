@@ -1,15 +1,21 @@
-"""Reading samples and their weights."""
+"""Reading samples, with their weights and counts.
 
+`counts` are repeats: a row with a count of 3 is three samples. `weights` are relative: only their
+ratios matter, and the sample counts as Kish's effective size, (Σw)² / Σw².
+"""
+
+import functools
 import math
+import sys
 from collections.abc import Iterable, Iterator, ValuesView
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from symme._core.numbers import Floats, show
-from symme.errors import InputError
+from symme.errors import InputError, Option, Wording
 from symme.problem.arguments import as_array
 from symme.problem.domains import LARGEST_END, Interval
 
@@ -20,24 +26,97 @@ Reals: TypeAlias = NDArray[Any]
 
 _CHUNK = 1 << 15
 """Values converted to float64 at a time, so that a memory map is read in bounded memory."""
+_ALL = slice(None)
+_SEARCHED_FOR_REPEATS = 1 << 16
+"""The leading rows that are sorted to tell a frequency table from a sample, in bounded memory."""
+_DASK_COLLECTIONS = (
+    ("dask.array", "Array"),
+    ("dask.dataframe", "Series"),
+    ("dask.dataframe", "DataFrame"),
+)
 LEAST_WEIGHT = 1e-280
 """A smaller weight loses digits to underflow when it is multiplied."""
 
 
 @dataclass(frozen=True, eq=False)
+class Weighting:
+    """How much each row of a sample weighs, and how many samples it stands for."""
+
+    rows: int
+    weights: Reals | None
+    """Each row's weight times its count; None if neither was given."""
+    counts: Reals | None
+
+    @functools.cached_property
+    def mass(self) -> float:
+        """The sum of the weights over all the samples."""
+        return float(self.rows if self.weights is None else self.weights.sum(dtype=float))
+
+    @property
+    def size(self) -> float:
+        """Kish's effective number of samples. Without weights, it is the number of samples."""
+        if self.weights is None or self.weights is self.counts:
+            return self.mass
+        return float(1 / self.squares().sum())
+
+    def shares(self, rows: slice = _ALL) -> Floats:
+        """Each row's share of the weight."""
+        weights = np.broadcast_to(1.0, self.rows) if self.weights is None else self.weights
+        return np.divide(weights[rows], self.mass, dtype=np.float64)
+
+    def squares(self, rows: slice = _ALL) -> Floats:
+        """For each row, the sum of the squared shares of its samples."""
+        repeats = 1 if self.counts is None else np.maximum(self.counts[rows], 1)
+        return self.shares(rows) ** 2 / repeats
+
+    def could_be_counts(self, values: Reals) -> bool:
+        """Whether unequal whole weights lie on rows that never repeat, as in a frequency table."""
+        if self.weights is None or self.counts is not None:
+            return False
+        least, most = math.inf, 0.0
+        for start in range(0, self.rows, _CHUNK):
+            weights = _chunk(self.weights, start)
+            if (weights != np.rint(weights)).any():
+                return False
+            low, high = _range(weights[weights > 0])
+            least, most = min(least, low), max(most, high)
+        leading = values[:_SEARCHED_FOR_REPEATS]
+        return least < most and len(np.unique(leading, axis=0)) == len(leading)
+
+    def require_known_size(self, values: Reals) -> None:
+        """Refuse weights that could be counts. For answers that depend on the number of samples."""
+        if self.could_be_counts(values):
+            refuse_ambiguous_weights()
+
+
+def refuse_ambiguous_weights() -> NoReturn:
+    raise InputError(
+        "The weights are whole numbers on values that never repeat, so they could be counts, and"
+        " the answer depends on which they are. If each says how often its value occurred, give"
+        " them as ",
+        Option("counts"),
+        " instead. If only their ratios matter, ",
+        Wording("pass weights=w / w.sum().", "give them as --relative-weights."),
+    )
+
+
+@dataclass(frozen=True, eq=False)
 class Samples:
-    """Finite values, as given (a memory map stays one), with their weights if any."""
+    """Finite values, as given (a memory map stays one), with their weights and counts."""
 
     values: Reals
-    weights: Reals | None
+    weighting: Weighting
     lowest: float
     highest: float
     """The range of the values that have weight."""
 
     @property
+    def weights(self) -> Reals | None:
+        return self.weighting.weights
+
+    @property
     def mass(self) -> float:
-        """The sum of the weights, or the count if there are none."""
-        return float(len(self.values) if self.weights is None else self.weights.sum(dtype=float))
+        return self.weighting.mass
 
     def require_within(self, support: Interval) -> None:
         require_within(self.lowest, self.highest, support)
@@ -89,42 +168,68 @@ def read_column(samples: object) -> Reals:
     return values
 
 
-def read_samples(samples: object, weights: object = None) -> Samples:
+def read_samples(samples: object, weights: object = None, counts: object = None) -> Samples:
     """One column of finite numbers, at least one of which has weight."""
     values = read_column(samples)
     if not len(values):
         raise InputError("The sample is empty.")
-    checked = read_weights(weights, len(values))
+    weighting = read_weighting(weights, counts, len(values))
     lowest, highest = math.inf, -math.inf
-    for start, chunk, chunk_weights in chunks(values, checked):
+    for start, chunk, chunk_weights in chunks(values, weighting.weights):
         least, most = _range(chunk)
         if not max(-least, most) <= LARGEST_END:
             raise not_finite("Sample", chunk, start)
         if chunk_weights is not None:
             least, most = _range(chunk[chunk_weights > 0])
         lowest, highest = min(lowest, least), max(highest, most)
-    return Samples(values, checked, lowest, highest)
+    return Samples(values, weighting, lowest, highest)
 
 
-def read_weights(given: object, count: int, allow_all_zero: bool = False) -> Reals | None:
-    """A finite weight that is not negative for each of `count` samples, or None."""
+def read_weighting(
+    weights: object, counts: object, rows: int, allow_all_zero: bool = False
+) -> Weighting:
+    """The weights and counts of this many rows. Either or both may be None."""
+    relative = read_weights(weights, rows, allow_all_zero)
+    repeats = read_weights(counts, rows, allow_all_zero, "count")
+    if repeats is None:
+        return Weighting(rows, relative, None)
+    for start, chunk, _ in chunks(repeats, None):
+        if len(broken := np.flatnonzero(chunk != np.rint(chunk))):
+            raise InputError(
+                f"Count {start + broken[0]} is {chunk[broken[0]]}, but counts are whole numbers of"
+                " repeats. If only their ratios matter, give them as ",
+                Option("weights"),
+                " instead.",
+            )
+    if relative is None:
+        return Weighting(rows, repeats, repeats)
+    products = np.multiply(relative, repeats, dtype=np.float64)
+    return Weighting(rows, read_weights(products, rows, allow_all_zero), repeats)
+
+
+def read_weights(
+    given: object, count: int, allow_all_zero: bool = False, noun: str = "weight"
+) -> Reals | None:
+    """A finite number that is not negative for each of `count` samples, or None."""
     if given is None:
         return None
-    weights = read_array(given, "The weights")
+    weights = read_array(given, f"The {noun}s")
     if weights.shape not in ((count,), (count, 1)):
-        raise InputError(f"There are {count} samples, but the weights have shape {weights.shape}.")
+        raise InputError(f"There are {count} samples, but the {noun}s have shape {weights.shape}.")
     weights = weights.reshape(count)
     if not count:
         return weights
     least, most = weights.min(), weights.max()
     if not float(most) <= LARGEST_END:
-        raise not_finite("Weight", weights.astype(np.float64))
+        raise not_finite(noun.title(), weights.astype(np.float64))
     if least < 0:
-        raise InputError(f"Weight {weights.argmin()} is {least}; weights must not be negative.")
+        raise InputError(
+            f"{noun.title()} {weights.argmin()} is {least}; {noun}s must not be negative."
+        )
     if most == 0 and not allow_all_zero:
-        raise InputError("The weights are all zero.")
+        raise InputError(f"The {noun}s are all zero.")
     if 0 < float(most) < LEAST_WEIGHT:
-        raise InputError(f"The largest weight is {most}, too small for floats. Rescale them.")
+        raise InputError(f"The largest {noun} is {most}, too small for floats. Rescale them.")
     return weights
 
 
@@ -154,5 +259,9 @@ def _range(values: Floats) -> tuple[float, float]:
     return float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
 
 
-def is_dask(samples: object) -> bool:
-    return hasattr(samples, "__dask_graph__") and hasattr(samples, "to_delayed")
+def is_dask(given: object) -> bool:
+    """Whether this is Dask's own array, column or frame. Wrappers such as xarray's are not."""
+    return any(
+        isinstance(given, getattr(sys.modules.get(module), name, ()))
+        for module, name in _DASK_COLLECTIONS
+    )

@@ -6,8 +6,9 @@ the least and greatest sample; then the number of samples, and of those whose we
 Only this file knows that layout.
 """
 
+import functools
 import math
-from typing import Any, Self
+from typing import Self
 
 import numba
 import numpy as np
@@ -15,14 +16,14 @@ import numpy as np
 from symme._core.jit import compiled, in_place, pair_add, pair_multiply, strictly_in_place
 from symme._core.numbers import Floats
 from symme.errors import InputError
+from symme.problem.blocks import summarise
 from symme.problem.domains import LARGEST_END
 from symme.problem.samples import (
     Data,
+    Reals,
+    Weighting,
     chunks,
-    is_dask,
     not_finite,
-    read_column,
-    read_weights,
     require_spread,
 )
 
@@ -38,8 +39,6 @@ _PASS = 8
 """The sums that one pass over a block makes, each in a register of its own."""
 _NARROWEST = 1e-300
 """A narrower range counts as one point, since the reciprocal of its width could overflow."""
-_FAN_IN = 16
-"""How many tallies one Dask task merges."""
 
 
 class Tally:
@@ -126,61 +125,26 @@ class Tally:
         require_spread(*self.range)
 
 
-def tally_of(samples: Data, order: int, weights: Data | None = None) -> Tally:
+def tally_of(
+    samples: Data, order: int, weights: Data | None = None, counts: Data | None = None
+) -> Tally:
     """The tally of one column, which may be empty, a memory map or a Dask collection."""
-    if is_dask(samples):
-        return _dask_tally(samples, order, weights)
-    values, tally = read_column(samples), Tally.empty(order)
-    checked = read_weights(weights, len(values), allow_all_zero=True)
-    for start, chunk, chunk_weights in chunks(values, checked):
+    return summarise(functools.partial(tally_rows, order), samples, weights, counts)
+
+
+def tally_rows(order: int, values: Reals, weighting: Weighting) -> Tally:
+    tally = Tally.empty(order)
+    for start, chunk, chunk_weights in chunks(values, weighting.weights):
         if not tally.add(chunk, chunk_weights):
             raise not_finite("Sample", chunk, start)
+    if (counts := weighting.counts) is not None:
+        weighted = (
+            0.0
+            if weighting.weights is counts
+            else counts.sum(where=weighting.weights != counts, dtype=float)
+        )
+        tally.packed[_COUNT] = counts.sum(dtype=float), weighted
     return tally
-
-
-def _dask_tally(samples: Any, order: int, weights: Any) -> Tally:
-    import dask.array
-
-    if getattr(samples, "ndim", 1) > 1 and samples.shape[1:] != (1,):
-        raise InputError(f"The samples must be one column, not {samples.shape[1:]} to a row.")
-    blocks = _blocks(samples)
-    weight_blocks: list[Any] = [None] * len(blocks)
-    if weights is not None:
-        if hasattr(samples, "chunks") and np.shape(weights) == samples.shape:
-            weights = dask.array.asarray(weights).rechunk(samples.chunks)
-        weight_blocks = _blocks(weights) if is_dask(weights) else []
-        if len(weight_blocks) != len(blocks):
-            raise InputError(
-                "The weights of Dask samples must be an array of their shape, or a Dask column in"
-                " the same blocks."
-            )
-    parts = [
-        dask.delayed(_block_tally)(number, block, order, weight_blocks[number])
-        for number, block in enumerate(blocks)
-    ]
-    while len(parts) > 1:
-        starts = range(0, len(parts), _FAN_IN)
-        parts = [dask.delayed(_merged)(*parts[i : i + _FAN_IN]) for i in starts]
-    return parts[0].compute()
-
-
-def _blocks(collection: Any) -> list[Any]:
-    blocks = collection.to_delayed()
-    return blocks if isinstance(blocks, list) else list(blocks.flat)
-
-
-def _block_tally(number: int, block: Data, order: int, weights: Data | None) -> Tally:
-    try:
-        return tally_of(block, order, weights)
-    except InputError as error:
-        raise InputError(f"In block {number} (counting from 0): ", error) from None
-
-
-def _merged(first: Tally, *others: Tally) -> Tally:
-    total = first.copy()
-    for other in others:
-        total.merge(other)
-    return total
 
 
 # The kernels, whose `tally` is a `Tally.packed`. Streams call the public ones directly, since a

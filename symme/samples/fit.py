@@ -7,10 +7,17 @@ import numpy as np
 
 from symme.distributions.choice import CRITERIA
 from symme.distributions.maxent import Density
-from symme.errors import InputError
+from symme.errors import InputError, Option
 from symme.problem.domains import read_interval
 from symme.problem.moments import read_order
-from symme.problem.samples import Data, is_dask, read_array, read_samples, require_spread
+from symme.problem.samples import (
+    Data,
+    is_dask,
+    read_array,
+    read_samples,
+    read_weighting,
+    require_spread,
+)
 from symme.problem.statement import IntervalLike
 from symme.samples.fixed import fit_order
 
@@ -33,6 +40,7 @@ def fit(
     support: IntervalLike | None = None,
     weights: Data | None = None,
     *,
+    counts: Data | None = None,
     constraints: _Formulas,
 ) -> Density: ...
 @overload
@@ -42,7 +50,9 @@ def fit(
     support: IntervalLike | None = None,
     weights: Data | None = None,
     *,
+    counts: Data | None = None,
     criterion: Criterion | None = None,
+    discrete: bool | None = None,
 ) -> Density: ...
 @overload
 def fit(
@@ -51,6 +61,7 @@ def fit(
     support: _Box | None = None,
     weights: Data | None = None,
     *,
+    counts: Data | None = None,
     criterion: Literal["bic"] | None = None,
 ) -> "JointDensity": ...
 @overload
@@ -60,7 +71,9 @@ def fit(
     support: IntervalLike | _Box | None = None,
     weights: Data | None = None,
     *,
+    counts: Data | None = None,
     criterion: Criterion | None = None,
+    discrete: bool | None = None,
     constraints: "_Formulas | None" = None,
 ) -> "Density | JointDensity": ...
 def fit(
@@ -69,7 +82,9 @@ def fit(
     support: IntervalLike | _Box | None = None,
     weights: Data | None = None,
     *,
+    counts: Data | None = None,
     criterion: Criterion | None = None,
+    discrete: bool | None = None,
     constraints: "_Formulas | None" = None,
 ) -> "Density | JointDensity":
     """The density of greatest entropy that has a sample's moments, or means of other functions.
@@ -86,10 +101,16 @@ def fit(
         The interval, which must hold the samples. The real line by default. For several columns,
         an interval for each, in a list or by name.
     weights : array_like, optional
-        A weight for each sample. Only their ratios matter.
+        A weight for each sample. Only their ratios matter. Whole numbers on values that never
+        repeat could be counts, and are refused where that matters: divide them by their sum.
+    counts : array_like, optional
+        How often each value occurred. The fit is that of the repeated values.
     criterion : {"aic", "bic", "cv"}, optional
         How an automatic fit chooses: "aic", the default, predicts new samples best, "bic" keeps
         fewer constraints, and "cv" is five-fold cross-validation. Several columns use "bic".
+    discrete : bool, optional
+        Whether an automatic fit of one column takes ties for point masses. By default it does so
+        for those that rounding cannot explain.
     constraints : sequence of formulas, optional
         In place of `order`, formulas such as ["x", "log(x)"], whose sample means are matched.
 
@@ -119,17 +140,23 @@ def fit(
     values: Any = samples if lazy else read_array(samples, "The samples")
     joint = not lazy and values.ndim == 2 and values.shape[1] > 1
     _check_model(order, constraints, criterion, values.shape if joint else None, lazy)
+    if discrete is not None and not isinstance(discrete, bool | np.bool_):
+        raise InputError(f"discrete is True, False or None; not {discrete!r:.60}.")
+    if discrete is not None and (joint or order is not None or constraints is not None):
+        raise InputError(Option("discrete"), " is for automatic fits of one column. Leave it out.")
     # The other fits are imported late: they need SymPy or SciPy, and one of a given order does not.
     if joint:
         from symme.samples.joint import fit_joint
 
-        return fit_joint(
-            samples if hasattr(samples, "columns") else values, order, support, weights
-        )
+        weighting = read_weighting(weights, counts, len(values))
+        if order is None:
+            weighting.require_known_size(values)
+        rows = samples if hasattr(samples, "columns") else values
+        return fit_joint(rows, order, support, weighting.weights)
     interval = read_interval(support)
     if order is not None:
-        return fit_order(values, read_order(order), interval, weights)
-    column = read_samples(values, weights)
+        return fit_order(values, read_order(order), interval, weights, counts)
+    column = read_samples(values, weights, counts)
     require_spread(column.lowest, column.highest)
     column.require_within(interval)
     if constraints is not None:
@@ -138,6 +165,7 @@ def fit(
         return fit_formulas(column, constraints, interval)
     from symme.samples.automatic import fit_automatically
 
+    column.weighting.require_known_size(column.values)
     return fit_automatically(column, interval, criterion or "aic")
 
 

@@ -16,7 +16,7 @@ from symme.problem.domains import Interval
 from symme.problem.evaluation import Expressions, float_table
 from symme.problem.formulas import as_formula
 from symme.problem.limits import MAX_CONSTRAINTS
-from symme.problem.samples import Samples, chunks
+from symme.problem.samples import Samples, chunks, refuse_ambiguous_weights
 from symme.problem.statement import state
 from symme.solvers.route import solve_as
 from symme.solvers.solution import IntervalSolution
@@ -35,31 +35,32 @@ def fit_formulas(samples: Samples, constraints: Any, support: Interval) -> Densi
     # The mass is always matched, and is the sample's own.
     stated = {key: formula for key, formula in given.items() if formula != 1}
     formulas = tuple(stated.values())
-    mass = samples.mass
     means = np.zeros(len(formulas))
-    for table, shares in _tables(samples, formulas, mass):
+    for table, shares, _ in _tables(samples, formulas):
         means += (table * shares).sum(axis=1)
     scatter, squares = np.zeros((len(means), len(means))), 0.0
-    for table, shares in _tables(samples, formulas, mass):
-        centred = (table - means[:, None]) * shares
+    for table, _, squared in _tables(samples, formulas):
+        centred = (table - means[:, None]) * np.sqrt(squared)
         with np.errstate(over="ignore"):
             scatter += centred @ centred.T
-        squares += float(shares @ shares)
+        squares += float(squared.sum())
     problem = state(dict(zip(stated, means.tolist(), strict=True)), support)
-    solution = solve_as(IntervalSolution, problem.with_targets(mass=mpq(mass), sampled=True))
+    solution = solve_as(
+        IntervalSolution, problem.with_targets(mass=mpq(samples.mass), sampled=True)
+    )
+    if samples.weighting.could_be_counts(samples.values):
+        return Density(solution, refuse_ambiguous_weights)
     independent = to_floats(solution.problem.span.matrix[1:, 1:])
     covariance = independent @ scatter @ independent.T / squares
     return Density(solution, functools.partial(FormulaSampling, covariance, 1 / squares))
 
 
-def _tables(
-    samples: Samples, formulas: Expressions, mass: float
-) -> Iterator[tuple[Floats, Floats]]:
-    """Piece by piece, the formulas at the samples that have weight, and their shares of it."""
-    for start, x, weights in chunks(samples.values, samples.weights):
-        if weights is None:
-            weights = np.ones(len(x))
-        kept = np.flatnonzero(weights)
+def _tables(samples: Samples, formulas: Expressions) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """Piece by piece: the formulas at the rows with weight, their shares and squared shares."""
+    for start, x, _ in chunks(samples.values, None):
+        rows = slice(start, start + len(x))
+        shares = samples.weighting.shares(rows)
+        kept = np.flatnonzero(shares)
         table = float_table(formulas, x[kept])
         if not np.isfinite(table).all():
             row, column = np.argwhere(~np.isfinite(table))[0]
@@ -67,4 +68,4 @@ def _tables(
                 f"{formulas[row]} is not a finite number at sample {start + kept[column]} (counting"
                 f" from 0), which is {x[kept[column]]:.15g}. Drop it, or change the formula."
             )
-        yield table, weights[kept] / mass
+        yield table, shares[kept], samples.weighting.squares(rows)[kept]
