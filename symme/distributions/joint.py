@@ -22,6 +22,7 @@ from symme.distributions.transformed import TanhMap, tanh_sinh
 from symme.errors import InputError
 from symme.problem.arguments import read_draws, read_floats
 from symme.problem.breakpoints import Break, switches
+from symme.problem.by_name import columns_by_name, parameters_by_name
 from symme.problem.domains import read_box
 from symme.problem.evaluation import Expressions, float_rows
 from symme.problem.formulas import as_formula, symbol
@@ -94,12 +95,7 @@ class JointDensity(Result, Multivariate, kind="joint"):
 
     def logpdf(self, x: ArrayLike) -> Any:
         """The logarithm of the density at points of shape (..., dimension)."""
-        points = read_floats(x)
-        if points.shape[-1:] != (self.dimension,):
-            raise InputError(
-                f"Points must have shape (..., {self.dimension}), for {', '.join(self.names)}; not"
-                f" {points.shape}."
-            )
+        points = columns_by_name(x, self.names)
         rows = points.reshape(-1, self.dimension)
         lower, upper = np.array(list(self.support().values())).T
         inside = ((lower <= rows) & (rows <= upper) & np.isfinite(rows)).all(axis=1)
@@ -135,6 +131,7 @@ class JointDensity(Result, Multivariate, kind="joint"):
             If the mean is infinite, or two quadratures do not agree on it.
         """
         if callable(func) and not hasattr(func, "free_symbols"):
+            func = parameters_by_name(func, self.names)
             return self._mean_of(lambda x: _applied(func, x), range(self.dimension))[0]
         formulas, symbols = (as_formula(func, self.names),), tuple(map(symbol, self.names))
         used = [i for i, s in enumerate(symbols) if formulas[0].has(s)]
