@@ -19,17 +19,30 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_FILTERS = threading.RLock()
+
+class _Lock:
+    """A re-entrant lock that is free again in a forked child, where its holder does not exist."""
+
+    def __init__(self) -> None:
+        self.renew()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.renew)
+
+    def renew(self) -> None:
+        self.current = threading.RLock()
+
+
+_FILTERS = _Lock()
 
 
 def one_at_a_time() -> Callable[[Function], Function]:
     """A decorator whose functions all run under one new lock."""
-    lock = threading.RLock()
+    lock = _Lock()
 
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def locked(*arguments: Any, **options: Any) -> Any:
-            with lock:
+            with lock.current:
                 return function(*arguments, **options)
 
         return locked  # type: ignore[return-value]
@@ -48,7 +61,7 @@ so reading a result's properties under this lock could deadlock.
 @contextlib.contextmanager
 def ignoring_warnings() -> Iterator[None]:
     """Two threads inside `catch_warnings` at once can leave all warnings off for good."""
-    with _FILTERS, warnings.catch_warnings(action="ignore"):
+    with _FILTERS.current, warnings.catch_warnings(action="ignore"):
         yield
 
 

@@ -8,9 +8,10 @@ from typing import Protocol
 
 from gmpy2 import mpq
 
-from symme._core.numbers import Floats, Objects, show, to_float
-from symme.errors import InfeasibleError
-from symme.feasibility.messages import below_its_bound, named, spelled
+from symme._core.numbers import Exact, Floats, Objects, rational, show, to_float
+from symme.errors import InfeasibleError, SymmeError
+from symme.feasibility.messages import below_its_bound, named, spelled, undecided
+from symme.problem.domains import Box, FiniteDomain
 from symme.problem.problem import Problem
 from symme.problem.targets import ROUNDINGS
 
@@ -23,16 +24,42 @@ class Combination(Protocol):
         """The weights of 1 and the problem's independent functions."""
 
 
-def impossible(problem: Problem, exponent: Combination, margin: float) -> InfeasibleError:
-    """The refusal when the exponent exceeds its own mean everywhere, by `margin` at least."""
+def impossible(problem: Problem, exponent: Combination, margin: float) -> SymmeError:
+    """The refusal when the exponent exceeds its own mean by `margin` at every node.
+
+    A polynomial's caller has looked between the nodes too. Other formulas are enclosed here.
+    """
     weights, unit = stated_weights(problem, exponent)
+    needs_proof = not (problem.functions.polynomial or isinstance(problem.domain, FiniteDomain))
+    if needs_proof:
+        margin /= 2  # between the nodes it may dip a little lower
     mean, *roundings = weights @ problem.targets.table
     certain = margin / unit > ROUNDINGS * sum(map(abs, roundings))
     gap = margin / unit + problem.targets.allowance(weights)
+    if needs_proof and not is_proved_above(problem, weights, mean + mpq(gap)):
+        return undecided(problem, "be impossible, but that cannot be proved", "a narrower support")
     # Enough digits to show the bound and the mean apart.
     digits = 3 + int(math.log10(1 + abs(to_float(mean)) / gap))
     digits = min(max(digits, _MIN_DIGITS), _MAX_DIGITS)
     return below_its_bound(problem, weights, "at least", mean + mpq(gap), certain, digits)
+
+
+def is_proved_above(problem: Problem, weights: Objects, bound: Exact) -> bool:
+    """Whether enclosures show this combination of the stated constraints to exceed the bound."""
+    import sympy
+
+    from symme.problem.formulas import symbol
+    from symme.problem.subdivision import Cells, stays_positive
+
+    domain, pairs = problem.domain, zip(weights[1:], problem.stated_formulas, strict=True)
+    terms = [sympy.Float(rational(weight), 20) * formula for weight, formula in pairs if weight]
+    sides = domain.sides if isinstance(domain, Box) else (problem.support,)
+    return stays_positive(
+        sympy.Add(*terms, -sympy.Float(rational(bound), 20)),
+        tuple(map(symbol, domain.variables)),
+        Cells.covering(*(side.floats() for side in sides)),
+        problem.prior.log_formula if problem.prior else None,
+    )
 
 
 def on_boundary(

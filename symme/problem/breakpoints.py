@@ -1,4 +1,4 @@
-"""Finding a formula's kinks, jumps, singular points and narrow features from its expression."""
+"""Finding a formula's kinks, jumps and singular points from its expression."""
 
 import functools
 import itertools
@@ -11,18 +11,21 @@ import numpy as np
 import sympy
 from gmpy2 import mpq
 
-from symme._core.numbers import EPSILON, Context, Exact, Floats, context, is_infinite
+from symme._core.numbers import EPSILON, Context, Exact, context, is_infinite, rational
 from symme._core.threads import uses_sympy
-from symme.errors import InputError
+from symme.errors import ConvergenceError
 from symme.problem.arguments import read_bound
 from symme.problem.domains import Interval
-from symme.problem.evaluation import Expressions, float_table, mp_function, sign_changes
+from symme.problem.evaluation import Expressions, float_table, mp_function
+from symme.problem.features import find_features, too_many
 from symme.problem.formulas import X, growth, is_whole_power
 from symme.problem.limits import IRRATIONAL_DIGITS, MAX_BREAKS
-from symme.problem.narrow_peaks import find_features
+from symme.problem.subdivision import Cells, TooManyCellsError, possible_zeros
 
-MAX_CENTRES = 40
-"""The most points about which a grid looks at every scale."""
+_SHARP = 1e-6
+"""Rounding x changes a feature of this relative width by 1e-10."""
+
+_FEW_WIDTHS = 8
 
 
 @dataclass(frozen=True)
@@ -53,31 +56,32 @@ def find_breaks(formulas: Expressions, support: Interval) -> tuple[Interval, tup
             inside = ends[0] <= point <= ends[1] and abs(point) < 1e300
             if inside and (singular or float(point) not in found):
                 found[float(point)] = Break(point, zero if singular else None)
-    for cut in _feature_cuts(formulas, Interval(*ends), found):
-        found[cut] = Break(mpq(cut))
+    found |= _sharp_features(formulas, Interval(*ends), found)
     if len(found) > MAX_BREAKS:
-        raise _too_many()
+        raise too_many()
     return Interval(*ends), tuple(found[point] for point in sorted(found))
 
 
-def _feature_cuts(
+def _sharp_features(
     formulas: Expressions, support: Interval, known: dict[float, Break]
-) -> list[float]:
-    """Cuts about each narrow smooth feature, so that panels of its own size lie on it."""
-    lower, upper = support.floats()
-    grid = probe_grid(support, list(known)[:MAX_CENTRES], per_decade=20)
-    features = {each for formula in formulas for each in find_features(formula, grid)}
-    cuts = [lower, upper, *known]
-    for centre, width in sorted(features, key=lambda each: each[::-1]):
-        # Panels of every size already lie beside a singular point.
-        graded = any(b.origin is not None and abs(centre - x) < 8 * width for x, b in known.items())
-        if 1e-13 * abs(centre) < width < (upper - lower) / 200 and not graded:
-            # A round centre keeps an exact zero from moving to 1e-30.
-            centre = round(centre / width * 64) * width / 64
-            for cut in (centre - 8 * width, centre, centre + 8 * width):
-                if lower < cut < upper and min(abs(cut - other) for other in cuts) > 2 * width:
-                    cuts.append(cut)
-    return cuts[2 + len(known) :]
+) -> dict[float, Break]:
+    """Features so narrow that rounding x would blur them. Each is treated as a singular point."""
+    found = {}
+    for centre, width in find_features(formulas, support):
+        if width > _SHARP * abs(centre):
+            continue
+        reach = _FEW_WIDTHS * max(width, math.ulp(centre))
+        if near := [each for at, each in known.items() if abs(at - centre) <= reach]:
+            point, origin = near[0].point, near[0].origin
+            found[float(point)] = Break(point, rational(point) if origin is None else origin)
+        elif width >= math.ulp(centre):
+            found[centre] = Break(mpq(centre), rational(mpq(centre)))
+        else:
+            raise ConvergenceError(
+                f"Near x = {centre:.15g} a formula has a peak or a step that is narrower than the"
+                " gap between floats. Shift the variable, so that this place is at 0."
+            )
+    return found
 
 
 def switches(formula: sympy.Expr) -> Iterator[tuple[sympy.Expr, bool]]:
@@ -124,38 +128,22 @@ def _zeros(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
             roots = set(polynomial.real_roots())
             if not any(root.has(sympy.CRootOf) for root in roots):
                 return list(roots)
-    return _scan(inner, support)
+    return _isolated_zeros(inner, support)
 
 
-def _scan(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
-    """Zeros that a fine grid shows, as changes of sign or as dips, polished in mpmath."""
-    # Narrow features lie where a part such as x - c vanishes.
-    shifts = [part for part in inner.atoms(sympy.Add) if part.is_polynomial(X) and part != inner]
-    centres = [float(zero) for part in shifts if growth(part) < 2 for zero in _zeros(part, support)]
-    grid = probe_grid(support, centres, 200)
-    values = float_table((inner,), grid)[0]
-    sizes = np.pad(abs(values), 1, constant_values=np.inf)
-    beside = np.maximum(*(np.nan_to_num(part, posinf=0) for part in (sizes[:-2], sizes[2:])))
-    dips = (abs(values) < sizes[:-2]) & (abs(values) <= sizes[2:]) & (abs(values) < beside / 2)
-    crossings = np.sign(values[:-1]) * np.sign(values[1:]) < 0
-    dips &= ~(np.append(crossings, False) | np.append(False, crossings))
-    if dips.sum() + crossings.sum() > MAX_BREAKS:
-        raise _too_many()
-    left = sign_changes(inner, grid, np.sign(values))
-    starts = [*left.tolist(), *grid[dips].tolist(), *([0.0] if 0 in grid[values == 0] else [])]
-    return [zero for start in starts if (zero := _polish(inner, start)) is not None]
-
-
-def probe_grid(support: Interval, centres: list[float], per_decade: int) -> Floats:
-    """Points of the closed support at every scale about 0, the finite ends and the centres."""
-    lower, upper = support.floats()
-    ladder = np.geomspace(1e-30, 1e30, 60 * per_decade + 1)
-    grids = [np.linspace(lower, upper, 40 * per_decade + 1)] if support.bounded else []
-    for centre in filter(math.isfinite, {0.0, lower, upper, *centres}):
-        # Steps of a few roundings would show only noise.
-        steps = np.append(ladder[ladder > 1e-13 * abs(centre)], 0)
-        grids += [centre - steps, centre + steps]
-    return np.unique(np.clip(np.concatenate(grids), lower, upper))
+def _isolated_zeros(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
+    """The zeros, located by enclosures so that none is missed, and polished in mpmath."""
+    try:
+        places = possible_zeros(inner, X, Cells.covering(support.floats()))
+    except TooManyCellsError:
+        raise too_many() from None
+    if places.size > MAX_BREAKS:
+        raise too_many()
+    at_zero = (places.lower[0] <= 0) & (places.upper[0] >= 0)
+    starts = np.where(at_zero, 0.0, places.middle()[0])
+    # mpmath could spend without end on what overflows floats.
+    starts = starts[np.isfinite(float_table((inner,), starts)[0])]
+    return [zero for start in starts.tolist() if (zero := _polish(inner, start)) is not None]
 
 
 def _newton(inner: sympy.Expr, start: Any, mp: Context) -> Any:
@@ -193,13 +181,6 @@ def _polish(inner: sympy.Expr, start: float) -> sympy.Expr | None:
         if math.isfinite(multiple) and abs(multiple * ratio.q - ratio.p) <= step:
             return ratio * constant
     return sympy.Float(sympy.Float._new(x._mpf_, mp.prec), mp.dps)
-
-
-def _too_many() -> InputError:
-    return InputError(
-        f"The formulas have over {MAX_BREAKS} kinks, jumps or singular points on this support."
-        " Use a narrower support."
-    )
 
 
 def interior_points(support: Interval, breaks: tuple[Break, ...], count: int) -> list[Any]:

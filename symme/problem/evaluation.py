@@ -11,12 +11,13 @@ from typing import Any
 import mpmath
 import numpy as np
 import sympy
+from sympy.codegen.numpy_nodes import logaddexp
 from sympy.printing.pycode import MpmathPrinter
 
-from symme._core.numbers import Context, Floats, bisect
+from symme._core.numbers import Context, Floats
 from symme._core.threads import uses_sympy
 from symme.errors import InputError
-from symme.problem.formulas import X, power
+from symme.problem.formulas import X, power, replaced
 
 Expressions = tuple[sympy.Expr, ...]
 
@@ -24,15 +25,6 @@ Expressions = tuple[sympy.Expr, ...]
 def float_table(formulas: Expressions, x: Floats, origin: sympy.Expr | None = None) -> Floats:
     """Each formula (a row) at origin + x. NaN marks a value that is not real."""
     return _tabulate(_float_function(formulas, origin), len(formulas), [x])
-
-
-def sign_changes(formula: sympy.Expr, x: Floats, signs: Floats) -> Floats:
-    """Where the formula changes sign between neighbours of x, at which it has these signs."""
-    changes = signs[:-1] * signs[1:] < 0
-    side = signs[:-1][changes]
-    return bisect(
-        x[:-1][changes], x[1:][changes], lambda at: np.sign(float_table((formula,), at)[0]) == side
-    )
 
 
 def float_rows(formulas: Expressions, symbols: Expressions, coordinates: list[Floats]) -> Floats:
@@ -84,7 +76,7 @@ def _float_function(
     shifted = [
         # NumPy takes an integer past 64 bits for an object.
         formula.xreplace({n: sympy.Float(n, 20) for n in formula.atoms(sympy.Rational) if _long(n)})
-        for formula in _about(formulas, origin)
+        for formula in map(_without_overflow, _about(formulas, origin))
     ]
     called = {type(call).__name__ for f in shifted for call in f.atoms(sympy.Function)}
     special = any(not hasattr(np, name.lower()) for name in called - {"Piecewise"})
@@ -99,6 +91,26 @@ def _float_function(
             raise InputError(f"NumPy and SciPy cannot evaluate a formula: {error}.") from None
 
     return evaluate
+
+
+def _without_overflow(formula: sympy.Expr) -> sympy.Expr:
+    """With log(1 + exp(x)) and its kin written so that the exponential is never taken."""
+    logs = [part for part in formula.atoms(sympy.log) if part.has(sympy.exp, sympy.cosh)]
+    return replaced(formula, {part: _log_of(part.args[0]) for part in logs}) if logs else formula
+
+
+def _log_of(value: sympy.Expr) -> sympy.Expr:
+    if isinstance(value, sympy.exp):
+        return _without_overflow(value.args[0])
+    if isinstance(value, sympy.cosh):
+        argument = _without_overflow(value.args[0])
+        return logaddexp(argument, -argument, evaluate=False) - sympy.log(2)
+    if value.is_Pow and value.base.is_positive:
+        return value.exp * _log_of(value.base)
+    if (value.is_Add or value.is_Mul) and all(part.is_nonnegative for part in value.args):
+        add = functools.partial(logaddexp, evaluate=False) if value.is_Add else sympy.Add
+        return functools.reduce(add, map(_log_of, value.args))
+    return sympy.log(_without_overflow(value), evaluate=False)
 
 
 @functools.lru_cache(maxsize=64)

@@ -19,7 +19,7 @@ from symme.problem import limits
 from symme.problem.decimals import read_decimal
 from symme.problem.limits import IRRATIONAL_DIGITS
 from symme.symbolic.notation import X as X
-from symme.symbolic.sizes import eager_coefficients, exponent_size, growth
+from symme.symbolic.sizes import eager_coefficients, exponent_size, growth, magnitude
 
 _CONSTANTS = {"pi": sympy.pi, "e": sympy.E, "E": sympy.E}
 _FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
@@ -27,6 +27,7 @@ _FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
         name: getattr(sympy, name)
         for name in (
             *("log", "exp", "sqrt", "Abs", "sign", "erf"),
+            *("factorial", "gamma", "loggamma", "digamma"),
             *("sin", "cos", "tan", "asin", "acos", "atan"),
             *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
         )
@@ -36,7 +37,13 @@ _FUNCTIONS: dict[str, Callable[..., sympy.Expr]] = {
     "log2": lambda value: sympy.log(value, 2),
     "log10": lambda value: sympy.log(value, 10),
 }
-_EXTREMES = {"min": sympy.Min, "Min": sympy.Min, "max": sympy.Max, "Max": sympy.Max}
+_BINARY = {
+    "binomial": sympy.binomial,
+    "min": sympy.Min,
+    "Min": sympy.Min,
+    "max": sympy.Max,
+    "Max": sympy.Max,
+}
 _POLYNOMIALS = {"chebyshevt": sympy.chebyshevt, "legendre": sympy.legendre}
 _ARITHMETIC = {
     ast.Add: operator.add,
@@ -52,6 +59,11 @@ _COMPARISONS = {
     ast.Eq: sympy.Eq,
     ast.NotEq: sympy.Ne,
 }
+_FACTORIALS, _LARGEST_FACTORIAL = ("factorial", "gamma", "loggamma", "digamma", "binomial"), 10_000
+"""SymPy works these functions of a number out in full, so their arguments are limited."""
+
+_LARGEST_SHIFT = 10**30
+
 _MOST_ROOT_BITS = 1400
 """SymPy takes an exact root quickly while the number's bits times its degree are under this."""
 
@@ -192,7 +204,8 @@ class _Reader:
     def _name(self, name: str) -> sympy.Expr:
         if self.variables is not None and name in self.variables:
             return symbol(name)
-        if name in _CONSTANTS:
+        # Where any name may be a parameter, E is one: to a physicist it is the energy.
+        if name in _CONSTANTS and not (name == "E" and self.variables is None):
             return _CONSTANTS[name]
         if self.variables is None and name.isascii() and not name.startswith("_"):
             return symbol(name)
@@ -212,7 +225,7 @@ def _compared(relation: type[sympy.Rel], left: sympy.Expr, right: sympy.Expr) ->
 
 
 def _call(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
-    known = _FUNCTIONS | _EXTREMES | _POLYNOMIALS
+    known = _FUNCTIONS | _BINARY | _POLYNOMIALS
     if name not in known:
         raise InputError(f"calls {name!r}, which is not one of {', '.join(known)}.")
     if len(arguments) != (count := 1 if name in _FUNCTIONS else 2):
@@ -224,8 +237,12 @@ def _call(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
             raise InputError(f"needs a whole degree from 0 to {limits.MAX_ORDER} in {name}.")
         _raised(last, degree)
     grows = name in ("exp", "sinh", "cosh")
-    if grows and any(size > limits.MAX_NUMBER_DIGITS for size in eager_coefficients(last)):
+    if grows and _is_too_large_to_raise(last):
         raise InputError(f"takes {name} of too large a number.")
+    if name in _FACTORIALS and any(
+        each.is_number and magnitude(each) > _LARGEST_FACTORIAL for each in arguments
+    ):
+        raise InputError(f"takes {name} of a number over {_LARGEST_FACTORIAL}.")
     if name == "exp":
         terms = [term.as_coeff_Mul() for term in sympy.Add.make_args(last)]
         factors = (
@@ -234,6 +251,13 @@ def _call(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
         if any(term.func is sympy.log for _, term in terms):
             return sympy.Mul(*factors)
     return known[name](*arguments)
+
+
+def _is_too_large_to_raise(exponent: sympy.Expr) -> bool:
+    """A constant beside a variable, as in exp(5000 - x), is left as it is, and so may be large."""
+    constant, rest = exponent.as_coeff_Add() if exponent.free_symbols else (0, exponent)
+    sizes = eager_coefficients(rest)
+    return abs(constant) > _LARGEST_SHIFT or any(size > limits.MAX_NUMBER_DIGITS for size in sizes)
 
 
 def _raised(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:

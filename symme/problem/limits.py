@@ -2,7 +2,7 @@
 
 MAX_ORDER = 40
 """The highest power moment, and the highest degree of a polynomial constraint."""
-MAX_CONSTRAINTS = 200
+MAX_CONSTRAINTS = 1000
 MAX_VARIABLES = 4
 MAX_TERMS = 500
 """In several variables, the terms of all the constraints and the lower powers of each."""

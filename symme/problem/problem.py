@@ -90,6 +90,11 @@ class Problem:
         return self.constraints.stated.formulas
 
     @property
+    def nonpolynomial_formulas(self) -> "Expressions":
+        """Those of the constraints and the prior that could have a break or a narrow feature."""
+        return _formulas_to_examine(self.functions, self.prior)
+
+    @property
     def has_power_moments(self) -> bool:
         """Whether the constraints, however written, amount to E[x], …, E[x**k]."""
         return isinstance(self.functions, Powers)
@@ -196,12 +201,17 @@ def span_of(functions: Functions, domain: Domain) -> Span:
     return find_span(functions.formulas, domain)
 
 
+def _formulas_to_examine(functions: Functions, prior: Prior | None) -> "Expressions":
+    formulas = () if functions.polynomial else functions.formulas
+    if prior is None or prior.log_formula is None:
+        return formulas
+    return (*formulas, prior.log_formula)
+
+
 def _with_breaks(
     functions: Functions, prior: Prior | None, domain: Domain
 ) -> tuple[Domain, tuple["Break", ...]]:
-    formulas = () if isinstance(functions, Powers) else functions.formulas
-    if prior is not None and prior.log_formula is not None:
-        formulas += (prior.log_formula,)
+    formulas = _formulas_to_examine(functions, prior)
     if not formulas or not isinstance(domain, Interval):
         return domain, ()
     from symme.problem.breakpoints import find_breaks

@@ -36,7 +36,10 @@ if TYPE_CHECKING:
 _DIGITS = 200
 """The precision at which formulas that are no polynomials are compared."""
 
-_SPARE_PROBES = 8
+_SPARE_PROBES, _MAX_CENTRES = 8, 40
+_ON_A_FEATURE = np.array([-1.37, -0.41, 0.29, 1.13])
+"""Where a feature is probed, in its widths from its centre."""
+
 _FLOAT_MISS = 1e-12
 """A relation that misses by this share of its terms in floats is checked again, precisely."""
 
@@ -171,13 +174,17 @@ def _probes(formulas: "Expressions", domain: Domain) -> tuple[Floats, Floats, se
 
 def _interval_probes(formulas: "Expressions", support: Interval) -> tuple[Floats, Floats, Mask]:
     """Points within each smooth piece, which the mask marks, and then points at every scale."""
-    from symme.problem.breakpoints import MAX_CENTRES, find_breaks, interior_points, probe_grid
+    from symme.problem.breakpoints import find_breaks, interior_points
+    from symme.problem.features import find_features
 
     breaks = find_breaks(formulas, support)[1]
     count = 1 + math.ceil(len(formulas) / (len(breaks) + 1))
     core = np.array(interior_points(support, breaks, count), dtype=np.float64)
     edges = [*support.floats(), *(float(each.point) for each in breaks)]
-    x = np.concatenate([core, probe_grid(support, edges[:MAX_CENTRES], per_decade=2)])
+    # A function that is zero to 200 digits almost everywhere is not so on its own peak.
+    peaks = np.array([c + w * _ON_A_FEATURE for c, w in find_features(formulas, support)]).ravel()
+    core = np.append(core, peaks[(edges[0] < peaks) & (peaks < edges[1])])
+    x = np.concatenate([core, _at_every_scale(support, edges[:_MAX_CENTRES])])
     inner, values = np.arange(len(x)) < len(core), support.float_table(formulas, x)
     # What a function does at a single point has no weight.
     usable = ~np.isin(x, edges) & ~_overflows(formulas, support, x, values, inner)
@@ -185,6 +192,18 @@ def _interval_probes(formulas: "Expressions", support: Interval) -> tuple[Floats
     if not usable.any():
         raise InputError("A formula overflows on the support. Rescale the variable.")
     return x[usable], values[:, usable], inner[usable]
+
+
+def _at_every_scale(support: Interval, centres: list[float]) -> Floats:
+    """Points of the closed support on ladders about 0 and the centres."""
+    lower, upper = support.floats()
+    ladder = np.geomspace(1e-30, 1e30, 121)
+    grids = [np.linspace(lower, upper, 81)] if support.bounded else []
+    for centre in filter(math.isfinite, {0.0, *centres}):
+        # Steps of a few roundings would show only noise.
+        steps = np.append(ladder[ladder > 1e-13 * abs(centre)], 0)
+        grids += [centre - steps, centre + steps]
+    return np.unique(np.clip(np.concatenate(grids), lower, upper))
 
 
 def _overflows(

@@ -159,6 +159,23 @@ class Mesh:
         start, stop, cut = split_panels(self.start, self.stop, self.cut, pieces)
         return Mesh(self.anchors, self.anchor.repeat(pieces), start, stop, cut)
 
+    def split_at(self, x: Floats) -> "Mesh":
+        """With panels ending at each of these points too. Any outside the mesh are passed over."""
+        if not len(x := np.unique(x)):
+            return self
+        start, stop, cut, anchor = [], [], [], []
+        for p in range(len(self)):
+            high, low = self.anchors.pairs[self.anchor[p]]
+            offsets = (x - high) - low * (x != high)
+            margin = MIN_RELATIVE_WIDTH * abs(offsets)
+            inner = offsets[(self.start[p] + margin < offsets) & (offsets < self.stop[p] - margin)]
+            start += [self.start[p], *inner]
+            stop += [*inner, self.stop[p]]
+            cut += [min(self.cut[p], 0), *[0] * len(inner)]
+            cut[-1] += max(self.cut[p], 0)
+            anchor += [self.anchor[p]] * (len(inner) + 1)
+        return Mesh(self.anchors, np.array(anchor), np.array(start), np.array(stop), np.array(cut))
+
     def clipped(self, lower: float, upper: float) -> "Mesh":
         """The part within [lower, upper]."""
         high, low = self.anchors.pairs[self.anchor].T

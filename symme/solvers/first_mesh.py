@@ -19,6 +19,7 @@ from symme._core.numbers import (
 )
 from symme.errors import InputError
 from symme.problem.constraints import formula_table
+from symme.problem.domains import Interval
 from symme.problem.problem import Problem
 from symme.quadrature.mesh import Anchors, Mesh
 from symme.quadrature.rules import Rule
@@ -32,6 +33,9 @@ _DOUBLINGS = (6, 8, 10, 12, 15, 18, 22, 27, 35, 50, 75, 110, 170, 260, 400, 600,
 _OUTWARD = np.array([1, 2, 3, 4.5, 7, 11, 18, 30, *(2.0**n for n in _DOUBLINGS)])
 _INWARD = np.array([2.0**-n for n in (990, 700, 450, 280, 170, 100, 60, 35, 20, 10, 5, 2)])
 """The edges of a ladder's panels, in scales from its anchor and in shares of its first panel."""
+
+_SEEN_SHARE = 1 / 8
+"""The nodes of a panel see any feature that is this share of its width."""
 
 _OSCILLATION = 32
 """A crossing this many times shorter than a bounded support's own scale is taken as the mass's."""
@@ -56,7 +60,7 @@ def lay_out(problem: Problem) -> FirstMesh:
     mean, deviation = stated_spread(problem)
     anchors, scale = _anchors(problem, mean, deviation)
     scale = scale or _crossing_scale(problem, anchors)
-    mesh = _ladders(problem, anchors, scale)
+    mesh = _ladders(problem, anchors, scale).split_at(_feature_edges(problem, anchors, scale))
     if not (kept := _representable(problem, mesh, scale)).any():
         raise InputError("The constraints overflow on the whole support. Rescale the variable.")
     mesh = mesh.keep(kept)
@@ -79,8 +83,8 @@ def _anchors(
     support = problem.support
     places = {end: None for end in (support.lower, support.upper) if not is_infinite(end)}
     distribution = problem.prior and problem.prior.distribution
-    if distribution:
-        # Nothing tells whether a SciPy prior is singular at an end.
+    if problem.prior and problem.prior.log_formula is None:
+        # Without a formula, nothing tells whether a prior is singular at an end.
         places = {end: rational(end) for end in places}
     places |= {each.point: each.origin for each in problem.breaks if places.get(each.point) is None}
     scale, middle = deviation, mean
@@ -160,6 +164,21 @@ def _ladders(problem: Problem, anchors: Anchors, scale: float) -> Mesh:
                 cut[-1 if side > 0 else 0] = side
             parts.append((np.full(len(cut), index), edges[:-1], edges[1:], cut))
     return Mesh(anchors, *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _feature_edges(problem: Problem, anchors: Anchors, scale: float) -> Floats:
+    """Edges about those features of the formulas and the prior that the ladders would miss."""
+    edges = [problem.prior.edges(problem.support) if problem.prior else np.empty(0)]
+    if formulas := problem.nonpolynomial_formulas:
+        from symme.problem.features import find_features
+
+        assert isinstance(problem.domain, Interval)
+        for feature in find_features(formulas, problem.domain):
+            distance = abs(anchors.pairs[:, 0] - feature.centre).min()
+            if feature.width < _SEEN_SHARE * max(scale, distance):
+                own = feature.edges()
+                edges.append(own[abs(own - feature.centre) < max(scale, distance)])
+    return np.concatenate(edges)
 
 
 def _representable(problem: Problem, mesh: Mesh, scale: float) -> Mask:

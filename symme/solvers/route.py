@@ -25,7 +25,7 @@ from symme.solvers import chebyshev
 from symme.solvers.active_set import solve_within
 from symme.solvers.existence import solve_interval
 from symme.solvers.finite import solve_points
-from symme.solvers.solution import Declined, Solution
+from symme.solvers.solution import Declined, Solution, UnivariateSolution
 
 Found = TypeVar("Found", bound=Solution)
 
@@ -96,6 +96,8 @@ def solve_as(kind: type[Found], problem: Problem, routes: Sequence[Route] = ROUT
 
 def _solve_plain(problem: Problem, routes: Sequence[Route], count_usable: bool = False) -> Solution:
     solution = _first_solution(problem, routes).measured()
+    if problem.prior is not None and isinstance(solution, UnivariateSolution):
+        problem.prior.require_sound(solution)
     if (sensitivity := solution.diagnostics.sensitivity) > MAX_SENSITIVITY:
         usable = _usable_count(problem, problem.size, routes) if count_usable else None
         amount = f"by {min(sensitivity, 1):.0%} {solution.measure} or more"

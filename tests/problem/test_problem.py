@@ -160,7 +160,7 @@ def test_a_function_of_any_scale_is_not_taken_for_a_constant(formula, where):
     ("formula", "support", "kinks", "singular"),
     [
         ("exp(x)*cos(x)", (-9, 9), [], []),
-        ("exp(-(x - 500)**2)", None, [492, 500, 508], []),
+        ("exp(-(x - 500)**2)", None, [], []),
         ("abs(x - 0.3)", UNIT, [0.3], []),
         ("abs(x - 3)", UNIT, [], []),
         ("x**2 < 2", None, [-(2**0.5), 2**0.5], []),
