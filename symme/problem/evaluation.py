@@ -11,7 +11,6 @@ from typing import Any
 import mpmath
 import numpy as np
 import sympy
-from sympy.codegen.numpy_nodes import logaddexp
 from sympy.printing.pycode import MpmathPrinter
 
 from symme._core.numbers import Context, Floats
@@ -20,6 +19,8 @@ from symme.errors import InputError
 from symme.problem.formulas import X, power, replaced
 
 Expressions = tuple[sympy.Expr, ...]
+
+_LOGADDEXP = sympy.Function("logaddexp")
 
 
 def float_table(formulas: Expressions, x: Floats, origin: sympy.Expr | None = None) -> Floats:
@@ -104,11 +105,11 @@ def _log_of(value: sympy.Expr) -> sympy.Expr:
         return _without_overflow(value.args[0])
     if isinstance(value, sympy.cosh):
         argument = _without_overflow(value.args[0])
-        return logaddexp(argument, -argument, evaluate=False) - sympy.log(2)
+        return _LOGADDEXP(argument, -argument) - sympy.log(2)
     if value.is_Pow and value.base.is_positive:
         return value.exp * _log_of(value.base)
     if (value.is_Add or value.is_Mul) and all(part.is_nonnegative for part in value.args):
-        add = functools.partial(logaddexp, evaluate=False) if value.is_Add else sympy.Add
+        add = _LOGADDEXP if value.is_Add else sympy.Add
         return functools.reduce(add, map(_log_of, value.args))
     return sympy.log(_without_overflow(value), evaluate=False)
 

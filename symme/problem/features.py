@@ -40,8 +40,8 @@ _SATURATED = 750.0
 _MAX_PHASE = 256 * math.tau
 """A sine is not followed over more than this in one cell. Its nearer periods show its features."""
 
-_VISIBLE_PHASE = 0.15
-"""A feature that repeats, and spans this many radians of each period, is seen by any nodes."""
+_VISIBLE_PHASE = 0.05
+"""A feature that repeats, and is this many radians wide, leaves a trace on any set of nodes."""
 
 _GRADING = 8.0
 _RUNGS = np.concatenate([[1.0, 3.0], _GRADING ** np.arange(1, 9)])
@@ -186,6 +186,7 @@ def _features_of(source: _Source, ends: tuple[float, float]) -> list[Feature]:
         widths = 2**calm
         kept = widths < _GRADING * (ends[1] - ends[0])
         if source.singular:
+            kept &= source.activity((X,), Cells(centres, centres)).width < _IDLE
             # Beside a zero of u there is a singular point, which has panels of every size.
             kept &= ~enclose(source.argument, (X,), *about(_GRADING * widths)).holds_zero
     features = _distinct(list(map(Feature, centres[0, kept].tolist(), widths[kept].tolist())))
@@ -203,7 +204,7 @@ def _is_linear_through_zero(argument: sympy.Expr, ends: tuple[float, float]) -> 
 def _is_plain_to_see(source: _Source, feature: Feature) -> bool:
     cell = Cells.covering((feature.centre - feature.width, feature.centre + feature.width))
     waves = source.argument.atoms(sympy.sin, sympy.cos)
-    return any(enclose(wave.args[0], (X,), *cell).width[0] > _VISIBLE_PHASE / 2 for wave in waves)
+    return any(enclose(wave.args[0], (X,), *cell).width[0] > _VISIBLE_PHASE for wave in waves)
 
 
 def _distinct(features: list[Feature]) -> list[Feature]:

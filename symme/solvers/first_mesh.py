@@ -168,11 +168,11 @@ def _ladders(problem: Problem, anchors: Anchors, scale: float) -> Mesh:
 
 def _feature_edges(problem: Problem, anchors: Anchors, scale: float) -> Floats:
     """Edges about those features of the formulas and the prior that the ladders would miss."""
-    edges = [problem.prior.edges(problem.support) if problem.prior else np.empty(0)]
+    assert isinstance(problem.domain, Interval)
+    edges = [problem.prior.edges(problem.domain) if problem.prior else np.empty(0)]
     if formulas := problem.nonpolynomial_formulas:
         from symme.problem.features import find_features
 
-        assert isinstance(problem.domain, Interval)
         for feature in find_features(formulas, problem.domain):
             distance = abs(anchors.pairs[:, 0] - feature.centre).min()
             if feature.width < _SEEN_SHARE * max(scale, distance):

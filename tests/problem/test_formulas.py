@@ -71,7 +71,7 @@ def test_sympy_input_gets_real_symbols_and_exact_decimals():
     ("formula", "cause"),
     [
         ("y + 1", "unknown name 'y'"),
-        ("gamma(x)", "calls 'gamma'"),
+        ("zeta(x)", "calls 'zeta'"),
         ("log(x, 2)", "takes 1"),
         ("2x", "cannot be read"),
         ("", "cannot be read"),

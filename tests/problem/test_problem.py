@@ -237,7 +237,7 @@ def test_a_scipy_prior_narrows_the_support():
         ({"constraints": np.array(1.0)}, "sequence"),
         ({"constraints": [1] * (limits.MAX_ORDER + 2)}, "from 0 to 40"),
         ({"constraints": {"x**41": 1}}, "limit is 40"),
-        ({"constraints": {f"x < {n}": 1 for n in range(201)}}, "limit is 200"),
+        ({"constraints": {f"x < {n}": 1 for n in range(1001)}}, "limit is 1000"),
         ({"constraints": {"1": 0, "x": 1}}, "positive"),
         ({"constraints": {0.5: 1}}, "key"),
         ({"constraints": {"t": 1}}, "unknown name 't'"),
