@@ -7,7 +7,7 @@ require("hypothesis", "symme.testing")
 
 from symme.testing.cases import Case, Impossible, Known
 from symme.testing.checking import check_solver
-from symme.testing.families import FAMILIES, problems
+from symme.testing.families import FAMILIES, HARD_FAMILIES, problems
 from symme.testing.strategies import (
     feasible_moments,
     infeasible_moments,
@@ -18,6 +18,7 @@ from symme.testing.strategies import (
 
 __all__ = [
     "FAMILIES",
+    "HARD_FAMILIES",
     "Case",
     "Impossible",
     "Known",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer")
 
+LEVELS = np.linspace(0.001, 0.999, 15)
+"""The quantiles at which a density is checked."""
+TAIL_LEVELS = np.array([1e-9, 1e-7, 1e-5, 1 - 1e-5, 1 - 1e-7, 1 - 1e-9])
+
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Case:
@@ -22,9 +26,11 @@ class Case:
 
     constraints: Any
     """A list of moments, or a dict from formulas to their means."""
-    support: tuple[float, float] | None = None
+    support: Any = None
+    """A pair of ends, a dict of them by variable, or None on points."""
     points: tuple[float, ...] | None = None
-    prior: str | None = None
+    prior: Any = None
+    """A formula, a frozen SciPy distribution, or None."""
 
     def rounded(self) -> list[float] | dict[str, float]:
         """The constraints with their values as floats."""
@@ -41,12 +47,23 @@ class Case:
         return {name: value for name in ("points", "prior") if (value := getattr(self, name))}
 
     def __repr__(self) -> str:
-        options = "".join(f", {name}={value!r}" for name, value in self._options().items())
+        options = "".join(f", {name}={_as_code(value)}" for name, value in self._options().items())
         return f"{type(self).__name__}({self.rounded()}, support={self.support}{options})"
 
     def _repr_pretty_(self, printer: "RepresentationPrinter", cycle: bool) -> None:
         # Hypothesis would otherwise print every field, with Fractions of a hundred digits.
         printer.text(repr(self))
+
+
+def _as_code(value: Any) -> str:
+    if not hasattr(value, "dist"):
+        return repr(value)
+    arguments = [*map(repr, value.args), *(f"{key}={each!r}" for key, each in value.kwds.items())]
+    return f"scipy.stats.{value.dist.name}({', '.join(arguments)})"
+
+
+def _no_points() -> Floats:
+    return np.empty(0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -56,28 +73,57 @@ class Known(Case):
     Attributes
     ----------
     family
-        One of `FAMILIES`.
+        One of `FAMILIES` or `HARD_FAMILIES`.
     multipliers
-        The exact λ1..λk.
+        The exact λ1..λk. Those that hold a density on a face are infinite.
     x, pdf
         Points spread through the mass, and the true density (or probability) at each.
+    tail_x, tail_pdf
+        The same in the far tails, out to the quantiles 1e-9 from each end.
+    outside
+        Points at which the density is zero.
+    rule
+        Nodes, their weights, and the mass that the true density has by that rule.
     """
 
     family: str
-    multipliers: tuple[Fraction, ...]
+    multipliers: tuple[Fraction | float, ...]
     x: Floats
     pdf: Floats
+    tail_x: Floats = field(default_factory=_no_points)
+    tail_pdf: Floats = field(default_factory=_no_points)
+    outside: Floats = field(default_factory=_no_points)
+    rule: tuple[Floats, Floats, float] | None = None
 
-    def values(self, answer: Any) -> Floats:
+    def values(self, answer: Any, x: Floats | None = None) -> Floats:
         """An answer's density at `x`. It is a function, or has a `pdf` (for points, a `pmf`)."""
         function = getattr(answer, "pmf" if self.points else "pdf", answer)
-        return np.asarray(function(self.x.copy()), dtype=float)
+        return np.asarray(function((self.x if x is None else x).copy()), dtype=float)
 
     def error(self, answer: Any) -> float:
         """The largest relative error of an answer's density at `x`; inf if it gives NaN."""
-        with np.errstate(over="ignore"):
-            worst = float(abs(self.values(answer) / self.pdf - 1).max())
-        return math.inf if math.isnan(worst) else worst
+        return relative_error(self.values(answer), self.pdf)
+
+
+def relative_error(found: Floats, true: Floats) -> float:
+    with np.errstate(over="ignore"):
+        worst = float(abs(found / true - 1).max())
+    return math.inf if math.isnan(worst) else worst
+
+
+def beyond(case: Case, x: Floats) -> Floats:
+    """Points near and far outside each finite end of the support, given some that lie inside."""
+    if case.points:
+        return _no_points()
+    ranges = case.support.values() if isinstance(case.support, dict) else [case.support]
+    inside, found = x.reshape(len(x), -1), []
+    for axis, ends in enumerate(ranges):
+        for end in filter(math.isfinite, ends):
+            farthest = inside[abs(inside[:, axis] - end).argmax()]
+            for share in (1e-3, 1):
+                found.append(farthest.copy())
+                found[-1][axis] = end + share * (end - farthest[axis])
+    return np.reshape(found, (-1, *x.shape[1:]))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

@@ -1,7 +1,7 @@
 """Problems with known solutions: the multipliers are drawn, and the means follow from them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from math import inf
@@ -12,8 +12,12 @@ from hypothesis import reject
 from hypothesis import strategies as st
 from numpy.polynomial import chebyshev
 
+from symme._core.numbers import Floats
 from symme.errors import InputError
-from symme.testing.cases import Known, moved_moments
+from symme.testing.cases import Case, Known, beyond, moved_moments
+from symme.testing.hard import DESIGNS
+from symme.testing.panels import known_from
+from symme.testing.strategies import hundredths
 from symme.testing.truth import Domain, Term, density_at, integrate
 
 # Higher powers make a tail fall so steeply that the fixed rules below need more nodes.
@@ -96,11 +100,6 @@ _PRIORS: list[tuple[str, dict[Term, float], _Menu]] = [
 ]
 
 
-def _between(lower: float, upper: float) -> st.SearchStrategy[Fraction]:
-    """Hundredths, which shrink towards zero and read well."""
-    return st.integers(round(100 * lower), round(100 * upper)).map(lambda n: Fraction(n, 100))
-
-
 def _powers(domain: Domain, coefficients: list[Fraction]) -> _Recipe:
     return _Recipe(domain, dict(enumerate(coefficients, 1)))
 
@@ -113,19 +112,27 @@ def _series(coefficients: list[Fraction]) -> _Recipe:
 
 def _bounded(draw: st.DrawFn, max_order: int) -> _Recipe:
     order, size = draw(st.integers(1, max_order)), draw(st.sampled_from([1, 3, 10, 30]))
-    return _series([draw(_between(-size, size)) / r for r in range(1, order + 1)])
+    return _series([draw(hundredths(-size, size)) / r for r in range(1, order + 1)])
+
+
+def _plain(draw: st.DrawFn, max_order: int) -> _Recipe:
+    """A mild series, or one with a steep slope or a narrow peak added, which has far tails."""
+    order = draw(st.integers(1, max_order))
+    series = [draw(hundredths(-3, 3)) / r for r in range(1, order + 1)]
+    series[draw(st.integers(0, min(order, 2) - 1))] += draw(st.sampled_from([0, 5, 15]))
+    return _series(series)
 
 
 def _multimodal(draw: st.DrawFn, max_order: int) -> _Recipe:
     lower = [
-        draw(_between(-1, 1)) for _ in range(draw(st.integers(min(4, max_order), max_order)) - 1)
+        draw(hundredths(-1, 1)) for _ in range(draw(st.integers(min(4, max_order), max_order)) - 1)
     ]
-    return _series([*lower, draw(_between(2, 8))])
+    return _series([*lower, draw(hundredths(2, 8))])
 
 
 def _decaying(draw: st.DrawFn, domain: Domain, order: int) -> _Recipe:
-    lower = [draw(_between(-2, 2)) / math.isqrt(math.factorial(r)) for r in range(1, order)]
-    return _powers(domain, [*lower, draw(_between(0.2, 1))])
+    lower = [draw(hundredths(-2, 2)) / math.isqrt(math.factorial(r)) for r in range(1, order)]
+    return _powers(domain, [*lower, draw(hundredths(0.2, 1))])
 
 
 def _half_line(draw: st.DrawFn, max_order: int) -> _Recipe:
@@ -150,18 +157,18 @@ def _edge(draw: st.DrawFn, max_order: int) -> _Recipe:
 def _far_bump(draw: st.DrawFn, max_order: int) -> _Recipe:
     """t²(1 - t/L)²/2 + depth·(t/L)²: a bump at L whose mass, near 1/L⁴, adds to the kurtosis."""
     far = draw(st.sampled_from([30, 100, 1000, 10_000]))
-    depth = round(4 * math.log(far)) + draw(_between(-3, 2))
+    depth = round(4 * math.log(far)) + draw(hundredths(-3, 2))
     coefficients = [Fraction(0), Fraction(1, 2) + depth / far**2, Fraction(-1, far)]
     domain = Domain((-inf, 0, 12, far - 12, far, inf))
     return _powers(domain, [*coefficients, Fraction(1, 2 * far**2)])
 
 
-def _moved(family: "_Family") -> "_Family":
+def _moved(family: "_Family", shifts: Sequence[int] = (0, 1, -3, 1000)) -> "_Family":
     def moved(draw: st.DrawFn, max_order: int) -> _Recipe:
         recipe = family(draw, max_order)
         # A power of two leaves the ends exact as floats.
         scale = draw(st.sampled_from([1, -1])) * Fraction(2) ** draw(st.integers(-30, 40))
-        return replace(recipe, scale=scale, shift=scale * draw(st.sampled_from([0, 1, -3, 1000])))
+        return replace(recipe, scale=scale, shift=scale * draw(st.sampled_from(shifts)))
 
     return moved
 
@@ -174,7 +181,7 @@ def _from_menu(draw: st.DrawFn, menu: _Menu, max_order: int) -> _Recipe:
         unique=True,
     )
     ranges = {name: menu.optional[name] for name in draw(names)} | dict(menu.required)
-    return _Recipe(menu.domain, {name: draw(_between(*ends)) for name, ends in ranges.items()})
+    return _Recipe(menu.domain, {name: draw(hundredths(*ends)) for name, ends in ranges.items()})
 
 
 def _formulas(draw: st.DrawFn, max_order: int) -> _Recipe:
@@ -211,7 +218,10 @@ _FAMILIES: dict[str, tuple[_Family, int]] = {
     "prior": (_prior, 1),
 }
 FAMILIES = tuple(_FAMILIES)
-"""The names that `problems` takes."""
+"""The families that `problems` draws from by default."""
+HARD_FAMILIES = tuple(DESIGNS)
+"""Those that it draws from only if they are named."""
+_ORDER_NEEDED = {name: order for name, (_, order) in (_FAMILIES | DESIGNS).items()}
 _HIGHEST_ORDER = 14
 """The highest at which the families have been tried."""
 
@@ -222,7 +232,8 @@ def problems(*families: str, max_order: int = 8) -> st.SearchStrategy[Known]:
     Parameters
     ----------
     *families : str
-        Names from `FAMILIES`. By default, all that `max_order` allows.
+        Names from `FAMILIES` or `HARD_FAMILIES`. By default, all of the first that
+        `max_order` allows.
     max_order : int
         The most constraints in a problem, from 1 to 14.
 
@@ -244,17 +255,32 @@ def problems(*families: str, max_order: int = 8) -> st.SearchStrategy[Known]:
     if not 1 <= max_order <= _HIGHEST_ORDER:
         raise InputError(f"max_order is {max_order}, but must be from 1 to {_HIGHEST_ORDER}.")
     for name in families:
-        if name not in _FAMILIES:
-            raise InputError(f"There is no family {name!r}. Choose from {', '.join(FAMILIES)}.")
-        if max_order < _FAMILIES[name][1]:
-            raise InputError(f"The family {name!r} needs max_order={_FAMILIES[name][1]} or more.")
-    allowed = [name for name, (_, fewest) in _FAMILIES.items() if fewest <= max_order]
-    return st.one_of([_known(name, max_order) for name in families or allowed])
+        if name not in _ORDER_NEEDED:
+            raise InputError(
+                f"There is no family {name!r}. Choose from {', '.join(_ORDER_NEEDED)}."
+            )
+        if max_order < _ORDER_NEEDED[name]:
+            raise InputError(f"The family {name!r} needs max_order={_ORDER_NEEDED[name]} or more.")
+    names = families or [name for name in FAMILIES if _ORDER_NEEDED[name] <= max_order]
+    return st.one_of(
+        _hard(name) if name in DESIGNS else _known(name, _FAMILIES[name][0], max_order)
+        for name in names
+    )
+
+
+def plain_problems() -> st.SearchStrategy[Known]:
+    """Up to four moments on intervals of any width, mild enough that floats hold the answer."""
+    return _known("shifted", _moved(_plain, shifts=(0, 1, -2)), 4)
 
 
 @st.composite
-def _known(draw: st.DrawFn, family: str, max_order: int) -> Known:
-    recipe = _FAMILIES[family][0](draw, max_order)
+def _hard(draw: st.DrawFn, family: str) -> Known:
+    return known_from(DESIGNS[family][0](draw), family) or reject()
+
+
+@st.composite
+def _known(draw: st.DrawFn, family: str, make: _Family, max_order: int) -> Known:
+    recipe = make(draw, max_order)
     domain, shift, scale = recipe.domain, recipe.shift, recipe.scale
     stated, multipliers = list(recipe.multipliers), list(recipe.multipliers.values())
     exponent = dict(recipe.prior_exponent)
@@ -268,23 +294,34 @@ def _known(draw: st.DrawFn, family: str, max_order: int) -> Known:
     # The density may jump or be infinite at a cut.
     if domain.level and not powers:
         x = x[~np.isin(x, domain.cuts)]
-    t = [(Fraction(point) - shift) / scale for point in x]
-    pdf = np.array([density_at(point, exponent, truth.log_partition) for point in t])
+
+    def density(x: Floats) -> Floats:
+        t = [(Fraction(point) - shift) / scale for point in x]
+        pdf = np.array([density_at(point, exponent, truth.log_partition) for point in t])
+        return pdf / abs(float(scale))
+
+    tail_x = float(shift) + float(scale) * truth.tails
+    nodes, weights, mass = truth.rule
     constraints: list[Fraction] | dict[Any, Fraction] = dict(zip(stated, truth.means, strict=True))
     if powers:
         constraints = moved_moments([Fraction(1), *truth.means], shift, scale)
         multipliers = _moved_multipliers(multipliers, shift, scale)
     ends = recipe.ends or (domain.cuts[0], domain.cuts[-1])
     lower, upper = sorted(float(shift) + float(scale) * end for end in ends)
+    support, points = ((lower, upper), None) if domain.level else (None, domain.cuts)
     return Known(
         constraints=constraints,
-        support=(lower, upper) if domain.level else None,
-        points=None if domain.level else domain.cuts,
+        support=support,
+        points=points,
         prior=recipe.prior,
         family=family,
         multipliers=tuple(multipliers),
         x=x,
-        pdf=pdf / abs(float(scale)),
+        pdf=density(x),
+        tail_x=tail_x,
+        tail_pdf=density(tail_x),
+        outside=beyond(Case(constraints=constraints, support=support, points=points), x),
+        rule=(float(shift) + float(scale) * nodes, abs(float(scale)) * weights, mass),
     )
 
 

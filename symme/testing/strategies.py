@@ -25,6 +25,11 @@ _SHAPES = {
 }
 
 
+def hundredths(lower: float, upper: float) -> st.SearchStrategy[Fraction]:
+    """Hundredths, which shrink towards zero and read well."""
+    return st.integers(round(100 * lower), round(100 * upper)).map(lambda n: Fraction(n, 100))
+
+
 @st.composite
 def supports(draw: st.DrawFn, bounded: bool = False) -> tuple[float, float]:
     """Supports of every kind and scale.

@@ -13,8 +13,10 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symme._core.numbers import Context, Floats, Integers, Objects, context
+from symme.testing.cases import LEVELS, TAIL_LEVELS
 
 _DIGITS = 60
 _BITS = 200
@@ -27,7 +29,8 @@ _AGREEMENT = 1e-12
 _NEGLIGIBLE_DEPTH = 120
 # Means are cut to a few digits less than the working precision.
 _DENOMINATOR = 10**55
-_LEVELS = np.linspace(0.001, 0.999, 15)
+# Nodes nearer than this to a cut, or farther out than its inverse, are unfit to be floats.
+_MARGIN = 1e-5
 
 Real: TypeAlias = Any
 """An mpmath number, which has no type that mypy knows."""
@@ -68,7 +71,11 @@ class Integrals:
     log_partition: Real
     means: list[Fraction]
     quantiles: Floats
-    """The nodes at which the cdf passes `_LEVELS`."""
+    """The nodes at which the cdf passes `LEVELS`."""
+    tails: Floats
+    """The same for `TAIL_LEVELS`."""
+    rule: tuple[Floats, Floats, float]
+    """Nodes and weights in floats, and the share of the mass that those nodes carry."""
 
 
 def integrate(
@@ -76,7 +83,7 @@ def integrate(
 ) -> Integrals | None:
     """The means under exp(-Σ multiplier·term), or None if the rule cannot confirm them."""
     mp = context(_DIGITS)
-    nodes, log_weights, steps = _rule(domain)
+    _, log_weights, steps = _rule(domain)
     logs = log_weights - sum(
         _column(domain, term) * value.numerator // value.denominator
         for term, value in exponent.items()
@@ -93,11 +100,13 @@ def integrate(
     masses = np.array([_fixed(mp.exp(mp.ldexp(log, -_BITS))) for log in logs[kept]], dtype=object)
     total, *sums = table[:, kept] @ masses
     shares = np.cumsum(terms[0]) / terms[0].sum()
-    marks = np.searchsorted(shares, _LEVELS)
+    nodes, weights, fit = _float_rule(domain)
     return Integrals(
         mp.ldexp(top, -_BITS) + mp.log(mp.ldexp(total * stride, -2 * _BITS)),
         [Fraction(part * _DENOMINATOR // total, _DENOMINATOR) for part in sums],
-        np.unique([float(nodes[live[mark]]) for mark in marks]),
+        np.unique(nodes[live[shares.searchsorted(LEVELS)]]),
+        np.intersect1d(nodes[live[shares.searchsorted(TAIL_LEVELS)]], nodes[fit]),
+        (nodes[fit], weights[fit], float(terms[0][fit[live]].sum() / terms[0].sum())),
     )
 
 
@@ -133,6 +142,16 @@ def _rule(domain: Domain) -> tuple[list[Real], Objects, Integers]:
         rows = [(context(_DIGITS).mpf(point), 0, 0) for point in domain.cuts]
     nodes, log_weights, steps = zip(*rows, strict=True)
     return list(nodes), np.array(log_weights, dtype=object), np.array(steps)
+
+
+@functools.lru_cache(maxsize=64)
+def _float_rule(domain: Domain) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """The nodes and weights as floats, and whether rounding leaves each node's density as it is."""
+    exact, log_weights, _ = _rule(domain)
+    nodes = np.array(exact, dtype=float)
+    clear = abs(nodes[:, None] - domain.cuts).min(axis=1) > _MARGIN
+    fit = (clear & (abs(nodes) < 1 / _MARGIN)) | (domain.level == 0)
+    return nodes, np.exp((log_weights / UNIT).astype(float)), fit
 
 
 @functools.lru_cache(maxsize=64)

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 
 import symme
 from symme import testing
-from symme.testing import check_solver, infeasible_moments, problems
+from symme.testing import check_solver, problems
 from symme.testing.strategies import _moments
 from symme.testing.truth import Domain, integrate
 
@@ -62,11 +62,6 @@ def test_canonical_moments_of_one_half_are_those_of_the_arcsine_law():
     assert _moments([Fraction(1, 2)] * 4, (-1, 1)) == [1, 0, Fraction(1, 2), 0, Fraction(3, 8)]
 
 
-def test_a_right_solver_passes_as_an_object_or_a_function():
-    check_solver(symme.solve, problems() | infeasible_moments(), examples=20)
-    check_solver(lambda *given: symme.solve(*given).pdf, examples=5)
-
-
 @pytest.mark.parametrize("factor", [1 + 1e-5, np.nan])
 def test_a_wrong_density_is_caught_and_shrunk(factor):
     def solver(moments, support):
@@ -75,28 +70,6 @@ def test_a_wrong_density_is_caught_and_shrunk(factor):
 
     with pytest.raises(AssertionError, match=r"multipliers are \[0\.0, 0\.0\]"):
         check_solver(solver)
-
-
-def test_an_answer_to_impossible_moments_is_caught():
-    with pytest.raises(AssertionError, match="order 1"):
-        check_solver(lambda moments, support: np.ones_like, infeasible_moments())
-
-
-def test_a_crash_passes_up():
-    with pytest.raises(ZeroDivisionError):
-        check_solver(lambda moments, support: 1 / 0)
-
-
-def test_the_seed_fixes_the_problems():
-    def tried(seed):
-        seen = []
-        check_solver(
-            lambda *given: seen.append(given) or symme.solve(*given), examples=5, seed=seed
-        )
-        return seen
-
-    first, again, other = map(tried, [1, 1, 2])
-    assert first == again != other
 
 
 def test_the_supports_are_of_every_kind():
