@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from symme.batch.distributed import LazyBatch
     from symme.batch.solving import solve_many
     from symme.deriving.derivation import Derivation, derive
+    from symme.distributions.atoms import DensityWithAtoms
     from symme.distributions.bands import Band
     from symme.distributions.choice import Choice
     from symme.distributions.joint import JointDensity
@@ -47,6 +48,7 @@ __all__ = [
     "Choice",
     "ConvergenceError",
     "Density",
+    "DensityWithAtoms",
     "Derivation",
     "DiscreteDensity",
     "InfeasibleError",
@@ -83,6 +85,7 @@ _HOMES = {
     "Band": "distributions.bands",
     "Batch": "batch.base",
     "Certificate": "references.certify",
+    "DensityWithAtoms": "distributions.atoms",
     "Choice": "distributions.choice",
     "Density": "distributions.maxent",
     "Derivation": "deriving.derivation",

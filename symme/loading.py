@@ -10,6 +10,7 @@ from symme.storage.document import read_document
 
 HOMES = {
     "density": "distributions.maxent",
+    "atoms": "distributions.atoms",
     "joint": "distributions.joint",
     "marginal": "distributions.marginal",
     "reference": "references.univariate",

@@ -7,6 +7,7 @@ whether or not the sample came from a member of the family.
 
 import abc
 import functools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -19,6 +20,8 @@ from numpy.typing import ArrayLike
 from symme._core.chebyshev import chebyshev_matrix
 from symme._core.clenshaw import chebyshev_rows
 from symme._core.numbers import EPSILON, Floats, Mask, Objects, to_floats
+from symme.distributions.base import Distribution
+from symme.distributions.histogram import HISTOGRAM, Histogram
 from symme.errors import InputError, PrecisionError
 from symme.problem.arguments import read_floats
 from symme.problem.constraints import formula_table
@@ -34,6 +37,7 @@ from symme.storage.fields import (
     floats,
     need,
     need_shape,
+    optional,
     record,
     variants,
 )
@@ -42,7 +46,9 @@ from symme.storage.stored import Stored, stored
 if TYPE_CHECKING:
     from symme.distributions.maxent import Density
 
-KINDS = ("pdf", "cdf", "ppf")
+KINDS = ("pdf", "cdf", "sf", "ppf")
+_MOST_TAIL_RISE = 1.0
+"""Past the last sample's quantile, the upper limit of log f may rise this much more than log f."""
 _MOST_ROUNDING = 1e-2
 """The largest relative error that rounding may leave in a variance."""
 _LEAST_SIZE = 1 + 1e-6
@@ -81,6 +87,31 @@ class Band:
 
     def __iter__(self) -> Iterator[Floats]:
         return iter((self.lower, self.upper))
+
+
+def band_of(
+    fit: Distribution,
+    limits: Callable[[str, Floats, float], Floats],
+    kind: str,
+    at: ArrayLike,
+    confidence: float,
+    robust: bool = True,
+) -> Band:
+    """The band that users ask for. `limits` gives two rows, with NaN where nothing varies."""
+    if not (isinstance(kind, str) and kind in KINDS):
+        raise InputError(f"A band is for one of {', '.join(KINDS)}; not {kind!r:.60}.")
+    level = read_floats(confidence)
+    if level.ndim or not 0 < level < 1:
+        raise InputError(f"A confidence is between 0 and 1, as 0.95; not {confidence!r:.60}.")
+    given = read_floats(at)
+    points = given.flatten()
+    estimate = getattr(fit, kind)(points)
+    with np.errstate(all="ignore"):
+        found = limits(kind, points, float(level))
+    found = np.where(np.isnan(found), estimate, found)
+    rows = estimate, np.minimum(found[0], estimate), np.maximum(found[1], estimate)
+    estimate, lower, upper = (row.reshape(given.shape)[()] for row in rows)
+    return Band(estimate, lower, upper, float(level), robust)
 
 
 class Map(Stored, abc.ABC):
@@ -123,6 +154,8 @@ class SumSampling:
     """Σ w·T_j, for each function that the bands let vary. The constraints come first."""
     squares: Floats
     """Σ (w / Σw)²·T_j, up to twice that order. Any fewer give only the sample's size."""
+    histogram: Histogram | None = None
+    """An automatic fit takes its bands from this, since its family was not fixed beforehand."""
 
     @property
     def size(self) -> float:
@@ -155,6 +188,7 @@ class FormulaSampling:
 
     covariance: Floats
     size: float
+    histogram = None
 
     def table(self, problem: Problem, nodes: Nodes) -> Floats:
         return formula_table(problem.formulas, nodes)[1:]
@@ -173,10 +207,10 @@ _Builder = Callable[[int, int], LazySampling]
 """A sampling as read, which checks itself against the numbers of constraints."""
 
 
-def _read_sums(map: Map, sums: Floats, squares: Floats) -> _Builder:
+def _read_sums(map: Map, sums: Floats, squares: Floats, histogram: Histogram | None) -> _Builder:
     def build(stated: int, independent: int) -> LazySampling:
         need(len(sums) > stated, "there are fewer sums than constraints")
-        return functools.partial(SumSampling, map, sums, squares)
+        return functools.partial(SumSampling, map, sums, squares, histogram)
 
     return build
 
@@ -209,7 +243,7 @@ _SUMS = checked(floats(1, finite=False), lambda sums: 0 < len(sums) < 1000, "fro
 _SAMPLING_KINDS: dict[type, str] = {SumSampling: "sums", FormulaSampling: "covariance"}
 SAMPLING = variants(
     lambda found: _SAMPLING_KINDS.get(type(found), "unknown"),
-    sums=record(_read_sums, map=stored(Map), sums=_SUMS, squares=_SUMS),
+    sums=record(_read_sums, map=stored(Map), sums=_SUMS, squares=_SUMS, histogram=optional(HISTOGRAM)),
     covariance=record(_read_covariance, covariance=floats(2, finite=False), size=POSITIVE),
     unknown=record(_read_unknown, reason=(TEXT, str)),
 )
@@ -256,37 +290,34 @@ class Sandwich:
 
     def band(self, kind: str, at: ArrayLike, confidence: float) -> Band:
         """Pointwise limits by the delta method."""
-        if not (isinstance(kind, str) and kind in KINDS):
-            raise InputError(f"A band is for one of {', '.join(KINDS)}; not {kind!r:.60}.")
-        level = read_floats(confidence)
-        if level.ndim or not 0 < level < 1:
-            raise InputError(f"A confidence is between 0 and 1, as 0.95; not {confidence!r:.60}.")
-        given = read_floats(at)
-        points = given.flatten()
-        # How many standard errors the lower (row 0) and upper limit lie from the estimate.
-        z = NormalDist().inv_cdf((1 - float(level)) / 2) * np.array([[1.0], [-1.0]])
-        estimate = getattr(self.density, kind)(points)
-        with np.errstate(all="ignore"):
-            if kind == "pdf":
-                limits, varies = self._pdf_limits(points, z)
-            else:
-                # Limits for the log odds keep a probability in [0, 1], a quantile in the support.
-                odds, varies = self._log_odds_limits(points if kind == "cdf" else estimate, z)
-                limits = 1 / (1 + np.exp(-odds))
-                if kind == "ppf":
-                    from_above = self.density.isf(1 / (1 + np.exp(odds)))
-                    limits = np.where(odds < 0, self.density.ppf(limits), from_above)
-        limits = np.where(varies, limits, estimate)
-        rows = estimate, np.minimum(limits[0], estimate), np.maximum(limits[1], estimate)
-        estimate, lower, upper = (row.reshape(given.shape)[()] for row in rows)
-        return Band(estimate, lower, upper, float(level), self.robust)
+        return band_of(self.density, self._limits, kind, at, confidence, self.robust)
 
-    def _pdf_limits(self, x: Floats, z: Floats) -> tuple[Floats, Mask]:
-        """Limits that are symmetric in log f, and where they are defined."""
-        table = self.sampling.table(self.problem, self.mesh.anchors.locate(x))
+    def _limits(self, kind: str, at: Floats, confidence: float) -> Floats:
+        # How many standard errors the lower (row 0) and upper limit lie from the estimate.
+        z = NormalDist().inv_cdf((1 - confidence) / 2) * np.array([[1.0], [-1.0]])
+        if kind == "pdf":
+            return self._pdf_limits(at, z)
+        # Limits for the log odds keep a probability in [0, 1], and a quantile in the support.
+        odds, varies = self._log_odds_limits(self.density.ppf(at) if kind == "ppf" else at, z)
+        below, above = 1 / (1 + np.exp(-odds)), 1 / (1 + np.exp(odds))
+        if kind == "ppf":
+            limits = np.where(odds < 0, self.density.ppf(below), self.density.isf(above))
+        else:
+            limits = below if kind == "cdf" else above[::-1]
+        return np.where(varies, limits, math.nan)
+
+    def _pdf_limits(self, x: Floats, z: Floats) -> Floats:
+        """Limits that are symmetric in log f, but do not rise in a tail that no sample reaches."""
+        unseen = min(1 / self.sampling.size, 0.5)
+        inner = x.clip(self.density.ppf(unseen), self.density.isf(unseen))
+        both = np.concatenate([x, inner])
+        table = self.sampling.table(self.problem, self.mesh.anchors.locate(both))
         errors = self._errors(self.whitening @ (table - self.means[:, None]))
-        logs = self.density.logpdf(x)
-        return np.exp(logs + z * errors), np.isfinite(logs) & np.isfinite(errors)
+        logs = self.density.logpdf(both)
+        limits = np.where(np.isfinite(logs + errors), logs + z * errors, math.nan)
+        own, at_start = np.split(limits, 2, axis=1)
+        rise = (logs[: len(x)] - logs[len(x) :]).clip(0)
+        return np.exp([own[0], np.minimum(own[1], at_start[1] + rise + _MOST_TAIL_RISE)])
 
     def _log_odds_limits(self, x: Floats, z: Floats) -> tuple[Floats, Mask]:
         """Limits for log(cdf / sf), and where they are defined."""

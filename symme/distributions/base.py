@@ -174,6 +174,11 @@ class Distribution(Frozen, Result, Univariate[float]):
         ends = np.array([self._shortest(level) for level in levels.flat]).reshape(-1, 2)
         return ends[:, 0].reshape(levels.shape)[()], ends[:, 1].reshape(levels.shape)[()]
 
+    @property
+    def atoms(self) -> dict[float, float]:
+        """The probability of each point mass, in increasing order of value. A density has none."""
+        return {}
+
     def mean(self) -> float:
         """E[x]; ±inf or NaN if the tails are too heavy."""
         return np.float64(sum(self._centre))

@@ -47,6 +47,11 @@ class Discrete(Distribution):
         masses.flags.writeable = False
         return masses
 
+    @property
+    def atoms(self) -> dict[float, float]:
+        """The probability of each point."""
+        return dict(zip(self.points.tolist(), self.probabilities.tolist(), strict=True))
+
     def support(self) -> tuple[float, float]:
         """The least and the greatest point."""
         return self.points[0], self.points[-1]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symme._core.numbers import Floats, to_float, to_floats
-from symme.distributions.bands import SAMPLING, Band, LazySampling, Sandwich, sampling_or_reason
+from symme.distributions.bands import SAMPLING, Band, LazySampling, Sandwich, band_of, sampling_or_reason
 from symme.distributions.base import Distribution
 from symme.distributions.choice import CHOICE, Choice
 from symme.distributions.continuous import Continuous
@@ -203,11 +203,12 @@ class Density(MaximumEntropy, Continuous):
     def band(self, kind: str, at: ArrayLike, confidence: float = 0.95) -> Band:
         """Pointwise confidence limits for a fit, which unpack as (lower, upper).
 
-        They are for the member of the fit's family that unlimited samples would give.
+        An automatic fit's are for the true distribution. Any other's are for the member of its
+        family that unlimited samples would give.
 
         Parameters
         ----------
-        kind : {"pdf", "cdf", "ppf"}
+        kind : {"pdf", "cdf", "sf", "ppf"}
             The function to bound.
         at : array_like
             Values of x or, for "ppf", probabilities.
@@ -218,7 +219,10 @@ class Density(MaximumEntropy, Continuous):
         -------
         Band
         """
-        return self._sandwich.band(kind, at, confidence)
+        histogram = None if self._sampling is None else self._sampling().histogram
+        if histogram is None:
+            return self._sandwich.band(kind, at, confidence)
+        return band_of(self, functools.partial(histogram.limits, self), kind, at, confidence)
 
     @functools.cached_property
     def _sandwich(self) -> Sandwich:

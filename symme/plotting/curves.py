@@ -8,9 +8,10 @@ from symme._core.numbers import Floats
 from symme.errors import SymmeError
 from symme.plotting.canvas import GREY, OUT_OF_VIEW, RED, Canvas
 from symme.plotting.ranges import bin_edges, frame, grid, out_of_view
-from symme.plotting.subjects import Approximate, Curve, GaussianCurve, OnPoints
+from symme.plotting.subjects import Approximate, Curve, GaussianCurve, OnPoints, WithAtoms
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
 _MAX_STEMS = 100
@@ -19,6 +20,11 @@ _CELLS = 100
 """A peak is compared with the density's greatest mean over one of this many cells of the view."""
 _POLE = 5
 """A peak this many times that mean would flatten all else, so it is cut off."""
+_FAINT = 0.02
+"""A smooth part with less of the mass than this is left out, and the atoms take the main axis."""
+_UNSEEN = 1e-3
+"""Atoms in a tail of this probability are left out of the view, as they could not be seen."""
+_MASS_AXIS = "probability of an atom"
 _SAME_CURVE = 1e-3
 """Curves that differ by less than this share of their height look alike."""
 
@@ -26,15 +32,22 @@ _SAME_CURVE = 1e-3
 def draw_continuous(density: Curve, canvas: Canvas) -> "Line2D":
     """The density over the histogram. Returns the density's line."""
     samples, shares = canvas.column()
+    return _draw_curve(density, canvas, samples, shares, 1.0)
+
+
+def _draw_curve(
+    density: Curve, canvas: Canvas, samples: Floats, shares: Floats, mass: float
+) -> "Line2D":
+    """The density scaled to this mass, over the histogram of samples whose shares sum to 1."""
     lower, upper, x = frame(density, canvas.box(1), samples)
-    tallest = _histogram(density, canvas, samples, shares, lower, upper)
-    ax, heights = canvas.ax, density.pdf(x)
+    tallest = _histogram(density, canvas, samples, shares, lower, upper, mass)
+    ax, heights = canvas.ax, mass * density.pdf(x)
     note = out_of_view(density.cdf(lower) + density.sf(upper))
     (line,) = ax.plot(x, heights, **canvas.pen(density._legend_name(), note))
     line.sticky_edges.y.append(0)
     ax.update_datalim([(lower, 0), (upper, 0)])
     cell_masses = np.diff(density.cdf(np.linspace(lower, upper, _CELLS + 1)))
-    level = cell_masses.max() * _CELLS / (upper - lower)
+    level = mass * cell_masses.max() * _CELLS / (upper - lower)
     if heights.max(initial=0) > _POLE * level > 0:
         top = max(1.2 * level, 1.05 * tallest)
         ax.set_ylim(0, top)
@@ -47,10 +60,48 @@ def draw_continuous(density: Curve, canvas: Canvas) -> "Line2D":
     return line
 
 
+def draw_with_atoms(density: WithAtoms, canvas: Canvas) -> None:
+    """The smooth part as a curve, and the atoms as stems against a second axis."""
+    samples, shares = canvas.column()
+    points, masses = np.array(list(density.atoms.items())).T
+    box = canvas.box(1)
+    if density.smooth is None or density.smooth_share < _FAINT:
+        bulk = np.clip(density.ppf([_UNSEEN, 1 - _UNSEEN]), points[0], points[-1])
+        lower, upper = bulk if box is None else box[0]
+        _draw_stems(density, canvas, lower, upper, points[(lower <= points) & (points <= upper)])
+        return
+    others = ~np.isin(samples, points)
+    rest = samples[others], shares[others] / (shares[others].sum() or 1)
+    line = _draw_curve(density.smooth, canvas, *rest, density.smooth_share)
+    lower, upper = canvas.ax.dataLim.intervalx if box is None else box[0]
+    reach = upper - lower if box is None else 0
+    shown = (lower - reach <= points) & (points <= upper + reach)
+    twin, color = _mass_axis(canvas.ax), line.get_color()
+    twin.vlines(points[shown], 0, masses[shown], color)
+    twin.plot(points[shown], masses[shown], "o", color=color, markersize=5)
+    twin.set_ylim(0, 1.05 * max(twin.dataLim.y1, masses.min()))
+    if canvas.label is None or not shown.all():
+        canvas.ax.plot([], [], "o", color=color, label="atoms" + out_of_view(masses[~shown].sum()))
+    canvas.finish(canvas.titles("x")[0], "density")
+
+
+def _mass_axis(ax: "Axes") -> "Axes":
+    """The second axis, which the results on one Axes share."""
+    for other in ax.get_shared_x_axes().get_siblings(ax):
+        if other.get_ylabel() == _MASS_AXIS and other.get_subplotspec() == ax.get_subplotspec():
+            return other
+    twin = ax.twinx()
+    twin.set_ylabel(_MASS_AXIS)
+    return twin
+
+
 def draw_discrete(density: OnPoints, canvas: Canvas) -> None:
     """The probabilities as stems, over the samples' shares."""
+    _draw_stems(density, canvas, *frame(density, canvas.box(1), canvas.column()[0]))
+
+
+def _draw_stems(density: Curve, canvas: Canvas, lower: float, upper: float, x: Floats) -> None:
     samples, shares = canvas.column()
-    lower, upper, x = frame(density, canvas.box(1), samples)
     ax, masses = canvas.ax, density.pdf(x)
     if len(samples):
         inside = (lower <= samples) & (samples <= upper)
@@ -123,7 +174,7 @@ def _is_exact_curve(line: "Line2D", x: Floats, y: Floats) -> bool:
 
 
 def _histogram(
-    result: Curve, canvas: Canvas, samples: Floats, shares: Floats, lower: float, upper: float
+    result: Curve, canvas: Canvas, samples: Floats, shares: Floats, lower: float, upper: float, mass: float = 1.0
 ) -> float:
     """Draw bars whose area is their share of all the samples, and return the greatest height."""
     if not len(samples):
@@ -134,7 +185,7 @@ def _histogram(
     first, last = result.support()
     edges[0] = max(edges[0], min(first, samples.min()))
     edges[-1] = min(edges[-1], max(last, samples.max()))
-    heights = totals / np.diff(edges)
+    heights = mass * totals / np.diff(edges)
     label = "samples" + out_of_view(1 - totals.sum())
     canvas.ax.stairs(heights, edges, fill=True, color=GREY, label=label)
     return heights.max()

@@ -27,6 +27,17 @@ class OnPoints(Curve, Protocol):
     def points(self) -> Floats: ...
 
 
+class WithAtoms(Curve, Protocol):
+    """Point masses, and a density for the rest of the probability."""
+
+    @property
+    def atoms(self) -> dict[float, float]: ...
+    @property
+    def smooth(self) -> Curve | None: ...
+    @property
+    def smooth_share(self) -> float: ...
+
+
 @runtime_checkable
 class Signed(Curve, Protocol):
     """A curve that may dip under zero, so that its quantiles are no guide to where it lies."""

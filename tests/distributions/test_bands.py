@@ -113,8 +113,8 @@ def test_refusals_give_the_reason():
     with pytest.raises(symme.InputError, match="had weights"):
         symme.MomentSketch(2, (0, 1)).update(SAMPLES, WEIGHTS).solve().band("pdf", 0)
     density = symme.fit(SAMPLES, 2)
-    with pytest.raises(symme.InputError, match="pdf, cdf, ppf"):
-        density.band("sf", 0)
+    with pytest.raises(symme.InputError, match="pdf, cdf, sf, ppf"):
+        density.band("mean", 0)
     with pytest.raises(symme.InputError, match="between 0 and 1"):
         density.band("pdf", 0, 95)
 
