@@ -180,7 +180,9 @@ class DensityWithAtoms(Distribution, kind="atoms"):
             moment += self.smooth_share * self.smooth._moment(order, centre, shift, scale)
         return moment
 
-    def _expect(self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool) -> float:
+    def _expect(
+        self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
+    ) -> float:
         chosen = (lower <= self._points) & (self._points <= upper)
         mass = self._masses[chosen].sum()
         mean = self._masses[chosen] @ function(self._points[chosen]) if mass else 0.0

@@ -243,7 +243,9 @@ _SUMS = checked(floats(1, finite=False), lambda sums: 0 < len(sums) < 1000, "fro
 _SAMPLING_KINDS: dict[type, str] = {SumSampling: "sums", FormulaSampling: "covariance"}
 SAMPLING = variants(
     lambda found: _SAMPLING_KINDS.get(type(found), "unknown"),
-    sums=record(_read_sums, map=stored(Map), sums=_SUMS, squares=_SUMS, histogram=optional(HISTOGRAM)),
+    sums=record(
+        _read_sums, map=stored(Map), sums=_SUMS, squares=_SUMS, histogram=optional(HISTOGRAM)
+    ),
     covariance=record(_read_covariance, covariance=floats(2, finite=False), size=POSITIVE),
     unknown=record(_read_unknown, reason=(TEXT, str)),
 )

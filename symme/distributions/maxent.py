@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symme._core.numbers import Floats, to_float, to_floats
-from symme.distributions.bands import SAMPLING, Band, LazySampling, Sandwich, band_of, sampling_or_reason
+from symme.distributions.bands import (
+    SAMPLING,
+    Band,
+    LazySampling,
+    Sandwich,
+    band_of,
+    sampling_or_reason,
+)
 from symme.distributions.base import Distribution
 from symme.distributions.choice import CHOICE, Choice
 from symme.distributions.continuous import Continuous

@@ -174,7 +174,13 @@ def _is_exact_curve(line: "Line2D", x: Floats, y: Floats) -> bool:
 
 
 def _histogram(
-    result: Curve, canvas: Canvas, samples: Floats, shares: Floats, lower: float, upper: float, mass: float = 1.0
+    result: Curve,
+    canvas: Canvas,
+    samples: Floats,
+    shares: Floats,
+    lower: float,
+    upper: float,
+    mass: float = 1.0,
 ) -> float:
     """Draw bars whose area is their share of all the samples, and return the greatest height."""
     if not len(samples):
