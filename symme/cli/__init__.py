@@ -8,7 +8,6 @@ help is instant.
 import argparse
 import gc
 import os
-import sys
 from collections.abc import Sequence
 
 from symme.cli import cluster, derive, fit, solve, verify
@@ -52,8 +51,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        # Python flushes standard output again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     return SOME_FAILED if output.failures else 0
 

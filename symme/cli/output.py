@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+import stat
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -99,9 +100,22 @@ def deliver(output: Output, options: argparse.Namespace) -> None:
     if options.output:
         write_text(options.output, text)
         return
+    _print(text)
+
+
+def _print(text: str) -> None:
+    if sys.stdout is None:
+        raise InputError("Cannot write the standard output: it is closed.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    print(text, end="", flush=True)
+    try:
+        print(text, end="", flush=True)
+    except OSError as error:
+        # Python flushes standard output again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise InputError(f"Cannot write the standard output: {error.strerror}.") from None
 
 
 def write_text(path: str, text: str) -> None:
@@ -116,6 +130,8 @@ def write_bytes(path: str, data: bytes) -> None:
 
 
 def _check(paths: Iterable[str], options: argparse.Namespace) -> None:
+    from symme.storage.atomic import is_stream
+
     # `verify` may be given a saved file in place of constraints.
     sources = [getattr(options, "file", None), *getattr(options, "constraints", ())[:1]]
     read = {_identity(0 if source == "-" else source) for source in sources if source} - {None}
@@ -124,7 +140,7 @@ def _check(paths: Iterable[str], options: argparse.Namespace) -> None:
         real = os.path.realpath(path)
         if _identity(path) in read:
             raise InputError(f"Writing {path} would overwrite the input. Name another file.")
-        if real in seen:
+        if real in seen and not is_stream(path):
             raise InputError(f"Two outputs would go to {path}. Give each its own file.")
         if path == "-" or os.path.isdir(real):
             raise InputError(f"Cannot write {path!r}. Name a file.")
@@ -134,9 +150,9 @@ def _check(paths: Iterable[str], options: argparse.Namespace) -> None:
 
 
 def _identity(source: str | int) -> tuple[int, int] | None:
-    """The device and inode of a path or descriptor; None if there is no such file."""
+    """The device and inode of a path or descriptor; None unless it is a regular file."""
     try:
         status = os.stat(source)
     except (OSError, ValueError):
         return None
-    return status.st_dev, status.st_ino
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

@@ -84,10 +84,17 @@ def with_origin(output: Output, table: "Table", origin: str = "") -> Output:
         few = len(rows) <= _MAX_LISTED_ROWS
         which = ", ".join(map(str, rows)) if few else f"{rows[0]} to {rows[-1]}"
         notes.append(f"Left out {noun} {which}, above the values.")
+    for name in table.rounded:
+        notes.append(f"Rounded the integers past 2**53 in column {name!r} to the nearest floats.")
     opening = "\n".join(filter(None, [origin, *notes]))
     return replace(
         output,
         text=f"{opening}\n\n{output.text}" if opening else output.text,
-        facts={**output.facts, "skipped": count, "ignored_rows": list(rows)},
+        facts={
+            **output.facts,
+            "skipped": count,
+            "ignored_rows": list(rows),
+            "rounded_columns": list(table.rounded),
+        },
         notes=notes,
     )

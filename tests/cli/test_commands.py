@@ -377,3 +377,17 @@ def test_saved_fits_load_and_verify(facts, lengths):
     (group,) = found["groups"]
     assert symme.load(group["saved"]).multipliers.tolist() == group["multipliers"]
     assert facts("verify m-1.json")["digits"] >= 10
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("flags", [[], ["--output", "/dev/full"]])
+def test_a_full_disk_gets_a_message(flags):
+    with open("/dev/full", "w") as full:
+        line = [*SYMME, "solve", "1", "0", "1", *flags]
+        done = subprocess.run(line, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2
+    assert done.stderr.startswith("symme: Cannot write") and done.stderr.count("\n") == 1
+
+
+def test_two_outputs_may_share_a_device(call):
+    assert call(f"solve 1 0 1 --output {os.devnull} --save {os.devnull}") == (0, "", "")

@@ -1,18 +1,23 @@
 """A table gives the same numbers in every form, or a message that names the cause."""
 
 import io
+import itertools
 import os
+from decimal import Decimal
+from unittest import mock
 
 import numpy as np
 import openpyxl
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pyarrow import parquet
 
 from symme import InputError
-from symme.cli.tables import columnar
+from symme.cli.tables import columnar, text
 from symme.cli.tables import reader as tables
-from symme.cli.tables.request import Form
+from symme.cli.tables.request import Form, Request
 from symme.storage.atomic import writing
 
 VALUES = [1234.5, -0.25, 3, 0.001, 70.125]
@@ -220,7 +225,7 @@ def test_arrays(read):
 
 def test_a_slice_of_an_arrow_column_keeps_its_gaps():
     column = pa.chunked_array([pa.array([1.0, None, 3.0, None, 5.0])[2:]])
-    np.testing.assert_array_equal(columnar._floats(column), [3, np.nan, 5])
+    np.testing.assert_array_equal(columnar._numbers(column).filled(np.nan), [3, np.nan, 5])
 
 
 def test_a_write_is_whole_or_not_at_all(tmp_path):
@@ -235,3 +240,155 @@ def test_a_write_is_whole_or_not_at_all(tmp_path):
     with writing(link) as file:
         file.write(b"new")
     assert (target.read_text(), target.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.parametrize("code", ["-200", "-200.0", "-2e2", "-200,0"])
+@pytest.mark.parametrize("cells", ["1.5\n-200.0\n -200\n-2E+02\n2", "1,5\n-200,00\n-200\n-2e2\n2"])
+def test_a_missing_code_matches_by_value(read, cells, code):
+    table = read("a;b\n" + cells.replace("\n", ";x\n") + ";x\n", "a", missing=(code,))
+    assert (table.columns[0].tolist(), table.skipped) == ([1.5, 2], 3)
+
+
+def test_a_missing_code_does_not_settle_the_decimal_mark(read):
+    assert read("a;b\n-99.9;x\n1,5;x\n", "a", missing=("-99.9",)).columns[0].tolist() == [1.5]
+
+
+def as_npy(**columns):
+    return saved(lambda file: np.save(file, np.rec.fromarrays(columns.values(), names=[*columns])))
+
+
+def as_parquet(**columns):
+    return saved(lambda file: parquet.write_table(pa.table(columns), file))
+
+
+def as_text(**columns):
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("write", [as_npy, as_parquet])
+@pytest.mark.parametrize(
+    ("kind", "code"),
+    [
+        ("f4", "-999.9"),
+        ("f4", "9.96921e36"),
+        ("f2", "-99.9"),
+        ("f8", "inf"),
+        ("i8", str(2**63 - 1)),
+    ],
+)
+def test_a_missing_code_in_the_columns_own_precision(read, write, kind, code):
+    column = np.array(["1", code, "2"]).astype(kind)
+    table = read(write(a=column), "a", missing=(code, "1e300", "1.5"))
+    assert (table.columns[0].tolist(), list(table.rounded)) == ([1, 2], [])
+
+
+@pytest.mark.parametrize("write", [as_npy, as_parquet, as_text])
+def test_nan_and_missing_codes_are_no_group(read, write):
+    labels = np.float32([0.1, np.nan, -99.9, 0.1])
+    table = read(write(a=np.arange(5, 9), g=labels), "a", by="g", missing=("-99.90",))
+    assert (table.groups.labels, table.skipped) == (["0.1"], 2)
+
+
+@pytest.mark.parametrize(
+    "write", [as_npy, as_parquet, as_text, lambda a: as_parquet(a=list(map(Decimal, a.tolist())))]
+)
+def test_integers_past_a_floats_reach(read, write):
+    steps = np.arange(9)
+    with pytest.raises(InputError, match=r"2\*\*53.*Subtract"):
+        read(write(a=2**60 + steps), "a")
+    assert list(read(write(a=2**60 + 1 + 10**15 * steps), "a").rounded) == ["a"]
+    assert list(read(write(a=2**60 + 256 * steps), "a").rounded) == []
+
+
+def test_a_formula_without_a_stored_value_is_counted(read):
+    table = read(workbook(one=[["a", "g"], [1, "x"], ["=A2"], [2, "=B2"], ["=A2"]]), "a", by="g")
+    assert (table.columns[0].tolist(), table.skipped) == ([1], 3)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_short_and_odd_words_are_decoded(encoding):
+    for word, rows in itertools.product(
+        ["€", "±", "ÄÖÜ", "é", "½", "−5", "µg/m³", "長さ"], [1, 300]
+    ):
+        data = f"{word};1\n".encode(encoding, "replace").decode(encoding) * rows
+        assert text.decode(data.encode(encoding), "it", None) == data
+
+
+ODD_CELLS = [
+    *[
+        "",
+        " ",
+        "NA",
+        "nUll",
+        "nan",
+        "inf",
+        "-9",
+        "-9.0",
+        " -9",
+        "+1",
+        "1.",
+        ".5",
+        "1e5",
+        "1e",
+        "0x1",
+    ],
+    *["1,5", "1.234", "1,234", "1 234", "1_0", "−1", "1e999", "9007199254740993", "Total", "\xa0"],
+    *[
+        '"1"',
+        '""',
+        '"1"5',
+        '1"',
+        '"',
+        ' "1"',
+        '"1" ',
+        '"a""b"',
+        '"a\nb"',
+        '"a\rb"',
+        "\t",
+        "\n",
+        "\x0c",
+    ],
+]
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(",;\t| "),
+    st.sampled_from(".,"),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.dictionaries(st.integers(3, 23), st.sampled_from(ODD_CELLS), max_size=3),
+    st.sampled_from([(), ("-9",)]),
+    st.sampled_from([None, "g"]),
+)
+def test_long_and_short_files_are_read_alike(delimiter, mark, newline, odd, missing, by):
+    cells = ["a", "g", "c"]
+    for row in range(7):
+        cells += [f"{row}{mark}5", f"g{row % 2}", str(row)]
+    cells = [odd.get(i, cell) for i, cell in enumerate(cells)]
+    data = newline.join(delimiter.join(cells[i : i + 3]) for i in range(0, 24, 3)).encode()
+
+    def outcome(long_file):
+        # Few first rows leave the odd cells for the reader to meet, as deep in a long file.
+        with mock.patch.multiple(tables, LONG_FILE=long_file, HEAD_ROWS=4):
+            try:
+                request, form = Request(["a"], None, by, False), Form(missing=missing)
+                found = tables._read_cells(data, "it", request, form)
+            except InputError as error:
+                return str(error)
+        groups = found.groups and [[*found.groups.labels, None][c] for c in found.groups.codes]
+        return repr(found.columns[0].tolist()), groups, list(found.rounded)
+
+    assert outcome(1) == outcome(len(data) + 1)
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs /dev/fd")
+@pytest.mark.parametrize("mode", ["ab", "wb"])
+def test_an_open_stream_is_written_to_and_not_replaced(tmp_path, mode):
+    with open(tmp_path / "log", mode, buffering=0) as log:
+        (tmp_path / "link").symlink_to(f"/dev/fd/{log.fileno()}")
+        log.write(b"before ")
+        with writing(tmp_path / "link") as file:
+            file.write(b"ours")
+        log.write(b" after")
+    assert (tmp_path / "log").read_text() == "before ours after"

@@ -1,12 +1,24 @@
 """Worksheets and NumPy arrays."""
 
 import io
+import math
 
 import numpy as np
 
 from symme._core.threads import ignoring_warnings
-from symme.cli.tables.layout import Row, SheetNumber
-from symme.cli.tables.request import Cells, Contents, Form, Request, key, listed, tidy_groups, title
+from symme.cli.tables.layout import Row
+from symme.cli.tables.numbers import SheetNumber
+from symme.cli.tables.request import (
+    Cells,
+    Contents,
+    Form,
+    Request,
+    key,
+    listed,
+    stored_cells,
+    tidy_groups,
+    title,
+)
 from symme.errors import InputError
 
 
@@ -30,10 +42,11 @@ def sheet_rows(data: Contents, name: str, form: Form) -> list[Row]:
     return [(n, [row[i] if i < len(row) else "" for i in span]) for n, row in enumerate(rows, 1)]
 
 
-def _sheet_values(data: Contents, name: str, form: Form) -> list[tuple[object, ...]]:
+def _sheet_values(data: Contents, name: str, form: Form) -> list[list[object]]:
+    """A formula without a stored value gives NaN, so that its row is not taken for a blank one."""
     from openpyxl import load_workbook
 
-    sheets = load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
+    sheets = load_workbook(io.BytesIO(data), read_only=True).worksheets
     for sheet in sheets:
         # Some programs record a wrong size, at which reading would stop.
         sheet.reset_dimensions()
@@ -45,7 +58,20 @@ def _sheet_values(data: Contents, name: str, form: Form) -> list[tuple[object, .
     if len(found) != 1:
         titles = listed([sheet.title for sheet in sheets])
         raise InputError(f"{name} has the sheets {titles}. Choose one with --sheet.")
-    return list(found[0].iter_rows(max_row=form.last_row, values_only=True))
+    written = list(found[0].iter_rows(max_row=form.last_row))
+    if not any(cell.data_type == "f" for row in written for cell in row):
+        return [[cell.value for cell in row] for row in written]
+    # openpyxl gives either the formulas or their stored values, so both are read.
+    sheet = load_workbook(io.BytesIO(data), read_only=True, data_only=True)[found[0].title]
+    sheet.reset_dimensions()
+    stored = sheet.iter_rows(max_row=form.last_row, values_only=True)
+    return [
+        [
+            math.nan if value is None and cell.data_type == "f" else value
+            for cell, value in zip(cells, values, strict=True)
+        ]
+        for cells, values in zip(written, stored, strict=True)
+    ]
 
 
 def _text(cell: object) -> str:
@@ -75,7 +101,15 @@ def read_array(data: Contents, name: str, request: Request, form: Form) -> Cells
     groups = None
     if by is not None:
         labels, codes = np.unique(columns[by], return_inverse=True)
-        texts = ["" if label != label else str(label) for label in labels.tolist()]
+        texts = [_label(label) for label in labels]
         groups = tidy_groups(title(names, by), texts, codes, form)
-    floats = [np.ascontiguousarray(columns[i], np.float64) for i in chosen]
-    return Cells([title(names, i) for i in chosen], floats, groups)
+    return stored_cells(
+        [title(names, i) for i in chosen], [columns[i] for i in chosen], groups, form
+    )
+
+
+def _label(value: np.generic) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    # NaN and NaT differ from themselves.
+    return str(value) if value == value else ""

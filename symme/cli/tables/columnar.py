@@ -1,11 +1,14 @@
 """Whole columns at once, through Arrow: long text files, and Parquet."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from symme.cli.tables.layout import Layout, file_mark, shown_mark
+from symme.cli.tables.layout import Layout, file_mark
+from symme.cli.tables.numbers import EXACT_LIMIT, is_code, is_rounded_integer, shown_mark
 from symme.cli.tables.request import (
     MISSING,
     Cells,
@@ -14,6 +17,7 @@ from symme.cli.tables.request import (
     Form,
     Groups,
     Request,
+    stored_cells,
     tidy_groups,
     title,
 )
@@ -25,8 +29,8 @@ _TAIL = 1 << 16
 """Bytes at the end of a file in which its last row is looked for."""
 _ARROW_BLOCK = 1 << 20
 """Bytes that one of Arrow's threads parses at a time."""
-_COUNT_BLOCK = 1 << 18
-"""Bytes searched for line ends at a time, so that the mask stays in cache."""
+_SEARCH_BLOCK = 1 << 18
+"""Bytes searched for a character at a time, so that the mask stays in cache."""
 
 
 def read_plain(
@@ -38,7 +42,10 @@ def read_plain(
     width = len(layout.names)
     full = [cells for _, cells in layout.body if len(cells) == width]
     marks = {
-        form.decimal or shown_mark(cells[i] for cells in full) or file_mark(layout) for i in chosen
+        form.decimal
+        or shown_mark((cells[i] for cells in full), form.missing)
+        or file_mark(layout, form)
+        for i in chosen
     }
     if len(marks) > 1 or (marks == {None} and delimiter == ";") or by in chosen:
         return None
@@ -51,17 +58,22 @@ def read_plain(
     after = _LINE_END.search(tail, len(kept))
     end = len(data) - len(tail) + (after.start() if after else len(tail))
     last = kept.splitlines()[-1].decode(errors="ignore").split(delimiter) if kept else []
-    if not last or is_total([cell.strip('" ') for cell in last]) or form.last_row is not None:
+    last = [cell.replace('"', "").strip() for cell in last]
+    if not any(last) or is_total(last) or form.last_row is not None:
         return None
-    if delimiter == " " and re.compile(rb"\t|[ \r\n] | [\r\n]").search(data, start, end):
+    # The line end before the first row is searched too, since a space may follow it.
+    loose = re.compile(rb"\t|(?:\A|[ \r\n]) | (?:[\r\n]|\Z)")
+    if delimiter == " " and loose.search(data, max(start - 1, 0), end):
+        return None
+    codes = np.frombuffer(data, np.uint8)[start:end]
+    if data.find(b'"', start, end) >= 0 and not _quotes_are_plain(codes, delimiter):
         return None
 
-    types = dict.fromkeys(map(str, chosen), pa.float64())
-    if by is not None:
-        types[str(by)] = pa.dictionary(pa.int32(), pa.string())
+    mark = marks.pop() or "."
     spellings = {case for word in MISSING for case in (word, word.upper(), word.title())}
-    try:
-        table = csv.read_csv(
+
+    def read(types: dict[str, pa.DataType]) -> pa.Table:
+        return csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)[start:end]),
             csv.ReadOptions(column_names=list(map(str, range(width))), block_size=_ARROW_BLOCK),
             csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
@@ -69,22 +81,57 @@ def read_plain(
                 column_types=types,
                 include_columns=list(types),
                 null_values=[*spellings, "NaN", *form.missing],
-                decimal_point=marks.pop() or ".",
+                decimal_point=mark,
             ),
         )
+
+    types = dict.fromkeys(map(str, chosen), pa.float64())
+    if by is not None:
+        types[str(by)] = pa.dictionary(pa.int32(), pa.string())
+    try:
+        table = read(types)
     except (pa.ArrowException, ValueError):
         return None
-    # An unmatched quote joins rows without an error.
-    if data.find(b'"', start, end) >= 0 and _line_count(data, start, end) != len(table):
-        return None
-    columns = [_floats(table[str(i)]) for i in chosen]
+    columns, rounded = [_joined(table[str(i)].chunks, np.float64, np.nan) for i in chosen], []
     for i, column in zip(chosen, columns, strict=True):
         if len(column) - np.count_nonzero(np.isfinite(column)) != table[str(i)].null_count:
             return None
+        if form.missing:
+            column[is_code(column, form.missing, mark)] = np.nan
+        large = max(np.fmax.reduce(column), -np.fmin.reduce(column)) >= EXACT_LIMIT
+        if large and _has_rounded_integer(read({str(i): pa.string()})[0], column, mark):
+            rounded.append(title(layout.names, i))
     groups = None if by is None else _groups(title(layout.names, by), table[str(by)], form)
-    if groups and any('"' in label for label in groups.labels):
-        return None
-    return Cells([title(layout.names, i) for i in chosen], columns, groups, layout.ignored)
+    return Cells([title(layout.names, i) for i in chosen], columns, groups, layout.ignored, rounded)
+
+
+def _quotes_are_plain(codes: NDArray[np.uint8], delimiter: str) -> bool:
+    """Whether quotes only enclose whole cells, each on one line. Arrow passes over any others."""
+    quotes = _positions(codes, b'"')
+    if len(quotes) % 2 or not delimiter.isascii():
+        return False
+    opening, closing = quotes[::2], quotes[1::2]
+    # A quote beside another is one that is doubled within a cell.
+    neighbours = np.append(
+        codes[opening[opening > 0] - 1], codes[closing[closing < len(codes) - 1] + 1]
+    )
+    if not np.isin(neighbours, list(b'"\r\n' + delimiter.encode())).all():
+        return False
+    return not (quotes.searchsorted(_positions(codes, b"\r\n")) % 2).any()
+
+
+def _positions(codes: NDArray[np.uint8], characters: bytes) -> NDArray[np.intp]:
+    found = [
+        start + np.flatnonzero(codes[start : start + _SEARCH_BLOCK] == character)
+        for start in range(0, len(codes), _SEARCH_BLOCK)
+        for character in characters
+    ]
+    return np.concatenate(found)
+
+
+def _has_rounded_integer(texts: pa.ChunkedArray, column: Floats, mark: str = ".") -> bool:
+    large = np.flatnonzero(abs(column) >= EXACT_LIMIT).tolist()
+    return any(is_rounded_integer(texts[row].as_py(), mark) for row in large)
 
 
 def read_parquet(data: Contents, name: str, request: Request, form: Form) -> Cells:
@@ -102,23 +149,31 @@ def read_parquet(data: Contents, name: str, request: Request, form: Form) -> Cel
                 f"Column {names[wrong[0]]!r} of {name} holds {schema.types[wrong[0]]}, not numbers."
             )
         table = file.read([schema.names[i] for i in {*chosen, by} if i is not None])
-        columns = [_floats(table[schema.names[i]]) for i in chosen]
+        columns = [_numbers(table[schema.names[i]]) for i in chosen]
         groups = None
         if by is not None:
             labels = table[schema.names[by]].cast(pa.string()).dictionary_encode()
             groups = _groups(title(names, by), labels, form)
     except (pa.ArrowException, OSError, KeyError) as error:
         raise InputError(f"Cannot read {name} as Parquet: {error}") from None
-    return Cells([title(names, i) for i in chosen], columns, groups)
+    cells = stored_cells([title(names, i) for i in chosen], columns, groups, form)
+    decimals = [
+        title(names, i)
+        for i, column in zip(chosen, cells.columns, strict=True)
+        if types.is_decimal(schema.types[i])
+        and _has_rounded_integer(table[schema.names[i]].cast(pa.string()), column)
+    ]
+    return replace(cells, rounded=[*cells.rounded, *decimals])
 
 
-def _floats(column: pa.ChunkedArray) -> Floats:
+def _numbers(column: pa.ChunkedArray) -> np.ndarray:
+    """The numbers in the column's own type, with the empty cells masked."""
     if pa.types.is_decimal(column.type):
         # Arrow's direct cast is not correctly rounded.
-        column = column.cast(pa.string())
-    if column.type != pa.float64():
-        column = column.cast(pa.float64(), safe=False)
-    return _joined(column.chunks, np.float64, np.nan)
+        column = column.cast(pa.string()).cast(pa.float64())
+    kind = "f" if pa.types.is_floating(column.type) else str(column.type)[0]
+    values = _joined(column.chunks, np.dtype(f"{kind}{column.type.byte_width}").type, 0)
+    return np.ma.array(values, mask=np.concatenate([np.zeros(0, bool), *map(_gaps, column.chunks)]))
 
 
 def _groups(name: str, column: pa.ChunkedArray, form: Form) -> Groups:
@@ -131,16 +186,16 @@ def _joined(chunks: list[pa.Array], kind: type[np.number], empty: float) -> np.n
     """One array from Arrow's buffers. `to_numpy` would import pandas, which is slow to load."""
     joined, start = np.empty(sum(map(len, chunks)), kind), 0
     for chunk in filter(len, chunks):
-        (valid, values), part = chunk.buffers(), joined[start : start + len(chunk)]
+        values, part = chunk.buffers()[1], joined[start : start + len(chunk)]
         part[:] = np.frombuffer(values, kind, len(chunk), chunk.offset * joined.itemsize)
         if chunk.null_count:
-            bits = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")
-            part[bits[chunk.offset :][: len(chunk)] == 0] = empty
+            part[_gaps(chunk)] = empty
         start += len(chunk)
     return joined
 
 
-def _line_count(data: Contents, start: int, end: int) -> int:
-    codes = np.frombuffer(data, np.uint8)[start:end]
-    pieces = (codes[i : i + _COUNT_BLOCK] for i in range(0, len(codes), _COUNT_BLOCK))
-    return 1 + sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
+def _gaps(chunk: pa.Array) -> NDArray[np.bool_]:
+    if not chunk.null_count:
+        return np.zeros(len(chunk), bool)
+    bits = np.unpackbits(np.frombuffer(chunk.buffers()[0], np.uint8), bitorder="little")
+    return bits[chunk.offset :][: len(chunk)] == 0

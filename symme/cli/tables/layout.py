@@ -1,13 +1,11 @@
-"""How a table is written, judged from its first rows: its numbers, header and values.
-
-A number has a decimal point or comma, and perhaps grouped thousands.
-"""
+"""How a table is written, judged from its first rows: its header and values."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from symme.cli.tables.numbers import is_number, parse_number, shown_mark
 from symme.cli.tables.request import Form, key, position
 from symme.errors import InputError
 
@@ -21,45 +19,6 @@ _VALUE_LIKE = re.compile(r"[<>~$€£(\s]*[-+−]?[.,]?\d|#[A-Z/0]+[!?]|[-+]?inf
 _YEAR = re.compile(r"(19|20)\d\d")
 _SAME_SCALE = 0.2
 """A year with whole numbers below it that are within this fraction of it is taken for a value."""
-_SPACES = " \xa0\u202f\u2009'’"
-_OTHER = {".": ",", ",": "."}
-
-
-class SheetNumber(str):
-    """The text of a true number in a worksheet, whose point is never in doubt."""
-
-
-def _pattern(mark: str) -> re.Pattern[str]:
-    # Indian grouping, 12,34,567, has pairs before the last three digits.
-    gap = f"([{_OTHER[mark]}{_SPACES}])"
-    grouped = rf"[1-9]\d{{0,2}}{gap}(?:(?:\d{{3}}\1)*|(?:\d\d\1)+)\d{{3}}"
-    return re.compile(
-        rf"[-+−]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+−]?\d+)?", re.ASCII
-    )
-
-
-NUMBER_WITH = {mark: _pattern(mark).fullmatch for mark in _OTHER}
-_PLAIN = {mark: str.maketrans(f"{mark}−", ".-", other + _SPACES) for mark, other in _OTHER.items()}
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell is a number with either decimal mark."""
-    return bool(NUMBER_WITH["."](cell) or NUMBER_WITH[","](cell))
-
-
-def parse_number(cell: str, mark: str) -> float | None:
-    mark = "." if isinstance(cell, SheetNumber) else mark
-    return float(cell.translate(_PLAIN[mark])) if NUMBER_WITH[mark](cell) else None
-
-
-def shown_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark of the first number that only one mark can explain."""
-    for cell in cells:
-        if ("." in cell or "," in cell) and not isinstance(cell, SheetNumber):
-            marks = [mark for mark, spelled in NUMBER_WITH.items() if spelled(cell)]
-            if len(marks) == 1:
-                return marks[0]
-    return None
 
 
 @dataclass(frozen=True)
@@ -203,9 +162,11 @@ def _require_values(rows: list[Row], name: str, numeric: list[int], form: Form) 
         )
 
 
-def file_mark(layout: Layout) -> str | None:
+def file_mark(layout: Layout, form: Form) -> str | None:
     """The decimal mark that the table's first rows show, if its columns agree."""
     width = len(layout.names)
     full = [cells for _, cells in layout.body if len(cells) == width]
-    marks = {shown_mark(cells[i] for cells in full) for i in layout.numeric} - {None}
+    marks = {shown_mark((cells[i] for cells in full), form.missing) for i in layout.numeric} - {
+        None
+    }
     return marks.pop() if len(marks) == 1 else None

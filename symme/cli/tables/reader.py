@@ -11,13 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symme.cli.tables import binary, text
-from symme.cli.tables.layout import HEAD_ROWS, Row, find_layout, is_number, parse_number
+from symme.cli.tables.layout import HEAD_ROWS, Row, find_layout
+from symme.cli.tables.numbers import EXACT_LIMIT, is_number
 from symme.cli.tables.request import Cells, Contents, Floats, Form, Groups, Request, key
 from symme.cli.tables.rows import read_rows
 from symme.errors import InputError
 
 LONG_FILE = 1 << 18
 """Bytes of text from which Arrow repays the time to load it."""
+_RESOLUTION = 1e-9
+"""A rounding under this share of the interquartile range moves no digit that a summary prints."""
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password. Save it as xlsx or CSV",
     b"\x1f\x8b": "compressed with gzip. Unpack it, or pipe it in and give - as the file",
@@ -37,6 +40,8 @@ class Table:
     """For each row of values in the file, whether it is among these."""
     ignored: Sequence[int]
     """The numbers of the rows above the values that were taken for titles or units."""
+    rounded: Sequence[str]
+    """The names of the columns in which an integer was rounded to a float."""
 
     @property
     def skipped(self) -> int:
@@ -76,9 +81,24 @@ def read_table(
     if not complete.all():
         found = [column[complete] for column in found]
         groups = groups and replace(groups, codes=groups.codes[complete])
-    if weights is None:
-        return Table(name, cells.names, found, None, groups, complete, cells.ignored)
-    return Table(name, cells.names[:-1], found[:-1], found[-1], groups, complete, cells.ignored)
+    names, weighting = cells.names, None
+    if weights is not None:
+        names, found, weighting = names[:-1], found[:-1], found[-1]
+    for heading, column in zip(names, found, strict=True):
+        if heading in cells.rounded:
+            _require_resolution(column, heading, name)
+    return Table(name, names, found, weighting, groups, complete, cells.ignored, cells.rounded)
+
+
+def _require_resolution(column: Floats, heading: str, name: str) -> None:
+    """Refuse integers so close together that their rounding shows in the column's spread."""
+    lower, middle, upper = np.quantile(column, [0.25, 0.5, 0.75])
+    step = np.spacing(abs(middle))
+    if abs(middle) >= EXACT_LIMIT and step > _RESOLUTION * (upper - lower):
+        raise InputError(
+            f"Column {heading!r} of {name} has integers past 2**53, which floats hold only in steps"
+            f" of {step:g}. That is too coarse for their spread. Subtract {middle:.0f} from each."
+        )
 
 
 def read_bytes(path: str | os.PathLike[str], name: str) -> Contents:
@@ -106,15 +126,27 @@ def _read_cells(data: Contents, name: str, request: Request, form: Form) -> Cell
     if start.startswith(b"PAR1\x15"):
         from symme.cli.tables.columnar import read_parquet
 
-        return _checked(read_parquet(data, name, request, _for_arrays(form, name)), name, form)
+        return _finite(read_parquet(data, name, request, _for_arrays(form, name)), name)
     if start.startswith(b"\x93NUMPY"):
-        return _checked(binary.read_array(data, name, request, _for_arrays(form, name)), name, form)
+        return _finite(binary.read_array(data, name, request, _for_arrays(form, name)), name)
     if start.startswith(b"PK\x03\x04"):
         rows = binary.sheet_rows(data, name, form)
         layout = find_layout(_head(iter(rows), form), name, request.names, form)
         chosen, by = request.locate(layout.names, layout.numeric, name)
         return read_rows(rows, name, layout, chosen, by, form, None)
-    return _read_text(text.as_utf8(data, name, form.encoding), name, request, form)
+    if form.encoding or not _is_mapped_ascii(data):
+        data = text.decode(bytes(data), name, form.encoding).encode(errors="replace")
+    if data.find(b"\0") >= 0:
+        raise InputError(
+            f"{name} holds zero bytes, so it is damaged or is not text. If it is UTF-16, say"
+            " --encoding utf-16-le."
+        )
+    return _read_text(data, name, request, form)
+
+
+def _is_mapped_ascii(data: Contents) -> bool:
+    """Whether Arrow can read a long file where it lies. Copies would cost as much as parsing."""
+    return isinstance(data, mmap.mmap) and np.frombuffer(data, np.uint8).max() <= ord("\x7f")
 
 
 def _read_text(data: Contents, name: str, request: Request, form: Form) -> Cells:
@@ -167,15 +199,12 @@ def _for_arrays(form: Form, name: str) -> Form:
     return form
 
 
-def _checked(cells: Cells, name: str, form: Form) -> Cells:
-    """Columns that were stored as numbers, held to the rules for those written as text."""
-    codes = [code for each in form.missing if (code := parse_number(each, ".")) is not None]
-    columns = [np.where(np.isin(c, codes), np.nan, c) if codes else c for c in cells.columns]
-    for heading, column in zip(cells.names, columns, strict=True):
+def _finite(cells: Cells, name: str) -> Cells:
+    for heading, column in zip(cells.names, cells.columns, strict=True):
         if (infinite := np.isinf(column)).any():
             row = int(infinite.argmax())
             raise InputError(
                 f"Row {row + 1} of {name} has {column[row]} in column {heading!r}, which is not a"
                 " finite number."
             )
-    return replace(cells, columns=columns)
+    return cells

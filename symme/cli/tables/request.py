@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from symme.cli.tables.numbers import EXACT_LIMIT, is_code, missing_codes, parse_number
 from symme.errors import InputError
 
 Floats = NDArray[np.float64]
@@ -17,6 +18,8 @@ Contents = bytes | mmap.mmap
 """A file's bytes. A long file is mapped into memory."""
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"})
+_NO_GROUP = frozenset({"", "NaN", "nan", "-nan", "NAN"})
+"""NA may be North America, and Nan is a province, so those stay labels."""
 _MAX_LISTED_NAMES = 40
 """How many columns or sheets a message names."""
 
@@ -67,6 +70,8 @@ class Cells:
     columns: list[Floats]
     groups: Groups | None = None
     ignored: Sequence[int] = ()
+    rounded: Sequence[str] = ()
+    """The names of the columns that had an integer which no float equals."""
 
     @functools.cached_property
     def complete(self) -> NDArray[np.bool_]:
@@ -109,13 +114,30 @@ class Request:
 
 
 def tidy_groups(name: str, labels: list[str], codes: np.ndarray, form: Form) -> Groups:
-    """Join labels that differ by stray spaces. NA stays a label: it may be North America."""
+    """Join labels that differ by stray spaces, and drop those that stand for no group."""
+    absent = {*_NO_GROUP, *form.missing, *missing_codes(form.missing)}
     kept: dict[str, int] = {}
     moves = [
-        kept.setdefault(label, len(kept)) if label and label not in form.missing else -1
+        -1 if {label, parse_number(label, ".")} & absent else kept.setdefault(label, len(kept))
         for label in map(str.strip, labels)
     ]
     return Groups(name, list(kept), np.array([*moves, -1], np.int32)[codes])
+
+
+def stored_cells(
+    names: list[str], stored: list[np.ndarray], groups: Groups | None, form: Form
+) -> Cells:
+    """Cells from arrays of any type of number, each with its empty cells masked or NaN."""
+    columns, rounded = [], []
+    for name, array in zip(names, stored, strict=True):
+        values = np.ma.getdata(array)
+        absent = np.ma.getmaskarray(array) | is_code(values, form.missing)
+        column = np.where(absent, np.nan, values.astype(np.float64, copy=False))
+        large = values[abs(column) >= EXACT_LIMIT] if values.dtype.kind in "iu" else ()
+        if any(int(value) != float(value) for value in large):
+            rounded.append(name)
+        columns.append(column)
+    return Cells(names, columns, groups, rounded=rounded)
 
 
 def key(name: str) -> str:

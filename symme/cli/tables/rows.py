@@ -6,12 +6,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from symme.cli.tables.layout import (
+from symme.cli.tables.layout import Layout, Row, file_mark
+from symme.cli.tables.numbers import (
+    EXACT_LIMIT,
     NUMBER_WITH,
-    Layout,
-    Row,
-    file_mark,
+    is_code,
     is_number,
+    is_rounded_integer,
     parse_number,
     shown_mark,
 )
@@ -69,6 +70,8 @@ def read_rows(
             f" {last[0] - 1} to leave it out, or --last-row {last[0]} to keep it."
         )
 
+    rounded: list[str] = []
+
     def floats(i: int) -> Floats:
         cells, heading = texts[i][:count], title(layout.names, i)
 
@@ -78,12 +81,16 @@ def read_rows(
                 f" {cause}"
             )
 
-        mark = form.decimal or shown_mark(cells) or file_mark(layout)
+        mark = form.decimal or shown_mark(cells, form.missing) or file_mark(layout, form)
         if mark is None:
             # Where semicolons part the cells, the decimal mark is commonly a comma.
             marks = ".," if delimiter == ";" else ","
             for row, cell in enumerate(cells):
-                if any(each in cell for each in marks) and is_number(cell):
+                if (
+                    any(each in cell for each in marks)
+                    and is_number(cell)
+                    and cell not in form.missing
+                ):
                     raise refusal(row, _AMBIGUOUS_MARK)
         mark = mark or "."
         found = np.full(count, math.nan)
@@ -93,6 +100,10 @@ def read_rows(
             if (number := parse_number(cell, mark)) is None or not math.isfinite(number):
                 raise refusal(row, _why_no_number(cell, mark, numbers[row], row, count))
             found[row] = number
+        found[is_code(found, form.missing, mark)] = math.nan
+        large = np.flatnonzero(abs(found) >= EXACT_LIMIT)
+        if any(is_rounded_integer(cells[row], mark) for row in large):
+            rounded.append(heading)
         return found
 
     groups = None
@@ -101,7 +112,7 @@ def read_rows(
         each = [codes.setdefault(cell, len(codes)) for cell in texts[by][:count]]
         groups = tidy_groups(title(layout.names, by), list(codes), np.array(each, np.intp), form)
     names = [title(layout.names, i) for i in chosen]
-    return Cells(names, list(map(floats, chosen)), groups, layout.ignored)
+    return Cells(names, list(map(floats, chosen)), groups, layout.ignored, rounded)
 
 
 def _totals_are_values(layout: Layout, last: int) -> bool:

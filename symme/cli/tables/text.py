@@ -5,16 +5,12 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from symme.cli.tables.layout import HEAD_ROWS, Row, is_number
+from symme.cli.tables.layout import HEAD_ROWS, Row
+from symme.cli.tables.numbers import is_number
 from symme.cli.tables.request import Contents, Form
 from symme.errors import InputError
-
-if TYPE_CHECKING:
-    from charset_normalizer import CharsetMatch
 
 # The comma comes last, since it also stands within numbers.
 _DELIMITERS = "\t;|, "
@@ -29,45 +25,28 @@ UNSPLIT = "\x1f"
 """The delimiter of a lone column: a character that no text holds."""
 
 
-def as_utf8(data: Contents, name: str, encoding: str | None) -> Contents:
-    """The bytes in UTF-8 without a byte-order mark; ASCII is returned as it is."""
-    is_ascii = np.frombuffer(data, np.uint8).max() <= 0x7F
-    if encoding is not None or not is_ascii:
-        data = _decode(bytes(data), name, encoding).removeprefix("\ufeff").encode(errors="replace")
-    if data.find(b"\0") >= 0:
-        raise InputError(
-            f"{name} holds zero bytes, so it is damaged or is not text. If it is UTF-16, say"
-            " --encoding utf-16-le."
-        )
-    return data
-
-
-def _decode(data: bytes, name: str, encoding: str | None) -> str:
+def decode(data: bytes, name: str, encoding: str | None) -> str:
     if encoding is not None:
         try:
-            return data.decode(encoding)
+            return data.decode(encoding).removeprefix("\ufeff")
         except (LookupError, ValueError) as error:
             raise InputError(f"Cannot read {name} with --encoding {encoding}: {error}.") from None
     from charset_normalizer import from_bytes
 
-    # Among all code pages, a few accented letters would be matched almost at random.
-    matches = from_bytes(
+    # A table is no prose, so none of it is scored as such: the first valid encoding is taken.
+    best = from_bytes(
         data,
+        steps=1,
+        chunk_size=0,
         cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=np.inf,
         preemptive_behaviour=False,
-    )
-    if (best := min(matches, key=_is_code_page, default=None)) is None:
+    ).best()
+    if best is None:
         raise InputError(
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Name its code page, as in"
             " --encoding cp1250."
         )
     return str(best)
-
-
-def _is_code_page(match: "CharsetMatch") -> bool:
-    """Nearly any bytes are valid in a code page, so Unicode comes first."""
-    return not match.encoding.startswith("utf")
 
 
 def sniff_delimiter(data: Contents) -> str:
