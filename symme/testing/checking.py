@@ -117,7 +117,7 @@ def fault_in_answer(case: Known, answer: object, tolerance: float) -> str | None
         return f"The density is {values[first]:.3g} at {case.outside[first]}, outside its support,"
     if case.rule is not None:
         nodes, weights, mass = case.rule
-        error = abs(weights @ case.values(answer, nodes) - mass)
+        error = abs(float(weights @ case.values(answer, nodes)) - mass)
         if not error <= tolerance:
             return f"The total mass is off by {error:.1e}"
     return None

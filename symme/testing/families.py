@@ -263,8 +263,10 @@ def problems(*families: str, max_order: int = 8) -> st.SearchStrategy[Known]:
             raise InputError(f"The family {name!r} needs max_order={_ORDER_NEEDED[name]} or more.")
     names = families or [name for name in FAMILIES if _ORDER_NEEDED[name] <= max_order]
     return st.one_of(
-        _hard(name) if name in DESIGNS else _known(name, _FAMILIES[name][0], max_order)
-        for name in names
+        [
+            _hard(name) if name in DESIGNS else _known(name, _FAMILIES[name][0], max_order)
+            for name in names
+        ]
     )
 
 

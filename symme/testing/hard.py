@@ -8,6 +8,7 @@ from math import inf
 
 import numpy as np
 from hypothesis import strategies as st
+from numpy.typing import NDArray
 from scipy import optimize, stats
 
 from symme._core.numbers import Floats
@@ -110,7 +111,7 @@ def faces(draw: st.DrawFn) -> Design:
     def below(end: float) -> Function:
         return lambda x: x <= end
 
-    def between(x: Floats) -> Floats:
+    def between(x: Floats) -> NDArray[np.bool_]:
         return (a < x) & (x < b)
 
     # The constraints, each with where they leave mass.
@@ -209,7 +210,7 @@ def joint(draw: st.DrawFn) -> Design:
     support = {name: draw(st.sampled_from(ranges)) for name in names}
 
     def product(*indices: int) -> Function:
-        return lambda *offsets: math.prod(offsets[i] for i in indices)
+        return lambda *offsets: np.prod([offsets[i] for i in indices], axis=0)
 
     terms: Terms = {}
     for i, name in enumerate(names):

@@ -8,13 +8,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symme._core.numbers import Floats
 from symme.testing.cases import LEVELS, TAIL_LEVELS, Case, Known, beyond
 
-Function = Callable[..., Floats]
+Function = Callable[..., NDArray[Any]]
 """A function of the offsets, with one array for each variable."""
 Terms = dict[str, tuple[Function, Fraction | float]]
 """For each formula, its function and its multiplier."""

@@ -71,7 +71,7 @@ def rows_of(data: Contents, name: str, delimiter: str, form: Form) -> Iterator[R
     stream = io.BytesIO(data) if isinstance(data, bytes) else io.BufferedReader(_Mapped(data))
     lines: Iterable[str] = io.TextIOWrapper(stream, "utf-8", newline="")
     if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        lines = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 1
     try:
