@@ -18,7 +18,7 @@ from sympy.printing.pycode import PythonCodePrinter
 from symme.distributions.base import Distribution
 from symme.errors import InputError, PrecisionError, Wording
 from symme.problem.domains import FiniteDomain
-from symme.problem.formulas import X
+from symme.problem.formulas import X, replaced
 from symme.problem.priors import Prior
 from symme.solvers.solution import UnivariateSolution
 
@@ -149,9 +149,9 @@ def _exponent(expr: sympy.Expr, prior: Prior | None) -> sympy.Expr:
         return expr.args[0]
     if prior.log_formula is None:
         raise InputError(
-            "A SciPy prior cannot be written as stand-alone code. Give the prior as a formula."
+            "This SciPy prior cannot be written as stand-alone code. Give the prior as a formula."
         )
-    log_prior = prior.log_formula.xreplace({X: sympy.Symbol("x")})
+    log_prior = replaced(prior.log_formula, {X: sympy.Symbol("x")})
     return sympy.Add(log_prior, expr.args[1].args[0], evaluate=False)
 
 

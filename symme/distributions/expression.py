@@ -45,7 +45,10 @@ def expression(solution: UnivariateSolution, bulk: Floats) -> sympy.Expr:
 def _prior(problem: Problem) -> sympy.Expr:
     prior = problem.prior
     assert prior is not None
-    if prior.log_formula is not None:
+    domain = problem.domain
+    # A distribution's formula does not show at which points it is zero.
+    has_zeros = isinstance(domain, Points) and prior.logs(domain.values).min() == -np.inf
+    if prior.log_formula is not None and (prior.distribution is None or not has_zeros):
         return sympy.exp(prior.log_formula)
     if prior.weights is None or not isinstance(problem.domain, Points):
         return sympy.Function("q")(X)

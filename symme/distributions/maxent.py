@@ -75,7 +75,7 @@ class MaximumEntropy(Distribution, kind="density"):
         """The density on its support, as an expression in `Symbol("x")`.
 
         A polynomial exponent is centred or nested where plain powers would cancel. A SciPy prior
-        appears as the undefined function q(x).
+        whose formula symme does not know appears as the undefined function q(x).
         """
         from symme.distributions.expression import expression
 

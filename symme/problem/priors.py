@@ -10,10 +10,12 @@ import numpy as np
 
 from symme._core.numbers import Floats, Objects, context, to_floats
 from symme._core.threads import uses_sympy
-from symme.errors import InputError, Option
+from symme.errors import InputError, Option, PrecisionError
 from symme.problem.arguments import as_entries, is_sequence, read_bound, read_number
 from symme.problem.domains import REAL_LINE, Domain, FiniteDomain, Interval, Points, Support
-from symme.problem.scipy_families import DISTRIBUTION, shape_names  # noqa: F401
+from symme.problem.log_densities import FAMILIES
+from symme.problem.opaque import SUBNORMAL_LOGS, Opaque
+from symme.problem.scipy_families import DISTRIBUTION, Member, member_of
 from symme.storage.fields import TEXT, Field, checked, exacts, optional, record
 from symme.storage.lazy import EXPRESSION
 from symme.storage.stored import Stored, stored
@@ -21,10 +23,10 @@ from symme.storage.stored import Stored, stored
 if TYPE_CHECKING:
     import sympy
 
-    from symme.quadrature.mesh import Mesh, Nodes
+    from symme.quadrature.mesh import Anchors, Mesh, Nodes
 
-_SUBNORMAL_LOGS = -746, -690
-"""The logarithms of floats that are too small to hold all their digits."""
+_LOG_NEGLIGIBLE = -40
+"""An answer does not depend on a part of the prior to which it gives less than this log mass."""
 
 _BESIDE_END = 1e-3
 """Nearer than this share of an end to it, rounding x loses digits of the distance."""
@@ -35,6 +37,9 @@ class Solved(Protocol):
 
     @property
     def mesh(self) -> "Mesh | None": ...
+
+    @property
+    def anchors(self) -> "Anchors": ...
 
     @property
     def problem(self) -> Any: ...
@@ -49,6 +54,7 @@ class Prior(Stored, abc.ABC):
     noun: ClassVar[str] = "this prior"
     """The kind, as a message names it."""
     log_formula: "sympy.Expr | None" = None
+    """log q, wherever `logs` is finite."""
     text: str | None = None
     """The formula as the user wrote it."""
     distribution: Any = None
@@ -61,6 +67,11 @@ class Prior(Stored, abc.ABC):
     def log_at(self, nodes: "Nodes") -> Floats:
         """log q at nodes, which can lie closer to an anchor than any float x."""
         return self.logs(nodes.x)
+
+    @property
+    def searched(self) -> tuple["sympy.Expr", ...]:
+        """The formulas in which to look for breaks and narrow features."""
+        return () if self.log_formula is None else (self.log_formula,)
 
     def edges(self, support: Interval) -> Floats:
         """Increasing points inside the support, at which the first mesh must end panels."""
@@ -89,7 +100,7 @@ class FormulaPrior(Prior, kind="formula"):
 
     def _without_underflow(self, logs: Floats, x: Floats) -> Floats:
         """The logs, taken again in mpmath where a sum of exponentials underflowed."""
-        subnormal = (logs > _SUBNORMAL_LOGS[0]) & (logs < _SUBNORMAL_LOGS[1])
+        subnormal = (logs > SUBNORMAL_LOGS[0]) & (logs < SUBNORMAL_LOGS[1])
         lost = np.flatnonzero((logs == -np.inf) | subnormal)
         if len(lost) and _may_underflow(self.log_formula):
             logs[lost] = _precise_logs(self.log_formula, self.domain, x[lost])
@@ -106,18 +117,78 @@ class FormulaPrior(Prior, kind="formula"):
 
 @dataclass(frozen=True, eq=False)
 class DistributionPrior(Prior, kind="scipy"):
-    """A distribution with SciPy's methods."""
+    """A distribution with SciPy's methods. A common family is evaluated by its formula."""
 
     noun = "a distribution as the prior"
 
     distribution: Any = field()
 
-    def logs(self, x: Floats) -> Floats:
-        distribution = self.distribution
+    @functools.cached_property
+    def log_formula(self) -> "sympy.Expr | None":  # type: ignore[override]
+        return None if self._member is None else self._member.log_formula()
+
+    @functools.cached_property
+    def quartiles(self) -> Floats:
+        quantile = getattr(self.distribution, "ppf", None) or self.distribution.icdf
         with np.errstate(all="ignore"):
-            return distribution.logpmf(x) if _is_discrete(distribution) else distribution.logpdf(x)
+            return np.asarray(quantile([0.25, 0.5, 0.75]), dtype=np.float64)
+
+    @property
+    def searched(self) -> tuple["sympy.Expr", ...]:
+        """A family's features are known, so only a singular point needs a formula."""
+        if self._member is None or not self._member.family.cusp:
+            return ()
+        import sympy
+
+        from symme.problem.formulas import X
+
+        return (sympy.log(X - sympy.Rational(self._member.loc), evaluate=False),)
+
+    def edges(self, support: Interval) -> Floats:
+        if (member := self._member) is None:
+            edges = self._opaque.edges
+        else:
+            kinks = [member.family.kink(*member.shapes)] if member.family.kink else []
+            edges = np.array(kinks) * member.scale + member.loc
+        lower, upper = support.floats()
+        return edges[(lower < edges) & (edges < upper)]
+
+    def require_sound(self, solution: Solved) -> None:
+        if self._member is not None:
+            return
+        if solution.mesh is None:
+            nodes = solution.anchors.locate(solution.problem.domain.values)
+        else:
+            nodes = solution.mesh.nodes()
+        with np.errstate(all="ignore"):
+            logs = self._opaque.doubtful_logs(nodes.x)
+            nodes, logs = nodes.take(logs > -np.inf), logs[logs > -np.inf]
+            masses = logs + nodes.log_weight - solution.exponent.at(nodes) if len(logs) else logs
+        if (masses > _LOG_NEGLIGIBLE).any():
+            raise PrecisionError(
+                f"The answer depends on the prior near x = {nodes.x[np.nanargmax(masses)]:.6g},"
+                " where its values underflow. Give the prior as a formula, or give it a logpdf (on"
+                " points, a logpmf) that does not take the logarithm of the pdf."
+            )
+
+    def logs(self, x: Floats) -> Floats:
+        if (member := self._member) is None:
+            return self._opaque.logs(x)
+        inside = (self._ends[0] <= x) & (x <= self._ends[1])
+        if self._discrete:
+            inside &= (x - member.loc) % 1 == 0
+        logs = member.logs(lambda point: x - point)
+        # A formula can be inf - inf only at an end, or far out in a tail.
+        return np.where(inside & ~np.isnan(logs), logs, -np.inf)
 
     def log_at(self, nodes: "Nodes") -> Floats:
+        if self._member is not None:
+            anchors = nodes.anchors.pairs[nodes.anchor, 0]
+            return self._member.logs(
+                lambda point: np.where(
+                    anchors == point, nodes.offset, (nodes.high - point) + nodes.low
+                )
+            )
         logs = self.logs(nodes.x)
         for index, origin in enumerate(nodes.anchors.origins):
             end = nodes.anchors.pairs[index, 0]
@@ -126,6 +197,23 @@ class DistributionPrior(Prior, kind="scipy"):
                 logs[beside] = self._between_floats(end, nodes.offset[beside])
         return logs
 
+    @functools.cached_property
+    def _member(self) -> Member | None:
+        return member_of(self.distribution)
+
+    @functools.cached_property
+    def _opaque(self) -> Opaque:
+        return Opaque(self.distribution, self._discrete, self._ends, self.quartiles)
+
+    @functools.cached_property
+    def _discrete(self) -> bool:
+        return _is_discrete(self.distribution)
+
+    @functools.cached_property
+    def _ends(self) -> tuple[float, float]:
+        lower, upper = self.distribution.support()
+        return float(lower), float(upper)
+
     def _between_floats(self, end: float, offsets: Floats) -> Floats:
         """log q at end + offset. SciPy takes only floats, so q goes on as a power of the offset."""
         least = np.sign(offsets) * np.spacing(abs(end))
@@ -133,6 +221,16 @@ class DistributionPrior(Prior, kind="scipy"):
         with np.errstate(invalid="ignore"):
             power = (self.logs(end + 2 * least) - self.logs(end + least)) / math.log(2)
         return self.logs(end + held) + np.nan_to_num(power, posinf=0) * np.log(offsets / held)
+
+    def as_formula(self) -> FormulaPrior:
+        """The same prior to any precision, wherever `logs` is finite."""
+        if self.log_formula is None:
+            raise InputError(
+                "SciPy gives this prior only to float precision. For a reference, write the prior"
+                " as a formula or, on points, as weights; or use one of scipy.stats's"
+                f" {', '.join(sorted(FAMILIES))}."
+            )
+        return FormulaPrior(self.log_formula)
 
     @classmethod
     def _record(cls) -> Field:

@@ -203,9 +203,7 @@ def span_of(functions: Functions, domain: Domain) -> Span:
 
 def _formulas_to_examine(functions: Functions, prior: Prior | None) -> "Expressions":
     formulas = () if functions.polynomial else functions.formulas
-    if prior is None or prior.log_formula is None:
-        return formulas
-    return (*formulas, prior.log_formula)
+    return formulas if prior is None else (*formulas, *prior.searched)
 
 
 def _with_breaks(

@@ -99,7 +99,7 @@ def _problem(
     if prior and prior.weights is not None:
         need(isinstance(support, FiniteDomain), "a prior of weights needs points")
         need_shape("the prior", prior.weights, len(support.values))
-    if prior and prior.log_formula is not None:
+    if isinstance(prior, FormulaPrior):
         need_variables([prior.log_formula], support.variables)
         prior = FormulaPrior(prior.log_formula, prior.text, support)
     need(isinstance(support, Interval) or not breaks, "only an interval has breaks")

@@ -26,7 +26,7 @@ _UNKNOWN = acb(math.nan, math.nan)
 _MEROMORPHIC = {"exp", "sin", "cos", "tan", "cot", "sinh", "cosh", "tanh", "erf", "erfc", "gamma"}
 # Regions that no branch cut enters. A comparison of balls is true only if it is certain.
 _CUT_FREE: dict[str, Callable[[acb], bool]] = {
-    "log": lambda z: z.real > 0,
+    **dict.fromkeys(("log", "lgamma"), lambda z: z.real > 0),
     "acosh": lambda z: z.real > 1,
     **dict.fromkeys(("asin", "acos", "atanh"), lambda z: abs(z.real) < 1),
     **dict.fromkeys(("atan", "asinh"), lambda z: abs(z.imag) < 1 or abs(z.real) > 0),
@@ -72,7 +72,7 @@ def enclosure(formula: sympy.Expr) -> Enclosure:
 
 
 def _operation(formula: sympy.Expr) -> Callable[..., acb]:
-    name = type(formula).__name__
+    name = type(formula).__name__.replace("loggamma", "lgamma")
     if name in ("Add", "Mul"):
         combine = operator.add if name == "Add" else operator.mul
         return lambda _, *values: functools.reduce(combine, values)

@@ -13,6 +13,7 @@ from symme._core.numbers import Context, Exact, Objects, context, to_float, to_m
 from symme._core.products import dot
 from symme.problem.constraints import Functions, Powers, formula_table
 from symme.problem.domains import Points
+from symme.problem.priors import DistributionPrior
 from symme.problem.problem import Problem
 from symme.quadrature.mesh import Anchors
 from symme.references.quadrature import Leverage, Panel, cover, leverage_of, resolve
@@ -59,18 +60,15 @@ class Model:
         prior = self.problem.prior
         if prior is None:
             return 0
-        if prior.log_formula is not None:
+        if prior.log_formula is not None and prior.distribution is None:
             return self._evaluate((prior.log_formula,), anchor, offsets)[0]
-        if prior.weights is not None:
-            masses = to_mps(prior.weights, self.mp)
-        else:
-            from symme.references.priors import prior_formula
-
-            allowed = prior.logs(self._domain.values) > -np.inf
-            masses = np.full(len(offsets), self.mp.zero, dtype=object)
-            formula = prior_formula(prior.distribution)
-            masses[allowed] = self._evaluate((formula,), anchor, offsets[allowed])[0]
-        return self.log(masses)
+        if not isinstance(prior, DistributionPrior):
+            return self.log(to_mps(prior.weights, self.mp))
+        allowed = prior.logs(self._domain.values) > -np.inf
+        logs = np.full(len(offsets), self.mp.ninf, dtype=object)
+        formula = prior.as_formula().log_formula
+        logs[allowed] = self._evaluate((formula,), anchor, offsets[allowed])[0]
+        return logs
 
     def tabulate(self, weights: Objects, anchor: int, offsets: Objects) -> tuple[Objects, Objects]:
         """log f for the exponent Σ weights·(1, h), and the functions 1, h."""

@@ -112,7 +112,5 @@ def reference_of(problem: Problem, digits: int) -> "Reference | JointReference":
 
         return joint_reference(problem, digits)
     if isinstance(problem.domain, Interval) and isinstance(problem.prior, DistributionPrior):
-        from symme.references.priors import prior_formula
-
-        problem = problem.with_prior(prior_formula(problem.prior.distribution))
+        problem = problem.with_prior(problem.prior.as_formula())
     return Reference(polish(problem, solve_as(UnivariateSolution, problem), digits))

@@ -1,5 +1,6 @@
 """The first mesh: ladders of panels that climb from each anchor, out to where floats end."""
 
+from symme.problem.priors import DistributionPrior
 import itertools
 import math
 from dataclasses import dataclass
@@ -82,15 +83,14 @@ def _anchors(
     """The ends, the breaks and the middle of the mass; and that mass's width, if it is known."""
     support = problem.support
     places = {end: None for end in (support.lower, support.upper) if not is_infinite(end)}
-    distribution = problem.prior and problem.prior.distribution
-    if problem.prior and problem.prior.log_formula is None:
-        # Without a formula, nothing tells whether a prior is singular at an end.
+    prior = problem.prior if isinstance(problem.prior, DistributionPrior) else None
+    if prior:
+        # Any distribution may be singular at an end.
         places = {end: rational(end) for end in places}
     places |= {each.point: each.origin for each in problem.breaks if places.get(each.point) is None}
     scale, middle = deviation, mean
-    if distribution and not deviation:
-        quantile = getattr(distribution, "ppf", None) or distribution.icdf
-        lower, median, upper = quantile([0.25, 0.5, 0.75])
+    if prior and not deviation:
+        lower, median, upper = prior.quartiles
         scale, middle = (upper - lower) / 2, mpq(median) if mean is None else mean
     if middle is not None and support.lower < middle < support.upper:
         nearest = min((to_float(abs(middle - place)) for place in places), default=math.inf)

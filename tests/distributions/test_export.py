@@ -59,4 +59,4 @@ def test_bad_arguments_are_refused(arguments):
 
 def test_a_scipy_prior_is_refused():
     with pytest.raises(symme.InputError, match="as a formula"):
-        symme.solve({"x": 1}, prior=scipy.stats.norm()).to_code()
+        symme.solve({"x": 1}, prior=scipy.stats.rice(1)).to_code()

@@ -181,7 +181,7 @@ def test_a_discrete_prior_with_its_own_mean_is_left_as_it_is(prior, mean):
 
 def test_a_prior_known_only_in_floats_is_refused():
     with pytest.raises(symme.InputError, match="formula"):
-        symme.reference({"x": 1}, (0, 2), prior=scipy.stats.gumbel_r())
+        symme.reference({"x": 1}, (0, 2), prior=scipy.stats.rice(1))
 
 
 def test_limit_cases_are_judged_by_every_digit():
