@@ -1,6 +1,5 @@
 """The first mesh: ladders of panels that climb from each anchor, out to where floats end."""
 
-from symme.problem.priors import DistributionPrior
 import itertools
 import math
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from symme._core.numbers import (
 from symme.errors import InputError
 from symme.problem.constraints import formula_table
 from symme.problem.domains import Interval
+from symme.problem.priors import DistributionPrior
 from symme.problem.problem import Problem
 from symme.quadrature.mesh import Anchors, Mesh
 from symme.quadrature.rules import Rule
