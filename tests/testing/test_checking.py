@@ -90,6 +90,11 @@ FAULTY = {
     "is NaN outside the support": with_density(lambda f, x, a, b: np.where(f(x) > 0, f(x), np.nan)),
     "has stray mass": with_density(lambda f, x, a, b: f(x) + 0.01 * bump(x, a, b)),
 }
+HIDDEN_ON_THE_UNIT_BOX = {
+    "assumes symmetric ends",
+    "forgets the width",
+    "adds an absolute epsilon",
+}
 
 
 def test_a_plain_solver_passes():
@@ -98,8 +103,9 @@ def test_a_plain_solver_passes():
 
 @pytest.mark.parametrize("fault", FAULTY)
 def test_the_default_check_catches_a_fault_and_shrinks_it(fault):
-    with pytest.raises(AssertionError, match="The multipliers are"):
+    with pytest.raises(AssertionError, match="The multipliers are") as caught:
         check_solver(FAULTY[fault])
+    assert ("support=(-1.0, 1.0)" in str(caught.value)) != (fault in HIDDEN_ON_THE_UNIT_BOX)
 
 
 def test_a_right_solver_passes_as_an_object_or_a_function():
