@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,24 +19,33 @@ from symme.distributions.methods import Multivariate
 from symme.distributions.rejection import Sampler
 from symme.distributions.report import Report, account, statements
 from symme.distributions.transformed import TanhMap, tanh_sinh
-from symme.errors import InputError
-from symme.problem.arguments import read_draws, read_floats
-from symme.problem.breakpoints import Break, switches
-from symme.problem.by_name import columns_by_name, parameters_by_name
-from symme.problem.domains import read_box
-from symme.problem.evaluation import Expressions, float_rows
-from symme.problem.formulas import as_formula, symbol
+from symme.errors import ConvergenceError, InputError
+from symme.problem.arguments import read_draws
+from symme.problem.breakpoints import Break
+from symme.problem.by_name import columns_by_name
+from symme.problem.domains import Box, read_box
+from symme.problem.formulas import symbol
 from symme.problem.problem import Problem
+from symme.problem.quantity import Quantity, QuantityLike, expectation
 from symme.quadrature.tensor import Coordinate, TensorGrid, as_table
-from symme.quadrature.tensor_sums import scaled_moments, sums
+from symme.quadrature.tensor_sums import Integrand, scaled_moments, sums
 from symme.results import Drawings, Result
+from symme.solvers.joint.divergence import infinite_mean
 from symme.solvers.joint.expectation import (
-    formula_integrand,
     grid_for,
     mean_in_window,
     mean_on_support,
+    too_rough,
 )
-from symme.solvers.joint.kinks import Kinks, find_kinks
+from symme.solvers.joint.integrands import formula_integrand
+from symme.solvers.joint.kinks import Kinks, KinksIn, kinks_in
+from symme.solvers.joint.peaks import Window
+from symme.solvers.joint.probing import (
+    LEAST_DISTANCES,
+    PROBES,
+    beside_singular_points,
+    probed_breaks,
+)
 from symme.solvers.joint.solution import JointSolution
 from symme.storage.fields import Field
 
@@ -45,6 +54,9 @@ _FLOAT_DIGITS, _HARMLESS_SIZE, _MAX_SIZE = 17, 100, 1e300
 
 _TABLE_WIDTH = 8
 """About how many numbers a user's function holds for each point."""
+
+_EXTRAPOLATION_AGREEMENT = 1e-8
+"""How closely two ways to follow a plain function to its pole must agree, against its size."""
 
 _MIN_TANH_SINH_COUNT = 40
 
@@ -113,30 +125,28 @@ class JointDensity(Result, Multivariate, kind="joint"):
         lower, upper = np.array(list(self.support().values())).T
         return np.stack(draws, axis=-1).clip(lower, upper).reshape(*shape, self.dimension)
 
-    def expect(self, func: str | sympy.Expr | Callable[..., ArrayLike]) -> float:
+    def expect(self, func: QuantityLike) -> Any:
         """The mean of a formula, or of a function that takes an array for each variable.
 
         Parameters
         ----------
         func : str, sympy.Expr or callable
-            A formula may have kinks and jumps, as in "x < y". A function must be smooth.
+            It may be complex. A formula may have any kinks, jumps and peaks. A function's must lie
+            along the axes, and are found if they hold 1e-4 of the mass. Parameters that have the
+            variables' names get those variables.
 
         Returns
         -------
-        float
+        float or complex
+            ±inf or NaN if the mean diverges.
 
         Raises
         ------
         ConvergenceError
-            If the mean is infinite, or two quadratures do not agree on it.
+            If two quadratures do not agree on the mean.
         """
-        if callable(func) and not hasattr(func, "free_symbols"):
-            func = parameters_by_name(func, self.names)
-            return self._mean_of(lambda x: _applied(func, x), range(self.dimension))[0]
-        formulas, symbols = (as_formula(func, self.names),), tuple(map(symbol, self.names))
-        used = [i for i, s in enumerate(symbols) if formulas[0].has(s)]
-        kinks = self._kinks(formulas) if any(switches(formulas[0])) else None
-        return self._mean_of(lambda x: float_rows(formulas, symbols, list(x)), used, kinks)[0]
+        with np.errstate(all="ignore"):
+            return expectation(func, self._expect, self.names)
 
     def mean(self) -> Floats:
         """The mean of each variable."""
@@ -228,26 +238,70 @@ class JointDensity(Result, Multivariate, kind="joint"):
         """The user's variables, from those of the problem."""
         return x
 
-    def _kinks(self, formulas: Expressions) -> Kinks:
-        """Those of the density and of formulas in the user's variables, in the problem's."""
-        return find_kinks(self.solution.exponent.basis.expansion, formulas, self.problem.box)
-
     def _for_means(self, grid: TensorGrid, used: Sequence[int]) -> TensorGrid:
         """The grid for the mean of a function of these variables."""
         return grid
 
-    def _mean_of(
-        self,
-        function: Callable[[Floats], Floats],
-        used: Sequence[int],
-        kinks: Kinks | None = None,
-    ) -> Floats:
-        def table(points: list[Coordinate]) -> Floats:
-            return function(as_table(self._outward([at.x for at in points])))
+    def _inward(self, kinks: KinksIn) -> KinksIn:
+        """Kinks in the problem's variables, from those in the user's."""
+        return kinks
 
-        exponent = self.solution.exponent
-        grid = grid_for(exponent, self.solution.grid, table, kinks)
-        return mean_in_window(exponent, self._for_means(grid, used), table, _TABLE_WIDTH)
+    def _at_outward(self, points: list[Coordinate]) -> list[Coordinate]:
+        """The points in the user's variables."""
+        return points
+
+    @property
+    def _box(self) -> Box:
+        """The support, in the user's variables."""
+        return self.problem.box
+
+    def _expect(self, quantity: Quantity) -> float:
+        expansion, formula = self.solution.exponent.basis.expansion, quantity.formula
+        if formula is not None:
+            used = [i for i, name in enumerate(self.names) if formula.has(symbol(name))]
+            kinks = functools.partial(kinks_in, expansion, (formula,), self._box)
+            return self._mean_of(formula_integrand((formula,), self.names), used, kinks)[0]
+        walls = np.array(list(self.support().values()))
+        breaks = probed_breaks(quantity.values, self._probes, walls)
+        probed = Kinks(breaks, [()] * self.dimension)
+        is_rounded = any(b.origin is not None and b.point for own in breaks for b in own)
+
+        def values(points: list[Coordinate]) -> Floats:
+            leasts = LEAST_DISTANCES if is_rounded else LEAST_DISTANCES[:1]
+            return as_table([beside_singular_points(quantity.values, points, d) for d in leasts])
+
+        means = self._mean_of(
+            values,
+            range(self.dimension),
+            lambda window: kinks_in(expansion, (), self._box, window).joined(probed),
+        )
+        if np.ptp(means) > _EXTRAPOLATION_AGREEMENT * abs(quantity.values(*self._probes)).mean():
+            raise too_rough()
+        return means[0]
+
+    def _mean_of(
+        self, function: Integrand, used: Sequence[int], kinks: KinksIn | None = None
+    ) -> Floats:
+        """The means of functions of these of the user's variables. If one diverges, that alone."""
+
+        def table(points: list[Coordinate]) -> Floats:
+            return function(self._at_outward(points))
+
+        exponent, grid = self.solution.exponent, self.solution.grid
+        try:
+            grid = self._for_means(
+                grid_for(exponent, grid, table, kinks and self._inward(kinks)), used
+            )
+            return mean_in_window(exponent, grid, table, _TABLE_WIDTH)
+        except ConvergenceError:
+            if kinks is None or (infinite := infinite_mean(exponent, grid, table)) is None:
+                raise
+            return np.array([infinite])
+
+    @functools.cached_property
+    def _probes(self) -> Floats:
+        """Draws (a row for each variable) at which a plain function is searched for features."""
+        return self.rvs(PROBES, random_state=0).T.copy()
 
     @functools.cached_property
     def _sampler(self) -> Sampler:
@@ -294,16 +348,6 @@ class JointDensity(Result, Multivariate, kind="joint"):
         return {"pdf": functools.partial(contours.draw_contours, self)}
 
 
-def _applied(function: Callable[..., ArrayLike], x: Floats) -> Floats:
-    try:
-        return np.broadcast_to(read_floats(function(*x)), x.shape[1:])[None]
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"func must take {len(x)} arrays, one for each variable, and return a real number for"
-            f" each point: {error}"
-        ) from error
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class WarpedDensity(JointDensity):
     """A fit on an unbounded support, made as a density of u = tanh((x - centre) / scale).
@@ -327,8 +371,8 @@ class WarpedDensity(JointDensity):
     def entropy(self) -> float:
         def stretch(axis: int) -> float:
             # The shift keeps the tolerance above rounding.
-            warp = self.warps[axis]
-            return self._mean_of(lambda x: 1 - warp.log_rate(x[axis, None]), [axis])[0] - 1
+            rate = self.warps[axis].log_rate
+            return self._mean_of(lambda points: 1 - rate(_flat(points)[axis, None]), [axis])[0] - 1
 
         return super().entropy() + sum(map(stretch, range(self.dimension)))
 
@@ -367,23 +411,37 @@ class WarpedDensity(JointDensity):
     def _outward(self, x: list[Floats]) -> list[Floats]:
         return list(map(TanhMap.outward, self.warps, x))
 
-    def _kinks(self, formulas: Expressions) -> Kinks:
-        expansion, warps = self.solution.exponent.basis.expansion, self.warps
-        found = find_kinks(expansion, formulas, read_box(self.support()))
-        symbols = map(symbol, self.names)
+    def _at_outward(self, points: list[Coordinate]) -> list[Coordinate]:
+        return list(
+            map(Coordinate, (at.v for at in points), self._outward([at.x for at in points]))
+        )
+
+    @property
+    def _box(self) -> Box:
+        return read_box(self.support())
+
+    def _inward(self, kinks: KinksIn) -> KinksIn:
+        warps, symbols = self.warps, map(symbol, self.names)
         outward = {u: w.inverse_formula(u) for u, w in zip(symbols, warps, strict=True)}
 
         def inward(each: Break, warp: TanhMap) -> Break:
             point = mpq(float(warp.inward(float(each.point))))
             return Break(point, None if each.origin is None else rational(point))
 
-        return Kinks(
-            [tuple(inward(b, w) for b in own) for own, w in zip(found.breaks, warps, strict=True)],
-            [
-                tuple(w.formula(cut.xreplace(outward)) for cut in own)
-                for own, w in zip(found.cuts, warps, strict=True)
-            ],
-        )
+        def within(window: Window) -> Kinks:
+            found = kinks(tuple(map(tuple, self._outward(list(np.array(window))))))
+            return Kinks(
+                [
+                    tuple(inward(b, w) for b in own)
+                    for own, w in zip(found.breaks, warps, strict=True)
+                ],
+                [
+                    tuple(w.formula(cut.xreplace(outward)) for cut in own)
+                    for own, w in zip(found.cuts, warps, strict=True)
+                ],
+            )
+
+        return within
 
     def _for_means(self, grid: TensorGrid, used: Sequence[int]) -> TensorGrid:
         for i in used:
@@ -399,8 +457,8 @@ class WarpedDensity(JointDensity):
     def _moments(self) -> tuple[Floats, Floats]:
         centre, size = np.array([warp.centre for warp in self.warps]), self.dimension
 
-        def powers(pair: list[int], x: Floats) -> Floats:
-            z = x[pair] - centre[pair, None]
+        def powers(pair: list[int], points: list[Coordinate]) -> Floats:
+            z = _flat(points)[pair] - centre[pair, None]
             return np.vstack([z, z * z, z[0] * z[1]])
 
         mean, products = np.zeros(size), np.full((size, size), np.nan)
@@ -416,3 +474,7 @@ class WarpedDensity(JointDensity):
             mean[i] = marginal.mean() - centre[i]
             products[i, i] = math.inf if i in heavy else marginal.var() + mean[i] ** 2
         return centre + mean, products - np.outer(mean, mean)
+
+
+def _flat(points: list[Coordinate]) -> Floats:
+    return as_table([at.x for at in points])

@@ -30,7 +30,7 @@ from symme.quadrature.tensor_sums import refine_until_accepted
 from symme.solvers.joint.basis import TensorExponent
 from symme.solvers.joint.dimensions import BY_DIMENSION
 from symme.solvers.joint.expectation import AGREEMENT, MAX_REFINEMENTS, grid_for, mean_on_support
-from symme.solvers.joint.kinks import find_kinks
+from symme.solvers.joint.kinks import kinks_in
 from symme.solvers.joint.layout import GridLayout
 from symme.solvers.joint.search import TensorSearch
 from symme.solvers.joint.solution import JointSolution
@@ -135,7 +135,8 @@ class Marginal(Continuous, kind="marginal"):
             return None
         own = symbol(basis.box.names[self.axis])
         ends = (rational(mpq(end)) for end in (lower, upper) if math.isfinite(end))
-        kinks = find_kinks(basis.expansion, tuple(sympy.sign(own - end) for end in ends), basis.box)
+        limits = tuple(sympy.sign(own - end) for end in ends)
+        kinks = functools.partial(kinks_in, basis.expansion, limits, basis.box)
         return mean_on_support(self.exponent, self.grid, table, 1, kinks)[0]
 
     @functools.cached_property

@@ -55,6 +55,11 @@ class Expansion:
     def polynomial(self) -> bool:
         return not (self.extras or any(self.factors))
 
+    def parts(self, symbols: Expressions) -> Expressions:
+        """The formulas in it that are no powers, in these variables."""
+        pairs = zip(symbols, self.factors, strict=True)
+        return (*(g.xreplace({X: s}) for s, factors in pairs for g in factors), *self.extras)
+
 
 @functools.lru_cache(maxsize=256)
 def span_on_box(formulas: Expressions, box: Box) -> Span:

@@ -241,7 +241,7 @@ class TensorGrid:
                 with np.errstate(divide="ignore"):  # a piece between two cuts may be empty
                     log_weight = log_weight + np.log(stretch)
             offsets.append(v + drift)
-            if axis.walls or frame.sheared:
+            if axis.walls or frame.shear[i, :i].any():
                 x, nodes = frame.centre[i] + offsets[i], None
             points.append(Coordinate(v, x, nodes))
             log_weights = log_weights + log_weight

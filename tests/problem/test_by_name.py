@@ -1,10 +1,10 @@
-"""Columns and parameters go to the variables that they name."""
+"""Columns go to the variables that they name."""
 
 import numpy as np
 import pytest
 
 import symme
-from symme.problem.by_name import columns_by_name, parameters_by_name
+from symme.problem.by_name import columns_by_name
 
 pd = pytest.importorskip("pandas")
 COLUMNS = {"y": [3.0, 4.0], "x": [1.0, 2.0]}
@@ -35,23 +35,9 @@ def test_doubtful_columns_are_refused(columns):
         columns_by_name(pd.DataFrame([range(len(columns))], columns=columns), ("x", "y"))
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda y, x: x - y,
-        lambda y, /, *, x, scale=1: scale * (x - y),
-        lambda a, b: a - b,
-        lambda *point: point[0] - point[1],
-        lambda y: -2 * y / 3,
-        np.subtract,
-    ],
-)
-def test_parameters(function):
-    assert parameters_by_name(function, ("x", "y"))(np.ones(2), np.full(2, 3)).tolist() == [-2, -2]
-
-
-def test_doubtful_parameters_are_refused():
-    with pytest.raises(symme.InputError, match="y, t"):
-        parameters_by_name(lambda y, t: y, ("x", "y"))
-    with pytest.raises(symme.InputError, match="not a point"):
-        symme.solve({"x*y": 0.3}, dict.fromkeys("xy", (0, 1))).expect(lambda x: x[0] * x[1])
+def test_a_fit_to_a_frame_keeps_its_names():
+    z = np.random.default_rng(0).normal(size=(2, 200))
+    frame = pd.DataFrame({"y": z[0], "x": z[1] + 10})
+    d = symme.fit(frame, 2)
+    assert d.expect(lambda x, y: x) == pytest.approx(frame.x.mean())
+    assert d.pdf(frame[["x", "y"]]) == pytest.approx(d.pdf(frame.to_numpy()))

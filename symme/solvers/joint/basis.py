@@ -11,16 +11,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import sympy
 from gmpy2 import mpq
 
 from symme._core.chebyshev import chebyshev_matrix
 from symme._core.clenshaw import chebyshev_rows
 from symme._core.linalg import identity, inverse, product
 from symme._core.numbers import ZERO, Floats, Integers, Objects, exact_array, to_floats
+from symme._core.threads import uses_sympy
 from symme.problem.constraints import formula_table
 from symme.problem.domains import Box
 from symme.problem.evaluation import float_rows, float_table
-from symme.problem.formulas import symbol
+from symme.problem.formulas import X, symbol
 from symme.problem.terms import Expansion, Term, closure, moved
 from symme.quadrature.tensor import CHUNK, Coordinate, Frame
 
@@ -142,6 +144,20 @@ class TensorExponent:
         if basis.expansion.extras:
             values += np.tensordot(self.weights[len(basis.terms) :], basis.extras(points), 1)
         return values
+
+    @uses_sympy
+    def formula(self) -> sympy.Expr:
+        """The same function in SymPy, if the frame is not sheared."""
+        basis, lines = self.basis, []
+        for i, own in enumerate(map(symbol, basis.box.names)):
+            u = (own - basis.frame.centre[i]) / basis.frame.scale[i]
+            polynomials = (sympy.chebyshevt(k, u) for k in range(basis.degrees[i] + 1))
+            lines.append(
+                [*polynomials, *(g.xreplace({X: own}) for g in basis.expansion.factors[i])]
+            )
+        terms = (sympy.Mul(*map(list.__getitem__, lines, term)) for term in basis.terms)
+        pairs = zip(self.weights.tolist(), (*terms, *basis.expansion.extras), strict=True)
+        return sympy.Add(*(weight * term for weight, term in pairs))
 
     def of(self, x: Floats) -> Floats:
         """The values at the rows of x."""

@@ -1,7 +1,7 @@
 """Lower bounds on an exponent: on cells by branch and bound, and far out by its leading terms.
 
 On a cell, a polynomial is at least the least of its Bernstein coefficients. Any other formula is
-bounded by those of its interpolant, less an allowance for what the interpolant misses.
+bounded by interval arithmetic.
 
 For the far field, give x the weight 1/a and y the weight 1/b, where a and b are their highest
 powers. The terms of weight 1 outgrow all others, so the exponent confines the mass if their sum is
@@ -17,13 +17,16 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from symme._core.chebyshev import chebyshev_matrix
-from symme._core.numbers import EPSILON, ONE, Floats, to_floats
+from symme._core.numbers import EPSILON, ONE, Floats, Mask, to_floats
 from symme.problem.domains import Box
+from symme.problem.enclosures import Enclosure, enclose
+from symme.problem.formulas import symbol
+from symme.problem.subdivision import Cells, TooManyCellsError, subdivide
 from symme.quadrature.tensor import Coordinate, along_axis
 from symme.solvers.joint.basis import TensorBasis, TensorExponent
 
-Level = Callable[[Floats, Floats], Floats]
-"""From the lower and the upper corners (rows) of cells, a level for each."""
+Level = Callable[[Floats, Floats, Floats], Floats]
+"""From the lower corners, the upper corners and the widths (rows) of cells, a level for each."""
 
 LEVEL_SLACK = 30.0
 """How far splitting a cell can be expected to lower its `negligible_level`."""
@@ -31,8 +34,8 @@ LEVEL_SLACK = 30.0
 _MAX_VALUES, _MAX_VALUES_AT_ONCE, _ROUND_COST = 30_000_000, 2_000_000, 100_000
 """The budget of branch and bound, in values of the exponent, and the overhead of each round."""
 
-_INTERPOLANT_DEGREE = 5
-"""The least degree at which a formula that is no polynomial is interpolated."""
+_MAX_CELLS = 30_000
+"""The most cells that enclosures may leave undecided in one round."""
 
 _SLOPE_DISCOUNT = 50
 """A cell is halved along the axis of most curvature. Slope counts this many times less."""
@@ -56,9 +59,10 @@ def points_below(
     its level, and by less than `slack`, is split, which may lower the level.
     """
     basis = exponent.basis
-    frame, dimension, is_polynomial = basis.frame, len(basis.box), basis.expansion.polynomial
-    least_degree = 2 if is_polynomial else _INTERPOLANT_DEGREE
-    rules = [_bernstein(max(degree, least_degree)) for degree in basis.degrees]
+    if not basis.expansion.polynomial:
+        return _enclosed_below(exponent, lower, upper, level)
+    frame, dimension = basis.frame, len(basis.box)
+    rules = [_bernstein(max(degree, 2)) for degree in basis.degrees]
     values_per_cell = math.prod(len(shares) for shares, _ in rules)
     walls = ends_of(basis.box) - frame.centre
     rounding = 8 * EPSILON * math.prod(abs(matrix).sum(axis=1).max() for _, matrix in rules)
@@ -79,15 +83,13 @@ def points_below(
             coefficients = np.tensordot(coefficients, matrix, (1, 1))
         bends = np.array([abs(np.diff(coefficients, 2, i)).max(axis=cell_axes) for i in cell_axes])
         bound = coefficients.min(axis=cell_axes) - rounding * abs(values).max(axis=cell_axes)
-        if not is_polynomial:
-            bound -= bends.max(axis=0)
 
         # In a sheared frame a cell may lie partly or wholly outside the box.
         x, extent = middle @ frame.unshear.T, half @ abs(frame.unshear).T
         touches = ((x + extent > walls[0]) & (x - extent < walls[1])).all(axis=1)
         inside = ((x - extent >= walls[0]) & (x + extent <= walls[1])).all(axis=1)
         inside |= not frame.sheared
-        levels = level(lower, upper)
+        levels = level(lower, upper, upper - lower)
         if (wholly_under := inside & ~(values.max(axis=cell_axes) > levels)).any():
             return middle[wholly_under]
         if (far_under := inside & ~(values.min(axis=cell_axes) > levels - slack)).any():
@@ -103,12 +105,38 @@ def points_below(
     return lower
 
 
+def _enclosed_below(exponent: TensorExponent, lower: Floats, upper: Floats, level: Level) -> Floats:
+    """`points_below`, by enclosures. Cells that floats cannot narrow have no mass to speak of."""
+    formula, centre = exponent.formula(), exponent.basis.frame.centre
+    symbols = tuple(map(symbol, exponent.basis.box.names))
+    doubtful = lower[:0]
+
+    def is_open(cells: Cells, found: Enclosure) -> Mask:
+        nonlocal doubtful
+        levels = level(
+            cells.lower.T - centre, cells.upper.T - centre, (cells.upper - cells.lower).T
+        )
+        undecided, under = ~(found.low > levels), found.high < levels
+        doubtful = cells.take(under if under.any() else undecided).middle().T - centre
+        if under.any() or undecided.sum() > _MAX_CELLS:
+            raise TooManyCellsError
+        return undecided
+
+    walls = ends_of(exponent.basis.box)
+    cells = Cells((lower + centre).clip(*walls).T, (upper + centre).clip(*walls).T)
+    try:
+        subdivide(cells, lambda part: enclose(formula, symbols, *part), is_open)
+    except TooManyCellsError:
+        return doubtful
+    return lower[:0]
+
+
 def negligible_level(basis: TensorBasis, depth: float) -> Level:
     """The exponent above which a cell adds under exp(-depth) to the mean of any constraint."""
 
-    def level(lower: Floats, upper: Floats) -> Floats:
+    def level(lower: Floats, upper: Floats, widths: Floats) -> Floats:
         farthest = np.maximum(np.maximum(-lower, upper) / basis.frame.scale, 1).max(axis=1)
-        return depth + np.log(upper - lower).sum(axis=1) + basis.order * np.log(farthest)
+        return depth + np.log(widths).sum(axis=1) + basis.order * np.log(farthest)
 
     return level
 

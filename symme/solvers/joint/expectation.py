@@ -6,8 +6,6 @@ import numpy as np
 
 from symme._core.numbers import Floats, Mask
 from symme.errors import ConvergenceError, Wording
-from symme.problem.evaluation import Expressions, float_rows
-from symme.problem.formulas import symbol
 from symme.quadrature.tensor import Coordinate, TensorGrid, as_table
 from symme.quadrature.tensor_sums import (
     Integrand,
@@ -19,7 +17,7 @@ from symme.quadrature.tensor_sums import (
 )
 from symme.solvers.joint.basis import TensorExponent
 from symme.solvers.joint.dimensions import BY_DIMENSION
-from symme.solvers.joint.kinks import Kinks
+from symme.solvers.joint.kinks import KinksIn
 from symme.solvers.joint.layout import GridLayout, window_of
 
 AGREEMENT = 1e-9
@@ -34,13 +32,11 @@ _NEGLIGIBLE = 1e-12
 _NEAR_UNDERFLOW = math.exp(-650)
 """A mean that rests on nodes of less mass than this is about to lose some to underflow."""
 
+_FIRST_GRID_ALLOWANCE = 4
+"""A first grid is summed only twice, so it may have this many times a solver's nodes."""
+
 _PROBE_WIDTH = 16
 """About how many numbers a probe holds for each point, besides those of the exponent."""
-
-
-def formula_integrand(formulas: Expressions, names: tuple[str, ...]) -> Integrand:
-    symbols = tuple(map(symbol, names))
-    return lambda points: float_rows(formulas, symbols, list(as_table([at.x for at in points])))
 
 
 def mean_on_support(
@@ -48,7 +44,7 @@ def mean_on_support(
     grid: TensorGrid,
     integrand: Integrand,
     width: int = 1,
-    kinks: Kinks | None = None,
+    kinks: KinksIn | None = None,
 ) -> Floats:
     """The means of about `width` functions over the whole support."""
     return mean_in_window(exponent, grid_for(exponent, grid, integrand, kinks), integrand, width)
@@ -75,19 +71,25 @@ def mean_in_window(
         return None if any(share > AGREEMENT for share in shares) else fine
 
     max_nodes = BY_DIMENSION[len(first.axes)].max_nodes
+    if first.size > _FIRST_GRID_ALLOWANCE * max_nodes:
+        raise too_rough()
     with np.errstate(all="ignore"):
         means: Floats | None = refine_until_accepted(first, attempt, max_nodes, MAX_REFINEMENTS)
     if means is None:
-        raise ConvergenceError(
-            "Two quadratures cannot agree on this mean: the function is too rough for them, or not"
-            " finite. Give a function with kinks as a formula, or average it over ",
-            Wording("draws from rvs.", "random draws."),
-        )
+        raise too_rough()
     return means
 
 
+def too_rough() -> ConvergenceError:
+    return ConvergenceError(
+        "Two quadratures cannot agree on this mean: the function is too rough for them, or not"
+        " finite. Give a function with slanted kinks as a formula, or average it over ",
+        Wording("draws from rvs.", "random draws."),
+    )
+
+
 def grid_for(
-    exponent: TensorExponent, grid: TensorGrid, integrand: Integrand, kinks: Kinks | None = None
+    exponent: TensorExponent, grid: TensorGrid, integrand: Integrand, kinks: KinksIn | None = None
 ) -> TensorGrid:
     """The grid, cut at these kinks and widened until the integrand adds nothing past its window."""
     layout = GridLayout(exponent.basis.box, exponent.basis.expansion, kinks)
@@ -96,16 +98,22 @@ def grid_for(
         sides = layout.open_sides(frame, knots)
         if sides.any():
             probe = layout.grid(frame, layout.widened(frame, knots, sides), settings.probe_count)
+            if probe.size > _FIRST_GRID_ALLOWANCE * settings.max_nodes:
+                break
             with np.errstate(all="ignore"):
                 sides &= _sides_that_count(exponent, probe, integrand, window_of(frame, knots))
         if sides.any():
             knots = layout.widened(frame, knots, sides)
-        elif kinks is None and knots == grid.knots:
-            return grid
         else:
             count = min(max(axis.size for axis in grid.axes), settings.max_first_count)
-            return layout.grid(frame, knots, count)
+            laid = layout.grid(frame, knots, count)
+            return grid if _panels(laid) == _panels(grid) else laid
     raise _too_far()
+
+
+def _panels(grid: TensorGrid) -> list[object]:
+    """What a grid's first panels depend on."""
+    return [(a.mesh.anchors.points, a.mesh.anchors.origins, a.cut_formulas) for a in grid.axes]
 
 
 def _sides_that_count(

@@ -1,10 +1,13 @@
 """Where to put the nodes: a frame and a window about the mass, cut at the formulas' kinks."""
 
+import contextlib
+import functools
 import itertools
 import math
 from dataclasses import dataclass
 
 import numpy as np
+import sympy
 from gmpy2 import mpq
 
 from symme._core.numbers import (
@@ -21,12 +24,15 @@ from symme._core.numbers import (
 from symme.errors import InputError
 from symme.feasibility.moment_matrix import exact_ldl, known_means
 from symme.problem.domains import Box, Interval
+from symme.problem.enclosures import enclose
+from symme.problem.formulas import symbol
 from symme.problem.problem import Problem
+from symme.problem.subdivision import Cells
 from symme.problem.terms import Expansion, closure, moved
 from symme.quadrature.tensor import Axis, Frame, TensorGrid, invert_unit_triangle, mesh_between
 from symme.solvers.joint.bounds import ends_of, shells
 from symme.solvers.joint.dimensions import BY_DIMENSION
-from symme.solvers.joint.kinks import FormulaCuts, Kinks, find_kinks
+from symme.solvers.joint.kinks import FormulaCuts, Kinks, KinksIn, find_kinks, kinks_in
 
 Knots = list[list[Exact]]
 """For each axis, points that end panels, in centre + v. The first and last bound the window."""
@@ -54,6 +60,9 @@ _MIN_SCALE, _MAX_SCALE = 1e-150, 1e150
 
 _SCALE_BITS, _CENTRE_BITS = 6, 8
 """A frame's scale and centre keep this many bits of the scale, so exact arithmetic is quick."""
+
+_STEEP = 4
+"""A cut is steep if, over the earlier variables, it moves by this many widths of the window."""
 
 _MIN_COUNT, _SHARED_COUNT = 8, 24
 """A panel gets at least the first number of nodes, plus the second over the number of variables."""
@@ -131,8 +140,8 @@ class GridLayout:
 
     box: Box
     expansion: Expansion
-    kinks: Kinks | None = None
-    """Where panels are to end; by default, at the kinks of the constraints."""
+    kinks: KinksIn | None = None
+    """Where panels are to end; by default, at the kinks and peaks of the constraints."""
 
     def frame(self, mass: Ellipsoid, upright: bool = False) -> Frame:
         """If `upright`, a mass that lies against a wall is sheared only when extremely thin."""
@@ -204,7 +213,7 @@ class GridLayout:
 
     def grid(self, frame: Frame, knots: Knots, count: int) -> TensorGrid:
         """The grid on this window. `count` is the number of nodes on an axis that has one panel."""
-        kinks = self.kinks or find_kinks(self.expansion, (), self.box)
+        kinks = self._kinks_on(frame, knots)
         walls, knots = self._walls(frame), list(knots)
         slides = [bool(cuts) for cuts in kinks.cuts]
         if frame.sheared:
@@ -230,6 +239,32 @@ class GridLayout:
             )
             axes.append(axis)
         return TensorGrid(frame, tuple(axes))
+
+    def _kinks_on(self, frame: Frame, knots: Knots) -> Kinks:
+        """The kinks, and those where a cut crosses the window so steeply as to make a jump."""
+        window = window_of(frame, knots)
+        corners = np.sort(frame.unshear * window[:, None], axis=0).sum(axis=2) + frame.centre
+        hull = tuple(map(tuple, corners.clip(*ends_of(self.box)).T.tolist()))
+        kinks = (self.kinks or functools.partial(kinks_in, self.expansion, (), self.box))(hull)
+        if not (any(kinks.cuts) or (frame.sheared and any(kinks.breaks))):
+            return kinks
+        symbols, is_open = tuple(map(symbol, self.box.names)), self.open_sides(frame, knots)
+        offsets = [s - rational(mpq(c)) for s, c in zip(symbols, frame.centre, strict=True)]
+        for i in reversed(range(1, len(symbols))):
+            is_sheared, crossings = frame.shear[i, :i].any(), []
+            v = sum(rational(mpq(a)) * x for a, x in zip(frame.shear[i], offsets, strict=True))
+            fixed = [rational(each.point) for each in kinks.breaks[i]] if is_sheared else []
+            for cut in (*kinks.cuts[i], *fixed):
+                place = v.xreplace({symbols[i]: cut})
+                if enclose(place, symbols, *Cells.covering(*hull)).width[0] > _STEEP * np.ptp(
+                    window[:, i]
+                ):
+                    ends = window[is_open[:, i] | is_sheared, i]
+                    crossings += [sympy.sign(place - rational(mpq(end))) for end in ends]
+            # A crossing that cannot be followed is left to refinement.
+            with contextlib.suppress(InputError):
+                kinks = kinks.joined(find_kinks(tuple(crossings), self.box))
+        return kinks
 
     def _walls(self, frame: Frame) -> Floats:
         """The ends of the box in x - centre, as two rows."""

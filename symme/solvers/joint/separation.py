@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from symme._core.numbers import Floats
+from symme.errors import ConvergenceError
 from symme.feasibility.separation import impossible
 from symme.problem.problem import Problem
-from symme.quadrature.tensor import Line, TensorGrid
+from symme.quadrature.tensor import TensorGrid
 from symme.solvers.joint.basis import TensorExponent, basis_in
 from symme.solvers.joint.bounds import confining_radius, points_below, shells
 from symme.solvers.joint.layout import GridLayout
@@ -19,8 +20,6 @@ _ROUNDING = 1e-11
 _CORE = 4
 """In scales of the frame, the half width of the first cell, around which the others grow."""
 
-_LATTICE_POINTS = 4_000_000
-
 
 def refuse_if_separating(
     problem: Problem, exponent: TensorExponent, grid: TensorGrid, targets: Floats
@@ -30,11 +29,14 @@ def refuse_if_separating(
     highest_mean = exponent.coefficients[0] + multipliers @ targets
     if problem.targets.noise is not None:
         highest_mean += problem.independent_targets.allowance(exponent.exact())
-    margin = (_least(exponent, grid, grid.lines) - highest_mean) / 2
-    if margin > _ROUNDING * abs(multipliers) @ (1 + abs(targets)):
-        is_above = _is_above_on_lattice if any(axis.cuts for axis in grid.axes) else _is_above
-        if is_above(exponent, highest_mean + margin):
-            raise impossible(problem, exponent, margin)
+    margin = (_least(exponent, grid) - highest_mean) / 2
+    if not margin > _ROUNDING * abs(multipliers) @ (1 + abs(targets)):
+        return
+    # Other formulas than polynomials are enclosed by `impossible` itself.
+    if not problem.functions.polynomial or _is_above(exponent, highest_mean + margin):
+        refusal = impossible(problem, exponent, margin)
+        if not isinstance(refusal, ConvergenceError):
+            raise refusal
 
 
 def _is_above(exponent: TensorExponent, level: float) -> bool:
@@ -51,24 +53,13 @@ def _is_above(exponent: TensorExponent, level: float) -> bool:
     core = np.clip(np.outer([-_CORE, _CORE], frame.scale), *limits)
     lower, upper = shells(core, limits)
     lower, upper = np.vstack([lower, core[0]]), np.vstack([upper, core[1]])
-    below = points_below(exponent, lower, upper, lambda cells, _: np.full(len(cells), level), 0.0)
+    below = points_below(exponent, lower, upper, lambda cells, *_: np.full(len(cells), level), 0.0)
     return not len(below)
 
 
-def _is_above_on_lattice(exponent: TensorExponent, level: float) -> bool:
-    """No cell avoids a jump across the axes, so look on a fine lattice that ends at each jump."""
-    basis = exponent.basis
-    if not basis.box.bounded:
-        return False
-    ends = [[side.lower, side.upper] for side in basis.box.sides]
-    count = int(_LATTICE_POINTS ** (1 / len(ends)))
-    grid = GridLayout(basis.box, basis.expansion).grid(basis.frame, ends, count)
-    return _least(exponent, grid, [axis.lattice(axis.count) for axis in grid.axes]) > level
-
-
-def _least(exponent: TensorExponent, grid: TensorGrid, lines: list[Line]) -> float:
+def _least(exponent: TensorExponent, grid: TensorGrid) -> float:
     """The exponent's least value at the nodes that have weight."""
     return min(
         np.where(log_weights > -math.inf, exponent.at(points), math.inf).min()
-        for points, log_weights in grid.chunks(exponent.width, lines)
+        for points, log_weights in grid.chunks(exponent.width)
     )

@@ -1,5 +1,6 @@
 """A solution in several variables."""
 
+import functools
 import itertools
 from dataclasses import dataclass
 
@@ -11,8 +12,9 @@ from symme.problem.problem import Problem
 from symme.quadrature.tensor import TensorGrid
 from symme.solvers.joint.basis import TensorExponent
 from symme.solvers.joint.duals import dual_at, dual_on, needs_table
-from symme.solvers.joint.expectation import formula_integrand, mean_on_support
-from symme.solvers.joint.kinks import find_kinks
+from symme.solvers.joint.expectation import mean_on_support
+from symme.solvers.joint.integrands import formula_integrand
+from symme.solvers.joint.kinks import kinks_in
 from symme.solvers.linearisation import Linearisation
 from symme.solvers.solution import Diagnostics, Solution
 
@@ -40,7 +42,7 @@ class JointSolution(Solution):
         means[is_independent] = to_floats(product(inverse(basis.matrix), own[:, None]))[:, 0]
         others = tuple(itertools.compress(problem.stated_formulas, ~is_independent[1:]))
         if others:
-            kinks = find_kinks(basis.expansion, others, basis.box)
+            kinks = functools.partial(kinks_in, basis.expansion, others, basis.box)
             integrand = formula_integrand(others, basis.box.names)
             means[~is_independent] = mean_on_support(
                 self.exponent, self.grid, integrand, len(others), kinks
