@@ -446,11 +446,12 @@ class WarpedDensity(JointDensity):
     def _for_means(self, grid: TensorGrid, used: Sequence[int]) -> TensorGrid:
         for i in used:
             axis = grid.axes[i]
-            # The nodes stop 1e-15 short of u = ±1, so a mean that still counts there is refused.
+            # The nodes stop just short of u = ±1, so a mean that still counts there is refused.
             cut = axis.mesh.cut.copy()
             cut[0], cut[-1] = -1, 1
             mesh, count = replace(axis.mesh, cut=cut), max(2 * axis.count, _MIN_TANH_SINH_COUNT)
-            grid = grid.with_axis(i, replace(axis, mesh=mesh, rule=tanh_sinh, count=count))
+            rule = functools.partial(tanh_sinh, max((mesh.stop - mesh.start)[[0, -1]]))
+            grid = grid.with_axis(i, replace(axis, mesh=mesh, rule=rule, count=count))
         return grid
 
     @functools.cached_property

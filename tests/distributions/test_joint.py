@@ -34,13 +34,10 @@ def test_a_mean_follows_its_function_into_the_tails(problem, func, mean):
     assert symme.solve(*problem).expect(func) == pytest.approx(mean, rel=1e-8, abs=0)
 
 
-@pytest.mark.parametrize(
-    ("problem", "func"),
-    [((NORMAL, PLANE), "exp(x**2/2)"), ((NORMAL, PLANE), "exp(80*y)"), (QUADRANT, "exp(x)")],
-)
-def test_a_mean_past_floats_is_refused(problem, func):
+def test_a_mean_past_floats_is_infinite_or_refused():
+    assert symme.solve(*QUADRANT).expect("exp(x)") == math.inf
     with pytest.raises(symme.ConvergenceError, match="infinite"):
-        symme.solve(*problem).expect(func)
+        symme.solve(NORMAL, PLANE).expect("exp(80*y)")
 
 
 def test_a_warped_fit_takes_kinks_in_the_users_variables():

@@ -117,6 +117,5 @@ def _keeps_growing(logs: Floats) -> Mask:
     if logs.shape[1] < _SLICES:
         return np.zeros(2, dtype=bool)
     rises = np.diff(logs)
-    return (rises > -_LEVEL).all(axis=1) & (np.diff(rises) > -_LEVEL * (1 + rises[:, 1:])).all(
-        axis=1
-    )
+    bends = np.diff(rises) / (1 + abs(rises[:, 1:]))
+    return np.hstack([rises, bends]).min(axis=1) > -_LEVEL

@@ -252,7 +252,7 @@ class GridLayout:
         offsets = [s - rational(mpq(c)) for s, c in zip(symbols, frame.centre, strict=True)]
         for i in reversed(range(1, len(symbols))):
             is_sheared, crossings = frame.shear[i, :i].any(), []
-            v = sum(rational(mpq(a)) * x for a, x in zip(frame.shear[i], offsets, strict=True))
+            v = sympy.Add(*map(sympy.Mul, (rational(mpq(a)) for a in frame.shear[i]), offsets))
             fixed = [rational(each.point) for each in kinks.breaks[i]] if is_sheared else []
             for cut in (*kinks.cuts[i], *fixed):
                 place = v.xreplace({symbols[i]: cut})

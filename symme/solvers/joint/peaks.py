@@ -49,7 +49,7 @@ def find_peaks(
     except TooManyCellsError:
         raise _too_fine() from None
     cells = Cells.joined([box, *parts])
-    edges = [_edges(*sides, *ends) for *sides, ends in zip(*cells, window, strict=True)]
+    edges = [_edges(lower, upper, *ends) for lower, upper, ends in zip(*cells, window, strict=True)]
     switches: list[sympy.Expr] = []
     for part, line in ridges.items():
         low, high = (float(end[0]) for end in enclose(line, symbols, *box))

@@ -158,7 +158,8 @@ class _AxisSearch:
                 stop, past = (middle, past) if fits(start, middle) else (stop, middle)
             return stop, past
 
-        (start, last), pieces = self.panels[index - 1], []
+        start, last = self.panels[index - 1]
+        pieces: list[tuple[float, float]] = []
         while start < last and len(pieces) <= MAX_EDGES:
             stop, past = (last, last) if fits(start, last) else narrowed(start, last, _BRACKET)
             if start < stop < last and fits(stop - (past - stop), past):
