@@ -136,6 +136,7 @@ def test_a_doubt_names_the_flag_that_settles_it(read, content, column, cause, fo
         ("a\n1\n1_0\n2\n", "Line 3"),
         ("a\n" + "1\n" * 900 + "ten\n", "Line 902"),
         ("a,b\n" + "1,x\n" * 900 + '2,"x\n3,y\n', "Line 902.*quote"),
+        ("a,b\n" + "1,x\n" * 900 + '"1"5,x\n3,y\n', "Line 902.*quote"),
         ("a\n1\n2\0\0\0", "damaged"),
         (b"\xd0\xcf\x11\xe0 and so on", "xlsx"),
     ],

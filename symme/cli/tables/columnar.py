@@ -65,9 +65,6 @@ def read_plain(
     loose = re.compile(rb"\t|(?:\A|[ \r\n]) | (?:[\r\n]|\Z)")
     if delimiter == " " and loose.search(data, max(start - 1, 0), end):
         return None
-    codes = np.frombuffer(data, np.uint8)[start:end]
-    if data.find(b'"', start, end) >= 0 and not _quotes_are_plain(codes, delimiter):
-        return None
 
     mark = marks.pop() or "."
     spellings = {case for word in MISSING for case in (word, word.upper(), word.title())}
@@ -92,6 +89,9 @@ def read_plain(
         table = read(types)
     except (pa.ArrowException, ValueError):
         return None
+    codes = np.frombuffer(data, np.uint8)[start:end]
+    if data.find(b'"', start, end) >= 0 and not _quotes_are_plain(codes, delimiter, len(table)):
+        return None
     columns, rounded = [_joined(table[str(i)].chunks, np.float64, np.nan) for i in chosen], []
     for i, column in zip(chosen, columns, strict=True):
         if len(column) - np.count_nonzero(np.isfinite(column)) != table[str(i)].null_count:
@@ -102,31 +102,28 @@ def read_plain(
         if large and _has_rounded_integer(read({str(i): pa.string()})[0], column, mark):
             rounded.append(title(layout.names, i))
     groups = None if by is None else _groups(title(layout.names, by), table[str(by)], form)
+    # The count of lines does not see a lone carriage return within quotes.
+    if groups and any("\r" in label for label in groups.labels):
+        return None
     return Cells([title(layout.names, i) for i in chosen], columns, groups, layout.ignored, rounded)
 
 
-def _quotes_are_plain(codes: NDArray[np.uint8], delimiter: str) -> bool:
+def _quotes_are_plain(codes: NDArray[np.uint8], delimiter: str, rows: int) -> bool:
     """Whether quotes only enclose whole cells, each on one line. Arrow passes over any others."""
-    quotes = _positions(codes, b'"')
-    if len(quotes) % 2 or not delimiter.isascii():
-        return False
-    opening, closing = quotes[::2], quotes[1::2]
     # A quote beside another is one that is doubled within a cell.
-    neighbours = np.append(
-        codes[opening[opening > 0] - 1], codes[closing[closing < len(codes) - 1] + 1]
-    )
-    if not np.isin(neighbours, list(b'"\r\n' + delimiter.encode())).all():
-        return False
-    return not (quotes.searchsorted(_positions(codes, b"\r\n")) % 2).any()
-
-
-def _positions(codes: NDArray[np.uint8], characters: bytes) -> NDArray[np.intp]:
-    found = [
-        start + np.flatnonzero(codes[start : start + _SEARCH_BLOCK] == character)
-        for start in range(0, len(codes), _SEARCH_BLOCK)
-        for character in characters
-    ]
-    return np.concatenate(found)
+    is_boundary = np.isin(np.arange(256), list(b'"\r\n' + delimiter.encode()))
+    count, lines = 0, 1
+    for start in range(0, len(codes), _SEARCH_BLOCK):
+        block = codes[start : start + _SEARCH_BLOCK]
+        lines += int(np.count_nonzero(block == ord("\n")))
+        # Look before each opening quote, and after each closing one.
+        places = np.flatnonzero(block == ord('"'))
+        places[count % 2 :: 2] += start - 1
+        places[1 - count % 2 :: 2] += start + 1
+        if not is_boundary.take(codes.take(places, mode="clip")).all():
+            return False
+        count += len(places)
+    return count % 2 == 0 and lines == rows
 
 
 def _has_rounded_integer(texts: pa.ChunkedArray, column: Floats, mark: str = ".") -> bool:
