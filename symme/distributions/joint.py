@@ -59,6 +59,8 @@ _EXTRAPOLATION_AGREEMENT = 1e-8
 """How closely two ways to follow a plain function to its pole must agree, against its size."""
 
 _MIN_TANH_SINH_COUNT = 40
+_BLURRED = 1e-14
+"""This near to ±1, a float u no longer tells x."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -446,12 +448,12 @@ class WarpedDensity(JointDensity):
     def _for_means(self, grid: TensorGrid, used: Sequence[int]) -> TensorGrid:
         for i in used:
             axis = grid.axes[i]
-            # The nodes stop just short of u = ±1, so a mean that still counts there is refused.
+            # A mean that still counts beside u = ±1 is refused.
             cut = axis.mesh.cut.copy()
             cut[0], cut[-1] = -1, 1
             mesh, count = replace(axis.mesh, cut=cut), max(2 * axis.count, _MIN_TANH_SINH_COUNT)
-            rule = functools.partial(tanh_sinh, max((mesh.stop - mesh.start)[[0, -1]]))
-            grid = grid.with_axis(i, replace(axis, mesh=mesh, rule=rule, count=count))
+            finer = replace(axis, mesh=mesh, rule=tanh_sinh, count=count, blurred=_BLURRED)
+            grid = grid.with_axis(i, finer)
         return grid
 
     @functools.cached_property

@@ -15,8 +15,8 @@ from symme.quadrature.rules import Rule
 _LAST = 1 - 2.0**-53
 """The largest float under 1."""
 
-_END_GAP = 8e-15
-"""How far the last nodes stay from u = ±1, so that floats can still tell them apart."""
+_TANH_SINH_END = 3.05
+"""The rule's last nodes are then some 1e-15 from the ends, which floats can still tell apart."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,8 @@ class TanhMap:
         return np.arcsinh(z) if self.heavy else np.asarray(z)
 
 
-def tanh_sinh(width: float, count: int) -> Rule:
-    """Nodes that crowd at the ends, where x is infinite, for an outer panel of this width."""
-    end = math.asinh(math.log(max(width / _END_GAP, 2)) / math.pi)
-    t = np.linspace(-end, end, count)
+def tanh_sinh(count: int) -> Rule:
+    """Nodes that crowd at the ends, where x is infinite."""
+    t = np.linspace(-_TANH_SINH_END, _TANH_SINH_END, count)
     nodes = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
     return Rule(nodes, (t[1] - t[0]) * np.pi * np.cosh(t) * nodes * nodes[::-1])

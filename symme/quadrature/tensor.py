@@ -126,6 +126,8 @@ class Axis:
     """If the axis slides, the ends of the box in x - centre."""
     cuts: Cuts | None = None
     rule: Callable[[int], Rule] = gauss
+    blurred: float = 0.0
+    """How near to the ends of the mesh a function's values are lost to rounding."""
 
     @property
     def cut_formulas(self) -> tuple["Expr", ...]:
@@ -175,7 +177,8 @@ class Axis:
         last = np.zeros((self.pieces, len(self.mesh), self.count), dtype=bool)
         last[:, self.mesh.cut < 0, 0] = True
         last[:, self.mesh.cut > 0, -1] = True
-        return last.ravel()
+        x, ends = self.line().nodes.x, self.mesh.anchors.pairs[[0, -1], 0]
+        return last.ravel() | (abs(x[:, None] - ends).min(axis=1) < self.blurred)
 
 
 @dataclass(frozen=True, eq=False)
