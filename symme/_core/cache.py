@@ -1,7 +1,7 @@
-"""Keeping compiled code on disk. This is the only file that uses numba's private names.
+"""Keeping compiled code on disk, and letting Ctrl-C through.
 
-`jit` imports it behind a guard, and every step here is guarded too, so if numba renames something
-symme compiles in each process and is otherwise unchanged.
+This is the only file that uses numba's private names. `jit` imports it behind a guard, and every step
+here is guarded too, so if numba renames something symme only compiles in each process.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import caching, registry, serialize
+from numba.core import caching, cgutils, pythonapi, registry, serialize
 from numba.core.runtime import rtsys
 
 NO_REFERENCE_COUNTS = {"_nrt": False} if hasattr(registry.cpu_target.options, "_nrt") else {}
@@ -100,3 +100,24 @@ def keep_on_disk(kernel: Any) -> None:
     # numba may also find no folder that it can write to, and a bundled program has no sources.
     with contextlib.suppress(Exception):
         kernel._cache = _Cache(kernel.py_func)
+
+
+def _returning_on_error(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Make symme's kernels stop when a call into Python fails as they build their result.
+
+    That is where a pending Ctrl-C is raised. numba would go on with a null pointer, and crash.
+    """
+
+    def checked(api: Any, *arguments: Any, **options: Any) -> Any:
+        result, builder = emit(api, *arguments, **options), api.builder
+        if builder.function.name.startswith("_ZN7cpython5symme"):
+            with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+                builder.ret(api.get_null_object())
+        return result
+
+    return checked
+
+
+with contextlib.suppress(AttributeError):
+    pythonapi.PythonAPI.unserialize = _returning_on_error(pythonapi.PythonAPI.unserialize)
+    pythonapi.PythonAPI.call = _returning_on_error(pythonapi.PythonAPI.call)

@@ -28,6 +28,7 @@ _FASTER_THAN_LOG = 1.01
 _SAME_GROWTH, _LEAST_SLOPE = 1e-6, 1e-9
 """Growth rates within the first share are equal. A slope under the second share is rounding."""
 
+_MAX_OVERFLOWING = 4
 _BOUNDED_FACTOR = 10
 _SIMPLE_DENOMINATOR, _SIMPLE_TO = 10**6, 1e-12
 
@@ -41,6 +42,8 @@ class Tail:
     """The ratios of 1, h1, …, hk in the limit, if some h outgrows the logarithm and the prior."""
     slopes: Floats | None = None
     """If nothing does: f is integrable here when slopes·(1, λ) > 0."""
+    prior_rate: Objects | None = None
+    """If -log q grows as fast as any h: the combination of 1, h1, …, hk that it tends to."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,9 +130,13 @@ def _tail(problem: Problem, mesh: Mesh, panel: int) -> Tail | None:
     if outward and not is_infinite(end):
         return None
     place = show(end if outward else mesh.anchors.points[mesh.anchor[panel]])
-    nodes = mesh.take(np.array([panel])).nodes(_SAMPLES).take(slice(None, None, side))
-    depth = np.log(abs(nodes.offset)) * (1 if outward else -1)
     with np.errstate(all="ignore"):
+        # A prior such as 1/(1 + x**3) may overflow on the outermost panels.
+        for inner in range(panel, panel - side * (_MAX_OVERFLOWING if outward else 1), -side):
+            nodes = mesh.take(np.array([inner])).nodes(_SAMPLES).take(slice(None, None, side))
+            if np.isfinite(problem.log_prior(nodes)).all() or not 0 <= inner - side < len(mesh):
+                break
+        depth = np.log(abs(nodes.offset)) * (1 if outward else -1)
         rows = formula_table(problem.formulas, nodes)
         # Row 0 becomes -log(q·|offset|), the rest of what decides whether f is integrable.
         rows[0] = -problem.log_prior(nodes) - np.log(abs(nodes.offset))
@@ -151,6 +158,10 @@ def _tail(problem: Problem, mesh: Mesh, panel: int) -> Tail | None:
     top = int(np.argmax(np.where(fast, growth, 0)))
     alike = fast & (abs(growth / growth[top] - 1) < _SAME_GROWTH)
     erratic = ~steady & (abs(rows).max(axis=1) > _SAME_GROWTH * abs(rows[top, -1]))
+    if alike[0] and alike[1:].any():
+        rate, first = np.zeros(len(rows)), 1 + alike[1:].argmax()
+        rate[first] = slopes[0, -1] / slopes[first, -1]
+        return Tail(place, prior_rate=np.array(list(map(_simplest, rate)), dtype=object))
     if alike[0] or (erratic.any() and (erratic & ~_bounded(problem, mesh, rows)).any()):
         return Tail(place)
     ratios = np.where(alike, slopes[:, -1], 0.0) / abs(slopes[np.flatnonzero(alike)[-1], -1])

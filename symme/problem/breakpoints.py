@@ -19,11 +19,8 @@ from symme.problem.domains import Interval
 from symme.problem.evaluation import Expressions, float_table, mp_function
 from symme.problem.features import find_features, too_many
 from symme.problem.formulas import X, growth, is_whole_power
-from symme.problem.limits import IRRATIONAL_DIGITS, MAX_BREAKS
+from symme.problem.limits import IRRATIONAL_DIGITS, MAX_BREAKS, SHARP
 from symme.problem.subdivision import Cells, TooManyCellsError, possible_zeros
-
-_SHARP = 1e-6
-"""Rounding x changes a feature of this relative width by 1e-10."""
 
 _FEW_WIDTHS = 8
 
@@ -68,7 +65,7 @@ def _sharp_features(
     """Features so narrow that rounding x would blur them. Each is treated as a singular point."""
     found = {}
     for centre, width in find_features(formulas, support):
-        if width > _SHARP * abs(centre):
+        if width > SHARP * abs(centre):
             continue
         reach = _FEW_WIDTHS * max(width, math.ulp(centre))
         if near := [each for at, each in known.items() if abs(at - centre) <= reach]:

@@ -11,16 +11,20 @@ from typing import Any
 import mpmath
 import numpy as np
 import sympy
+from gmpy2 import mpq
 from sympy.printing.pycode import MpmathPrinter
 
-from symme._core.numbers import Context, Floats
+from symme._core.numbers import Context, Floats, to_pair
 from symme._core.threads import uses_sympy
 from symme.errors import InputError
-from symme.problem.formulas import X, power, replaced
+from symme.problem.formulas import X, is_whole_power, power, replaced
 
 Expressions = tuple[sympy.Expr, ...]
 
-_LOGADDEXP = sympy.Function("logaddexp")
+_LOGADDEXP, _HORNER = sympy.Function("logaddexp"), sympy.Function("horner")
+
+_CANCELLING_DEGREE = 8
+"""From this degree up, the terms of a polynomial may cancel by thousands."""
 
 
 def float_table(formulas: Expressions, x: Floats, origin: sympy.Expr | None = None) -> Floats:
@@ -77,13 +81,14 @@ def _float_function(
     shifted = [
         # NumPy takes an integer past 64 bits for an object.
         formula.xreplace({n: sympy.Float(n, 20) for n in formula.atoms(sympy.Rational) if _long(n)})
-        for formula in map(_without_overflow, _about(formulas, origin))
+        for formula in map(_stable, _about(formulas, origin))
     ]
     called = {type(call).__name__ for f in shifted for call in f.atoms(sympy.Function)}
-    special = any(not hasattr(np, name.lower()) for name in called - {"Piecewise"})
+    special = any(not hasattr(np, name.lower()) for name in called - {"Piecewise", "horner"})
     # SymPy prints "and" and "or" as a reduction over a tuple, which does not broadcast.
     spread = any(formula.has(sympy.And, sympy.Or) for formula in shifted)
-    function = _lambdify(shifted, ["scipy", "numpy"] if special else "numpy", None, symbols)
+    modules = [{"horner": _horner}, *(["scipy"] if special else []), "numpy"]
+    function = _lambdify(shifted, modules, None, symbols)
 
     def evaluate(*x: Floats) -> Any:
         try:
@@ -92,6 +97,47 @@ def _float_function(
             raise InputError(f"NumPy and SciPy cannot evaluate a formula: {error}.") from None
 
     return evaluate
+
+
+def _stable(formula: sympy.Expr) -> sympy.Expr:
+    """The formula in a form that neither cancels nor overflows where its value does not."""
+    nested = {total: form for total in formula.atoms(sympy.Add) if (form := _as_horner(total))}
+    return _without_overflow(replaced(formula, nested))
+
+
+def _as_horner(total: sympy.Expr) -> sympy.Expr | None:
+    """A long polynomial in one expression, such as a Chebyshev polynomial, for `_horner`."""
+    constant, rest = total.as_coeff_Add()
+    terms = [term.as_coeff_Mul() for term in sympy.Add.make_args(rest)]
+    highest = max(
+        (part for _, part in terms if is_whole_power(part)), key=lambda p: p.exp, default=None
+    )
+    if highest is None or highest.exp < _CANCELLING_DEGREE or len(terms) < 3:
+        return None
+    # SymPy multiplies out the first power, so what is left over must be linear in the base.
+    base, coefficients, others = highest.base, [constant] + [0] * int(highest.exp), []
+    for coefficient, part in terms:
+        if is_whole_power(part) and part.base == base:
+            coefficients[int(part.exp)] += coefficient
+        else:
+            others.append(coefficient * part)
+    rest = sympy.Add(*others)
+    slope = sympy.cancel(rest.as_coeff_Add()[1] / base.as_coeff_Add()[1])
+    if slope.is_Rational:
+        coefficients[0] -= slope * base.as_coeff_Add()[0]
+        coefficients[1], rest = slope, 0
+    if not all(sympy.sympify(each).is_Rational for each in coefficients):
+        return None
+    pairs = (to_pair(mpq(int(each.p), int(each.q))) for each in map(sympy.Rational, coefficients))
+    return _HORNER(base, *(sympy.Float(part, 20) for pair in pairs for part in pair)) + rest
+
+
+def _horner(x: Floats, *parts: float) -> Floats:
+    """The polynomial whose coefficients, from the constant up, are pairs of these floats."""
+    from symme._core.horner import pair_horner
+
+    x = np.asarray(x, np.float64)
+    return pair_horner(np.array(parts, np.float64).reshape(-1, 2), x.flatten()).reshape(x.shape)
 
 
 def _without_overflow(formula: sympy.Expr) -> sympy.Expr:

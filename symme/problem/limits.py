@@ -21,3 +21,7 @@ MAX_NUMBER_DIGITS = 4000
 
 IRRATIONAL_DIGITS = MAX_DIGITS + 100
 """The digits to which a number such as pi is held."""
+
+
+SHARP = 1e-6
+"""Rounding x changes a peak of this relative width by 1e-10, so narrower ones need an origin."""

@@ -13,10 +13,12 @@ from symme.errors import InfeasibleError
 from symme.problem.constraints import Constraints, Formulas, Functions, Powers, Span
 from symme.problem.domains import Box, Domain, Interval, Points, Support
 from symme.problem.priors import Prior, read_prior
-from symme.problem.span import find_span, span_of_powers
+from symme.problem.span import allowed_by, find_span, span_of_powers
 from symme.problem.targets import ROUNDINGS, Targets
 
 if TYPE_CHECKING:
+    import sympy
+
     from symme.problem.breakpoints import Break
     from symme.problem.evaluation import Expressions
     from symme.quadrature.mesh import Nodes
@@ -47,7 +49,7 @@ class Problem:
     ) -> "Problem":
         """The problem with these parts, once its breaks and redundant constraints are found."""
         domain, breaks = _with_breaks(functions, prior, domain)
-        constraints = Constraints(names, functions, span_of(functions, domain))
+        constraints = Constraints(names, functions, span_of(functions, domain, prior))
         problem = cls(constraints, domain, prior, targets, breaks)
         return problem if targets.bounds else problem._reconciled()
 
@@ -144,7 +146,7 @@ class Problem:
 
     def only(self, kept: Sequence[int]) -> "Problem":
         """The problem that leaves all but these stated constraints (counted from 0) free."""
-        span = span_of(self.constraints.stated.select(kept), self.domain)
+        span = span_of(self.constraints.stated.select(kept), self.domain, self.prior)
         choice = identity(len(self.names) + 1)[[0, *(r + 1 for r in kept)]]
         relations = tuple(relation @ choice for relation in span.relations)
         return self.with_span(Span(span.functions, span.matrix @ choice, relations))._reconciled()
@@ -189,21 +191,35 @@ class Problem:
         )
 
 
-def span_of(functions: Functions, domain: Domain) -> Span:
-    """The independent functions among these, on the domain."""
+def span_of(functions: Functions, domain: Domain, prior: Prior | None = None) -> Span:
+    """The independent functions among these, on the part of the domain that the prior allows."""
     if isinstance(domain, Box):
         from symme.problem.terms import span_on_box
 
         return span_on_box(functions.formulas, domain)
-    enough_points = isinstance(domain, Points) and len(domain.values) > len(functions)
+    allowed = allowed_by(prior, domain)
+    enough_points = (
+        isinstance(domain, Points) and not allowed and len(domain.values) > len(functions)
+    )
     if isinstance(functions, Powers) and (isinstance(domain, Interval) or enough_points):
         return span_of_powers(len(functions))
-    return find_span(functions.formulas, domain)
+    return find_span(functions.formulas, domain, allowed)
 
 
 def _formulas_to_examine(functions: Functions, prior: Prior | None) -> "Expressions":
     formulas = () if functions.polynomial else functions.formulas
-    return formulas if prior is None else (*formulas, *prior.searched)
+    if prior is None or not prior.searched:
+        return formulas
+    return (*formulas, *prior.searched, *map(_polynomial_factor, prior.searched))
+
+
+@functools.lru_cache(maxsize=512)
+def _polynomial_factor(log_prior: "sympy.Expr") -> "sympy.Expr":
+    """A normal prior's logarithm has no function in it to show how narrow its peak is."""
+    import sympy
+
+    powers = [term for term in sympy.Add.make_args(log_prior) if term.is_polynomial()]
+    return sympy.exp(sympy.Add(*powers).as_coeff_Add()[1], evaluate=False)
 
 
 def _with_breaks(
@@ -231,5 +247,6 @@ def _combined_by_errors(targets: Targets, relation: Objects) -> Targets | None:
         targets,
         table=table,
         noise=targets.noise - np.outer(covariances, covariances) / variance,
+        misfit=targets.misfit and targets.misfit - 1,
         measured=targets.values if targets.measured is None else targets.measured,
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from symme._core.linalg import identity
-from symme._core.numbers import Exact, Objects
+from symme._core.numbers import ONE, Exact, Objects
 from symme.problem.constraints import Constraints, Formulas, Powers, Span
 from symme.problem.domains import (
     Box,
@@ -30,6 +30,7 @@ from symme.storage.fields import (
     need_shape,
     optional,
     record,
+    whole,
 )
 from symme.storage.lazy import CONSTANT, EXPRESSION
 from symme.storage.stored import stored
@@ -80,6 +81,8 @@ def _problem(
     intervals: Any,
     covariance: Objects | None,
     measured: Objects | None,
+    misfit: int | None,
+    noise_scale: Exact | None,
     independent: Span | None,
     breaks: Any,
 ) -> Problem:
@@ -105,13 +108,19 @@ def _problem(
     need(isinstance(support, Interval) or not breaks, "only an interval has breaks")
     stated = Powers(count) if formulas is None else Formulas(formulas)
     table = np.column_stack([values, *roundings])
-    targets = Targets(table, mass, sampled, intervals or (), covariance, measured)
+    targets = Targets(
+        table, mass, sampled, intervals or (), covariance, measured, misfit, noise_scale or ONE
+    )
     return Problem(Constraints(names, stated, span), support, prior, targets, breaks or ())
 
 
 def _formulas_of(functions: Any) -> Any:
     """A file leaves out formulas that are just the powers."""
     return None if isinstance(functions, Powers) else functions.formulas
+
+
+def _noise_scale(problem: Problem) -> Exact | None:
+    return None if problem.targets.noise_scale == 1 else problem.targets.noise_scale
 
 
 def _independent(problem: Problem) -> Span | None:
@@ -141,6 +150,11 @@ _ANY_PROBLEM = record(
     intervals=(optional(listed(optional(_BOUNDS))), lambda problem: problem.targets.bounds or None),
     covariance=(optional(exacts(2)), "targets.noise"),
     measured=(optional(exacts(1)), "targets.measured"),
+    misfit=(optional(whole(0)), "targets.misfit"),
+    noise_scale=(
+        optional(checked(EXACT, lambda scale: scale > 0, "a positive number")),
+        _noise_scale,
+    ),
     independent=(optional(_SPAN), _independent),
     breaks=(optional(listed(_BREAK, 0, MAX_BREAKS)), lambda problem: problem.breaks or None),
 )

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import gmpy2
 import numpy as np
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import sympy
 
     from symme.problem.evaluation import Expressions
+    from symme.problem.priors import Prior
 
 _DIGITS = 200
 """The precision at which formulas that are no polynomials are compared."""
@@ -50,6 +51,29 @@ _IRRATIONAL_DEGREE = 12
 """Past this degree, exact algebra on the long expansions of numbers such as pi is too slow."""
 
 
+Allowed: TypeAlias = "sympy.Expr | bytes | None"
+"""Where a prior is not zero, in a form that a cache can hold: on an interval its logarithm, and on
+a finite domain the bytes of those positions. None allows the whole domain."""
+
+
+def allowed_by(prior: "Prior | None", domain: Domain) -> Allowed:
+    if prior is None:
+        return None
+    if isinstance(domain, FiniteDomain):
+        positive = prior.logs(domain.values) > -np.inf
+        return None if positive.all() else domain.values[positive].tobytes()
+    if not prior.searched:
+        return None
+    import sympy
+
+    formula = prior.log_formula
+    return formula if formula.has(sympy.Piecewise, sympy.Max, sympy.Min, sympy.sign) else None
+
+
+def _states(domain: FiniteDomain, allowed: Allowed) -> Floats:
+    return domain.values if allowed is None else np.frombuffer(allowed).copy()
+
+
 @functools.cache
 def span_of_powers(order: int) -> Span:
     return Span(Powers(order), identity(order + 1), is_identity=True)
@@ -57,14 +81,14 @@ def span_of_powers(order: int) -> Span:
 
 @functools.lru_cache(maxsize=512)
 @uses_sympy
-def find_span(formulas: "Expressions", support: Domain) -> Span:
+def find_span(formulas: "Expressions", support: Domain, allowed: Allowed = None) -> Span:
     """Polynomials in x are reduced exactly, and any other formulas by their values."""
     coefficients = _coefficients(formulas) if isinstance(support, Support) else None
     polynomial = coefficients is not None
     if coefficients is None or (
-        isinstance(support, Points) and len(support.values) < coefficients.shape[1]
+        isinstance(support, Points) and len(_states(support, allowed)) < coefficients.shape[1]
     ):
-        independent, transform = _numerical_rank(formulas, support)
+        independent, transform = _numerical_rank(formulas, support, allowed)
     else:
         noise = ZERO if all(map(_is_rational, formulas)) else mpq(10) ** -MAX_DIGITS
         independent, _, transform = eliminate(coefficients, noise)
@@ -135,9 +159,11 @@ def _stacked(polynomials: list[Objects]) -> Objects:
     return rows
 
 
-def _numerical_rank(formulas: "Expressions", support: Domain) -> tuple[list[int], Objects]:
+def _numerical_rank(
+    formulas: "Expressions", support: Domain, allowed: Allowed
+) -> tuple[list[int], Objects]:
     """Eliminate on a table of 200-digit values, which finds identities such as sin² + cos² = 1."""
-    x, floats, chosen = _probes(formulas, support)
+    x, floats, chosen = probes(formulas, support, allowed)
     table = _exact_table(formulas, support, x[sorted(chosen)])
     independent, transform = _reduce(table)
     while len(independent) < len(table):
@@ -156,14 +182,16 @@ def _numerical_rank(formulas: "Expressions", support: Domain) -> tuple[list[int]
     return independent, transform
 
 
-def _probes(formulas: "Expressions", domain: Domain) -> tuple[Floats, Floats, set[int]]:
+def probes(
+    formulas: "Expressions", domain: Domain, allowed: Allowed
+) -> tuple[Floats, Floats, set[int]]:
     """Positions at which to compare the functions, their values there, and those to start on."""
     if isinstance(domain, Interval):
-        x, values, inner = _interval_probes(formulas, domain)
+        x, values, inner = _interval_probes(formulas, domain, allowed)
         chosen = np.flatnonzero(inner)
     else:
         assert isinstance(domain, FiniteDomain)
-        x, chosen = domain.values, np.empty(0, np.int64)
+        x, chosen = _states(domain, allowed), np.empty(0, np.int64)
         values = domain.float_table(formulas, x)
         invalid = ~np.isfinite(values) | _overflows(formulas, domain, x, values)
         _require_defined(formulas, domain, x, invalid)
@@ -172,13 +200,16 @@ def _probes(formulas: "Expressions", domain: Domain) -> tuple[Floats, Floats, se
     return x, np.vstack([np.ones(len(x)), values]), set(chosen.tolist())
 
 
-def _interval_probes(formulas: "Expressions", support: Interval) -> tuple[Floats, Floats, Mask]:
+def _interval_probes(
+    formulas: "Expressions", support: Interval, allowed: Allowed
+) -> tuple[Floats, Floats, Mask]:
     """Points within each smooth piece, which the mask marks, and then points at every scale."""
     from symme.problem.breakpoints import find_breaks, interior_points
     from symme.problem.features import find_features
 
-    breaks = find_breaks(formulas, support)[1]
-    count = 1 + math.ceil(len(formulas) / (len(breaks) + 1))
+    breaks = find_breaks(formulas if allowed is None else (*formulas, allowed), support)[1]
+    # The prior may allow only one piece.
+    count = 1 + math.ceil(len(formulas) / (len(breaks) + 1 if allowed is None else 1))
     core = np.array(interior_points(support, breaks, count), dtype=np.float64)
     edges = [*support.floats(), *(float(each.point) for each in breaks)]
     # A function that is zero to 200 digits almost everywhere is not so on its own peak.
@@ -189,6 +220,8 @@ def _interval_probes(formulas: "Expressions", support: Interval) -> tuple[Floats
     # What a function does at a single point has no weight.
     usable = ~np.isin(x, edges) & ~_overflows(formulas, support, x, values, inner)
     usable &= inner | np.isfinite(values).all(axis=0)
+    if allowed is not None:
+        usable &= support.float_table((allowed,), x)[0] > -np.inf
     if not usable.any():
         raise InputError("A formula overflows on the support. Rescale the variable.")
     return x[usable], values[:, usable], inner[usable]

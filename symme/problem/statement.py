@@ -15,7 +15,7 @@ from symme.problem.domains import Domain, read_box, read_support
 from symme.problem.moments import Moments, normalised
 from symme.problem.priors import read_prior
 from symme.problem.problem import Problem
-from symme.problem.targets import ROUNDINGS, Targets, is_interval, read_noise
+from symme.problem.targets import ROUNDINGS, Targets, degrees_of_freedom, is_interval, read_noise
 
 # What users may pass. A number may be of any real type, or text, so entries are not narrowed.
 ConstraintsLike: TypeAlias = Sequence[Any] | NDArray[Any] | Mapping[Any, Any] | Moments
@@ -24,6 +24,7 @@ BoxLike: TypeAlias = Mapping[Any, Any]
 ErrorsLike: TypeAlias = Sequence[Any] | NDArray[Any] | Mapping[Any, Any]
 
 
+@np.errstate(all="ignore")
 def state(
     constraints: Any,
     support: Any = None,
@@ -47,7 +48,12 @@ def state(
             raise InputError("A value has both an interval and an error. Give one or the other.")
         # An error covers the rounding of its value.
         columns = np.append(True, targets.table[~noisy, 1:].any(axis=0))
-        targets = replace(targets, table=targets.table[:, columns], noise=noise / targets.mass**2)
+        targets = replace(
+            targets,
+            table=targets.table[:, columns],
+            noise=noise / targets.mass**2,
+            misfit=degrees_of_freedom(noise),
+        )
     return Problem.of(names, functions, domain, prior, targets)
 
 

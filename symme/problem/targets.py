@@ -49,9 +49,13 @@ class Targets:
     bounds: tuple[Bounds | None, ...] = ()
     """If any value is an interval, that of each constraint, or None for a plain value."""
     noise: Objects | None = None
-    """The covariance Σ of the values. The entropy then pays χ²/2 for moving them."""
+    """α·Σ, for the covariance Σ of the values. The entropy pays χ²/(2α) for moving them."""
     measured: Objects | None = None
     """The values as given, if noisy ones had to be reconciled with each other."""
+    misfit: int | None = None
+    """The χ² by which the values may move, which the router meets by choosing α. None keeps α."""
+    noise_scale: Exact = ONE
+    """α"""
 
     @property
     def values(self) -> Objects:
@@ -69,12 +73,22 @@ class Targets:
 
     @property
     def max_misfit(self) -> float:
-        """The χ² past which moving the values is implausible; 0 if none has an error."""
+        """The χ²/α past which moving the values is implausible; 0 if none has an error."""
         if self.noise is None:
             return 0.0
         count = np.count_nonzero(np.diag(self.noise))
         # Laurent and Massart's bound on the tail of χ².
-        return count + 2 * math.sqrt(_MISFIT_LOG_CHANCE * count) + 2 * _MISFIT_LOG_CHANCE
+        bound = count + 2 * math.sqrt(_MISFIT_LOG_CHANCE * count) + 2 * _MISFIT_LOG_CHANCE
+        return bound / float(self.noise_scale)
+
+    @property
+    def stated_noise(self) -> Objects | None:
+        """Σ"""
+        return None if self.noise is None else self.noise / self.noise_scale
+
+    def with_noise_scale(self, scale: Exact) -> "Targets":
+        assert self.noise is not None
+        return replace(self, noise=self.noise * (scale / self.noise_scale), noise_scale=scale)
 
     def allowance(self, weights: Objects) -> float:
         """The most that errors can plausibly move the mean of this combination of the functions."""
@@ -99,7 +113,7 @@ class Targets:
             return self
         table = self.table.copy()
         table[:, 0] += self.noise @ multipliers
-        return replace(self, table=table, noise=None)
+        return replace(self, table=table, noise=None, misfit=None, noise_scale=ONE)
 
 
 def is_interval(value: Any) -> bool:
@@ -183,3 +197,12 @@ def _semidefinite(noise: Objects) -> Objects:
                 # Rounding can leave a direction of negative variance, along which the dual falls.
                 return symmetrised + np.diag(variances) * mpq(_COVARIANCE_ROUNDING)
     raise InputError("covariance must be symmetric and positive semidefinite.")
+
+
+def degrees_of_freedom(noise: Objects) -> int:
+    """The rank of a covariance: the mean of χ² over such errors."""
+    noisy = np.diag(noise) != 0
+    covariance = to_floats(noise[np.ix_(noisy, noisy)] / np.diag(noise)[noisy][:, None])
+    if np.count_nonzero(covariance) == len(covariance):
+        return len(covariance)
+    return int((abs(np.linalg.eigvals(covariance)) > 10 * _COVARIANCE_ROUNDING).sum())

@@ -33,6 +33,9 @@ CONFIRMED, TOLERATED = 1e-11, 1e-8
 
 _MAX_ROUNDS, _MAX_PANELS, _MAX_STEPS, _MAX_CONFIRMATIONS = 120, 4000, 20_000, 5
 
+_SUSPICIOUS_STEPS = 100
+"""After this many, it is worth asking whether the values leave part of the support empty."""
+
 _RUNAWAY = np.log(1e3)
 """A panel outside the window with this log weight will change the density altogether."""
 
@@ -128,6 +131,11 @@ class AdaptiveSearch:
         self.rounds += 1
         if self.latest is not None and not np.isfinite(self.latest.exponent.coefficients).all():
             return False
+        if self.steps > _SUSPICIOUS_STEPS and self.problem.breaks:
+            from symme.feasibility.reduction import restricted
+
+            if restricted(self.problem) is not None:
+                return False  # no finite multipliers exist, and the router will narrow the domain
         panels = len(self.grid.mesh)
         return self.rounds <= _MAX_ROUNDS and panels <= _MAX_PANELS and self.steps <= _MAX_STEPS
 
@@ -166,12 +174,15 @@ class AdaptiveSearch:
             return -np.inf
         x, values = landmarks
         mesh = self.grid.mesh
+        places = mesh.anchors.pairs[mesh.anchor, 0]
+        # Beside a singular point, the mesh reaches closer than any float but the point itself.
+        lower = np.where((mesh.cut < 0) & (mesh.start > 0), places, places + mesh.start)
+        upper = np.where((mesh.cut > 0) & (mesh.stop < 0), places, places + mesh.stop)
         panels = np.flatnonzero(mesh.cut)
-        side = mesh.cut[panels]
-        offsets = np.where(side < 0, mesh.start[panels], mesh.stop[panels])
-        edges = mesh.anchors.pairs[mesh.anchor[panels], 0] + offsets
-        past = ((x[:, None] - edges) * side > 0) & (offsets * side > 0)
-        return values[past.any(axis=1)].max(initial=-np.inf)
+        edges = np.where(mesh.cut < 0, lower, upper)[panels]
+        past = ((x[:, None] - edges) * mesh.cut[panels] > 0).any(axis=1)
+        past &= ~((lower <= x[:, None]) & (x[:, None] <= upper)).any(axis=1)
+        return values[past].max(initial=-np.inf)
 
     def _estimate(
         self, found: Iterate, table: Floats, values: Floats

@@ -1,13 +1,13 @@
 """The adaptive route on an interval, with the faces on which its solution may lie."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from gmpy2 import mpq
 
-from symme._core.numbers import ZERO, is_infinite, show
-from symme.errors import NoMaximumError, Option, Part
+from symme._core.numbers import ZERO, is_infinite, rational, show
+from symme.errors import ConvergenceError, NoMaximumError, Option, Part
 from symme.feasibility.faces import (
     EscapeDirection,
     Tail,
@@ -15,6 +15,7 @@ from symme.feasibility.faces import (
     find_tails,
     never_integrable,
 )
+from symme.problem.priors import FormulaPrior
 from symme.problem.problem import Problem
 from symme.problem.targets import ROUNDINGS
 from symme.solvers import chebyshev
@@ -48,7 +49,32 @@ class _IntervalSearch:
         return None if self.forced else self.search.solve_while_confined()
 
     def solve(self) -> IntervalSolution:
-        return self.search.solve()
+        try:
+            return self.search.solve()
+        except ConvergenceError:
+            self._refuse_at_the_priors_rate()
+            raise
+
+    def _refuse_at_the_priors_rate(self) -> None:
+        """Where the prior decays like a constraint, the face is where the multiplier cancels that.
+
+        Multiplying the prior by exp(constraint) changes no density, and moves that face to zero.
+        """
+        problem, prior = self.problem, self.problem.prior
+        for tail in self.tails:
+            if tail.prior_rate is None or prior is None or prior.log_formula is None:
+                continue
+            pairs = zip(tail.prior_rate[1:], problem.formulas, strict=True)
+            log_formula = (prior.log_formula + sum(rational(c) * g for c, g in pairs)).expand(
+                log=False, power_exp=False, multinomial=False
+            )
+            level = _IntervalSearch(replace(problem, prior=FormulaPrior(log_formula)))
+            for face in map(_IntervalFace, level.directions):
+                try:
+                    smaller = face.solve()
+                except (NoMaximumError, ConvergenceError):
+                    continue
+                face.extend(smaller)
 
     def faces(self, inside: IntervalSolution | None) -> Iterator["_IntervalFace"]:
         problem, escaping = self.problem, self.search.escaping

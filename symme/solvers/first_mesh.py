@@ -20,6 +20,7 @@ from symme._core.numbers import (
 from symme.errors import InputError
 from symme.problem.constraints import formula_table
 from symme.problem.domains import Interval
+from symme.problem.limits import SHARP
 from symme.problem.priors import DistributionPrior
 from symme.problem.problem import Problem
 from symme.quadrature.mesh import Anchors, Mesh
@@ -69,7 +70,7 @@ def lay_out(problem: Problem) -> FirstMesh:
     near = np.minimum(abs(mesh.start), abs(mesh.stop))
     far = np.maximum(abs(mesh.start), abs(mesh.stop))
     singular = np.array([origin is not None for origin in anchors.origins])[mesh.anchor]
-    if deviation:
+    if deviation or (mean is not None and problem.has_power_moments and problem.prior is None):
         offsets = np.array([to_float(point - mean) for point in anchors.points])[mesh.anchor]
         near = np.maximum(np.maximum(offsets + mesh.start, -offsets - mesh.stop), 0)
     with np.errstate(over="ignore"):
@@ -95,7 +96,9 @@ def _anchors(
     if middle is not None and support.lower < middle < support.upper:
         nearest = min((to_float(abs(middle - place)) for place in places), default=math.inf)
         if not places or (scale and nearest > 2 * scale):
-            places[middle] = None
+            # Rounding x would blur formulas on a mass so narrow, unless they are taken about it.
+            is_sharp = scale and scale < SHARP * abs(middle) and problem.nonpolynomial_formulas
+            places[middle] = rational(middle) if is_sharp else None
         elif problem.has_power_moments and not scale:
             scale = nearest
     if not places:

@@ -1,16 +1,20 @@
 """The router: it offers a problem to each route in turn, whatever its domain.
 
-Intervals as values, and the check that rounding leaves the density determined, are handled here,
-around the routes, so a route sees only plain values.
+What is the same on every domain is handled here, around the routes: values that leave part of the
+domain empty, the weight of errors, intervals as values, and the check that rounding leaves the
+density determined.
 """
 
 import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from symme.errors import (
     BoundaryRoundingError,
     ConvergenceError,
+    InfeasibleError,
     InputError,
     NoMaximumError,
     PrecisionError,
@@ -25,6 +29,7 @@ from symme.solvers import chebyshev
 from symme.solvers.active_set import solve_within
 from symme.solvers.existence import solve_interval
 from symme.solvers.finite import solve_points
+from symme.solvers.misfit import solve_to_misfit
 from symme.solvers.solution import Declined, Solution, UnivariateSolution
 
 Found = TypeVar("Found", bound=Solution)
@@ -72,6 +77,28 @@ ROUTES = (
 
 def solve_problem(problem: Problem, routes: Sequence[Route] = ROUTES) -> Solution:
     """The solution from the first route that has one, or the reason that there is none."""
+    solve = functools.partial(_solve_with_fixed_noise, routes=routes)
+    with np.errstate(all="ignore"):
+        try:
+            return solve_to_misfit(problem, solve) if problem.targets.misfit else solve(problem)
+        except (InfeasibleError, NoMaximumError, PrecisionError, ConvergenceError):
+            if not (problem.breaks or isinstance(problem.domain, FiniteDomain)):
+                raise
+            from symme.feasibility.reduction import restricted
+
+            if (smaller := restricted(problem)) is None:
+                raise
+    return solve_problem(smaller, routes)
+
+
+def solve_as(kind: type[Found], problem: Problem, routes: Sequence[Route] = ROUTES) -> Found:
+    """`solve_problem`, for a caller that knows from the domain which kind of solution it gets."""
+    solution = solve_problem(problem, routes)
+    assert isinstance(solution, kind)
+    return solution
+
+
+def _solve_with_fixed_noise(problem: Problem, routes: Sequence[Route]) -> Solution:
     if problem.targets.bounds:
         # The active-set method steers by a separating combination, which Hankel's test lacks.
         separating = [route for route in routes if route is not _HANKEL]
@@ -85,13 +112,6 @@ def solve_problem(problem: Problem, routes: Sequence[Route] = ROUTES) -> Solutio
             # Lower orders are lost as well, so the values are not merely near the boundary.
             raise undetermined(problem, "by any amount", usable) from None
         raise
-
-
-def solve_as(kind: type[Found], problem: Problem, routes: Sequence[Route] = ROUTES) -> Found:
-    """`solve_problem`, for a caller that knows from the domain which kind of solution it gets."""
-    solution = solve_problem(problem, routes)
-    assert isinstance(solution, kind)
-    return solution
 
 
 def _solve_plain(problem: Problem, routes: Sequence[Route], count_usable: bool = False) -> Solution:
