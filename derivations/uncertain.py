@@ -63,6 +63,41 @@ def build():
     document.computed(variance, root)
     document.text("This is positive even if the stated value is not.")
 
+    document.heading("How far the values may move")
+    scale, count = sympy.symbols("alpha n", positive=True)
+    document.text(
+        "That cost would trade a nat of entropy for two units of {}, and so follow the noise when"
+        " there are many values. symme asks instead for the greatest entropy with {} at most {},"
+        " the number of noisy values. Give this constraint the multiplier {}. The cost is then as"
+        " before with the variance multiplied by {}, and the best mean is",
+        *(Label(r"\chi^{2}"), Label(r"\chi^{2}"), count, 1 / (2 * scale), scale),
+    )
+    gain = multiplier * mean - (cost - count / 2) / scale
+    (best,) = sympy.solve(sympy.diff(gain, mean), mean)
+    document.computed(mean, best)
+    document.text("The dual is least in {} where the constraint holds with equality:", scale)
+    dual = sympy.expand(gain.subs(mean, best))
+    least = sympy.sqrt(count) / (error * abs(multiplier))
+    if sympy.simplify(sympy.diff(dual, scale).subs(scale, least)) != 0:
+        raise ArithmeticError("The dual is not stationary in the scale.")
+    document.computed(scale, least)
+    document.checked(
+        dual.subs(scale, least),
+        value * multiplier + sympy.sqrt(count) * error * abs(multiplier),
+        by=lambda zero: sum(abs(zero.subs(multiplier, at)) for at in (scale, -scale)),
+    )
+    document.text("Adding {} to that gives the dual.", log_partition)
+    document.text(
+        "For one value this is the dual of the interval {}, below. With a covariance matrix, {}"
+        " takes the place of {}. If the multipliers are zero the constraint is slack, and the"
+        " noisy values are met to within their errors at no cost in entropy.",
+        *(
+            Label(r"a \pm \sigma"),
+            Label(r"\sqrt{\lambda^{T} \Sigma \lambda}"),
+            error * abs(multiplier),
+        ),
+    )
+
     document.heading("An interval")
     size = sympy.Symbol("t", positive=True)
     share = sympy.Symbol("s", nonnegative=True)

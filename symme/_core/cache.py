@@ -1,7 +1,7 @@
 """Keeping compiled code on disk, and letting Ctrl-C through.
 
-This is the only file that uses numba's private names. `jit` imports it behind a guard, and every step
-here is guarded too, so if numba renames something symme only compiles in each process.
+This is the only file that uses numba's private names. `jit` imports it behind a guard, and each
+step here is guarded too, so if numba renames something symme only compiles in each process.
 """
 
 import contextlib

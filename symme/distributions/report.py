@@ -97,7 +97,9 @@ def statements(problem: Problem) -> str:
             stated.append(f"E[{name}] in [{lower:.6g}, {upper:.6g}]")
             continue
         stated.append(f"E[{name}] = {to_float(targets.values[r + 1]):.6g}")
-        if targets.noise is not None and (variance := targets.noise[r + 1, r + 1]):
+        if targets.noise is not None and (
+            variance := targets.noise[r + 1, r + 1] / targets.noise_scale
+        ):
             stated[-1] += f" ± {to_float(variance) ** 0.5:.2g}"
     if len(stated) > _MAX_STATEMENTS:
         stated[_MAX_STATEMENTS - 2 : -1] = ["…"]

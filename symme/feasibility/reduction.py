@@ -72,8 +72,11 @@ def restricted(problem: Problem) -> Problem | None:
         parts = (domain, _on_states(problem, np.isin(domain.values, x[~empty]))) if usable else None
     if parts is None:
         return None
+    part, prior = parts
     try:
-        smaller = Problem.of(problem.names, problem.constraints.stated, *parts, problem.targets)
+        smaller = Problem.of(
+            problem.names, problem.constraints.stated, part, prior, problem.targets
+        )
     except InfeasibleError:
         return None
     if (relation := _nearest_relation(smaller, weights)) is None:

@@ -124,6 +124,7 @@ class _Evaluation:
             if part.func in (sympy.sin, sympy.cos):
                 endless = arguments[0].width > self.max_phase
                 return Enclosure(*np.where(endless, 0.5, found))
+            self.continuous &= (found.low > -np.inf) | (found.high < np.inf)  # or there is a pole
             return self._stepped(found) if part.func in _STEPS else found
         return self._sampled(part)
 
@@ -152,7 +153,10 @@ class _Evaluation:
         elif exponent.is_even:
             values = _magnitude(values)
         raised = _outward(values.low ** abs(power), values.high ** abs(power))
-        return raised if power > 0 else _reciprocal(raised)
+        if power > 0:
+            return raised
+        self.continuous &= ~((raised.low < 0) & (raised.high >= 0))
+        return _reciprocal(raised)
 
     def _by_mean_value(self, part: sympy.Expr, plain: Enclosure) -> Enclosure:
         """Terms that share a variable may cancel, which only the sum's derivative can show."""

@@ -66,7 +66,7 @@ def allowed_by(prior: "Prior | None", domain: Domain) -> Allowed:
         return None
     import sympy
 
-    formula = prior.log_formula
+    formula = sympy.Add(*prior.searched)
     return formula if formula.has(sympy.Piecewise, sympy.Max, sympy.Min, sympy.sign) else None
 
 

@@ -37,6 +37,9 @@ Found = TypeVar("Found", bound=Solution)
 MAX_SENSITIVITY = 0.01
 """A density that the rounding of its floats could move by more than this is refused."""
 
+_DRAINED = 25
+"""The number of steps, and the range of the exponent, that a mass near 1e-11 takes."""
+
 
 class Route(NamedTuple):
     """A way to solve the problems in a scope. It solves one, refuses it, or declines it."""
@@ -80,14 +83,13 @@ def solve_problem(problem: Problem, routes: Sequence[Route] = ROUTES) -> Solutio
     solve = functools.partial(_solve_with_fixed_noise, routes=routes)
     with np.errstate(all="ignore"):
         try:
-            return solve_to_misfit(problem, solve) if problem.targets.misfit else solve(problem)
+            solution = solve_to_misfit(problem, solve) if problem.targets.misfit else solve(problem)
         except (InfeasibleError, NoMaximumError, PrecisionError, ConvergenceError):
-            if not (problem.breaks or isinstance(problem.domain, FiniteDomain)):
+            if (smaller := _restricted(problem)) is None:
                 raise
-            from symme.feasibility.reduction import restricted
-
-            if (smaller := restricted(problem)) is None:
-                raise
+        else:
+            if not _drains_a_part(solution) or (smaller := _restricted(problem)) is None:
+                return solution
     return solve_problem(smaller, routes)
 
 
@@ -96,6 +98,35 @@ def solve_as(kind: type[Found], problem: Problem, routes: Sequence[Route] = ROUT
     solution = solve_problem(problem, routes)
     assert isinstance(solution, kind)
     return solution
+
+
+def _restricted(problem: Problem) -> Problem | None:
+    """Only states, and pieces between breaks, can be left empty."""
+    if not (problem.breaks or isinstance(problem.domain, FiniteDomain)):
+        return None
+    from symme.feasibility.reduction import restricted
+
+    return restricted(problem)
+
+
+def _drains_a_part(solution: Solution) -> bool:
+    """Whether Newton's method may have stopped only because some mass fell below rounding.
+
+    Towards a mass of zero, each of its steps gains a factor of about e.
+    """
+    domain, breaks = solution.problem.domain, solution.problem.breaks
+    if solution.diagnostics.iterations < _DRAINED or not isinstance(solution, UnivariateSolution):
+        return False
+    if isinstance(domain, FiniteDomain):
+        x = domain.values.copy()
+    elif breaks and isinstance(domain, Interval):
+        from symme.problem.breakpoints import interior_points
+
+        x = np.array(interior_points(domain, breaks, 1), dtype=np.float64)
+    else:
+        return False
+    exponents = solution.exponent.of(solution.anchors, x)
+    return bool(np.ptp(exponents) > _DRAINED)
 
 
 def _solve_with_fixed_noise(problem: Problem, routes: Sequence[Route]) -> Solution:

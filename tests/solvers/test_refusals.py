@@ -91,7 +91,7 @@ def test_the_combination_separates_the_values_from_the_support(stated, support, 
 
 @pytest.mark.parametrize(
     ("values", "support"),
-    [({"x <= 0.5": 1}, UNIT), ({"x <= 0.5": 0}, UNIT), ({"x": 1, "log(x)": 0}, HALF)],
+    [({"abs(x - 0.5)": 0}, UNIT), ({"x": 1, "log(x)": 0}, HALF)],
 )
 def test_formulas_on_the_boundary(values, support):
     assert "on the boundary" in str(refusal(InfeasibleError, values, support))
@@ -101,8 +101,6 @@ def test_points():
     assert refusal(InfeasibleError, {"x": 7}, points=range(1, 7)).allowed == (1, 6)
     # An interval would allow this variance; whole numbers need at least 1/4.
     assert refusal(InfeasibleError, [1, "3.5", "12.3"], points=range(1, 7)).combination
-    edge = refusal(InfeasibleError, [1, "3.5", "12.5"], points=range(1, 7))
-    assert edge.points == [3, 4] and edge.masses == pytest.approx([0.5, 0.5])
 
 
 @pytest.mark.parametrize(
@@ -171,7 +169,7 @@ def test_floats_are_certainly_impossible_only_past_several_roundings(steps, kind
 
 @pytest.mark.parametrize(
     ("constraints", "support"),
-    [({"log(x)": 100}, (1, inf)), ([1, "1e-200"], UNIT), ([1, 0, 1, "1e-9", 4], LINE)],
+    [({"log(x)": 100}, (1, inf)), ([1, 0, 1, "1e-9", 4], LINE)],
 )
 def test_past_the_stated_limits_nothing_is_claimed(constraints, support):
     refusal(ConvergenceError, constraints, support)

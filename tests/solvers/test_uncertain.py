@@ -3,9 +3,9 @@
 import pickle
 from math import inf
 
-import mpmath
 import numpy as np
 import pytest
+import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, special
@@ -83,19 +83,42 @@ def test_intervals_that_are_refused(constraints, support, refusal):
         symme.solve(constraints, support)
 
 
-def test_a_noisy_variance_has_its_closed_form():
-    # The entropy is log(v)/2 and the misfit (v - 2)²/(2·0.5²), so v² - 2v - 1/8 = 0.
-    density = symme.solve({"x": 0, "x**2": 2}, errors={"x**2": 0.5})
-    assert density.var() == pytest.approx(1 + np.sqrt(1.125), rel=1e-12)
-    assert density.report.moved == {"x**2": pytest.approx(density.var() - 2)}
-    with mpmath.workdps(50):
-        found = symme.reference({"x": 0, "x**2": 2}, errors=[0, "1/2"], digits=40).var()
-        assert abs(found - 1 - mpmath.sqrt(mpmath.mpf(9) / 8)) < 1e-39
+@pytest.mark.parametrize(("value", "error"), [(2, 0.5), (-0.3, 0.5), (1e6, 1e-3)])
+def test_one_error_is_the_interval_of_that_half_width(value, error):
+    density = symme.solve({"x": 0, "x**2": value}, errors={"x**2": error})
+    assert density.var() == pytest.approx(value + error, rel=1e-11)
+    assert density.report.moved == {"x**2": pytest.approx(error)}
+    assert f"± {error:.2g}" in repr(density)
+
+
+def test_values_that_no_density_nears_give_the_greatest_entropy_less_half_their_misfit():
+    # The entropy is log(v)/2 and the misfit (v + 1)²/(2·0.5²), so v² + v - 1/8 = 0.
+    density = symme.solve({"x": 0, "x**2": -1}, errors={"x**2": 0.5})
+    assert density.var() == pytest.approx((np.sqrt(1.5) - 1) / 2, rel=1e-11)
+
+
+@pytest.mark.parametrize("noise", [{"errors": [0.1, 0.1]}, {"covariance": np.full((2, 2), 0.01)}])
+def test_values_within_their_errors_of_the_uniform_give_it(noise):
+    density = symme.solve([1, "9/20", "17/60"], UNIT, **noise)
+    assert density.pdf([0.1, 0.9]) == pytest.approx([1, 1], rel=1e-12)
+    assert density.report.moved == pytest.approx({"x": 0.05, "x**2": 0.05})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_in_many_values_is_not_fitted(seed):
+    truth, edges = scipy.stats.norm(), np.linspace(-2, 2, 15)
+    noisy = truth.cdf(edges) + np.random.default_rng(seed).normal(0, 0.02, len(edges))
+    values = {f"x < {edge:.6f}": value for edge, value in zip(edges, noisy, strict=True)}
+    density = symme.solve({"x": 0, "x**2": 1, **values}, errors=dict.fromkeys(values, 0.02))
+    x = np.linspace(-5, 5, 2001)
+    assert np.trapezoid(abs(density.pdf(x) - truth.pdf(x)), x) < 0.1
 
 
 @settings(max_examples=40)
 @given(st.integers(0, 2**31), st.integers(2, 10), st.sampled_from([1e-6, 1e-3, 1e-1]))
-def test_each_value_moves_by_the_covariance_times_the_multipliers(seed, order, size):
+def test_the_values_move_along_the_covariance_times_the_multipliers_to_their_misfit(
+    seed, order, size
+):
     random = np.random.default_rng(seed)
     powers = random.beta(2, 4, (200, 1)) ** np.arange(1, order + 1)
     deviations = size * powers.std(axis=0)
@@ -104,7 +127,9 @@ def test_each_value_moves_by_the_covariance_times_the_multipliers(seed, order, s
     values = random.multivariate_normal(powers.mean(axis=0), covariance, method="cholesky")
     density = symme.solve([1, *values], UNIT, covariance=covariance)
     moved = np.array([density.moment(r + 1) for r in range(order)]) - values
-    assert (abs(moved - covariance @ density.multipliers[1:]) < 1e-5 * deviations).all()
+    direction = covariance @ density.multipliers[1:]
+    scale = np.sqrt(order / (density.multipliers[1:] @ direction))
+    assert (abs(moved - scale * direction) < 1e-5 * deviations).all()
     assert list(density.report.moved.values()) == pytest.approx(moved, abs=1e-9)
 
 
@@ -133,10 +158,10 @@ def test_two_measurements_of_one_mean_are_weighed():
 
 def test_errors_on_points_with_formulas_and_beside_intervals():
     die = symme.solve({"x": 6.01}, points=range(1, 7), errors=[0.1])
-    assert die.mean() == pytest.approx(6.01 + 0.01 * die.multipliers[1])
-    mixed = symme.solve({"x": (1, 2), "log(x)": 0.8}, (0, inf), errors={"log(x)": 0.1})
+    assert die.mean() == pytest.approx(5.91)
+    mixed = symme.solve({"x": (1, 2), "log(x)": 0.6}, (0, inf), errors={"log(x)": 0.1})
     assert mixed.mean() == pytest.approx(2)
-    assert mixed.expect(np.log) == pytest.approx(0.8 + 0.01 * mixed.multipliers[2])
+    assert mixed.expect(np.log) == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("stated", [{"errors": [0.01, 0.001]}, {"errors": {"x": 0.01}}])
