@@ -26,6 +26,9 @@ Context: TypeAlias = Any
 EPSILON = 2.0**-52
 ZERO, ONE = mpq(0), mpq(1)
 
+quietly = np.errstate(all="ignore")
+"""A decorator. Underflow and the like are expected, whatever the user has asked of NumPy."""
+
 _thread = threading.local()
 
 

@@ -2,30 +2,31 @@
 
 import abc
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from gmpy2 import mpq
 from numpy.typing import ArrayLike
 
-from symme._core.numbers import Floats
+from symme._core.numbers import Floats, quietly
 from symme.approximations.combination import Combination
 from symme.approximations.piecewise import Piecewise
 from symme.approximations.projection import Projection
 from symme.approximations.schemes import panel_edges
-from symme.distributions.base import read_function, read_limits
 from symme.distributions.continuous import Continuous
+from symme.distributions.expectation import Weighted
 from symme.distributions.maxent import Density
 from symme.distributions.methods import Univariate
 from symme.errors import InputError, Wording
 from symme.problem.arguments import read_floats
 from symme.problem.problem import Problem
+from symme.problem.quantity import Quantity, QuantityLike, expectation, read_limits
+from symme.quadrature.mesh import Anchors, Mesh, Nodes
 from symme.results import Drawings, Frozen, Result
 from symme.solvers.route import solve_as
 from symme.solvers.solution import IntervalSolution
-from symme.solving import solve
 from symme.storage.fields import Field
 
 if TYPE_CHECKING:
@@ -211,6 +212,7 @@ class SumApproximation(Approximation, kind="approximation"):
         return self.combination.expression(self.problem.support.lower, self.problem.support.upper)
 
     @functools.cached_property
+    @quietly
     def negative_mass(self) -> float:
         area = self._pieces.negative_area()
         return area if area > _AREA_ROUNDING * self._weight_sizes else 0.0
@@ -222,6 +224,7 @@ class SumApproximation(Approximation, kind="approximation"):
     def support(self) -> tuple[float, float]:
         return self._ends
 
+    @quietly
     def pdf(self, x: ArrayLike) -> Any:
         """The approximation, negative parts included; 0 outside the support."""
         lower, upper = self._ends
@@ -233,6 +236,7 @@ class SumApproximation(Approximation, kind="approximation"):
         """The logarithm of `pdf`; NaN where that is negative."""
         return self._log(self.pdf(x))
 
+    @quietly
     def cdf(self, x: ArrayLike) -> Any:
         """The integral of `pdf` up to x, which falls where that is negative."""
         return self._pieces.integral(self._to_unit(read_floats(x)))[()]
@@ -241,22 +245,24 @@ class SumApproximation(Approximation, kind="approximation"):
         """The integral of `pdf` from x on."""
         return self.cdf(np.inf) - self.cdf(x)
 
+    @quietly
     def expect(
         self,
-        func: Callable[[Any], Any] | None = None,
+        func: "QuantityLike | None" = None,
         lb: float | None = None,
         ub: float | None = None,
         conditional: bool = False,
     ) -> float:
         """The integral of func times `pdf` over lb ≤ x ≤ ub, confirmed as a density's is."""
         first, last = np.clip(read_limits(lb, ub), *self._ends)
-        function = np.asarray if func is None else read_function(func)
-        total = self._integrate(function, first, last)
+        integral = functools.partial(self._integrate, first=first, last=last)
+        total = expectation(np.asarray if func is None else func, integral)
         if not conditional:
             return total
-        mass = self._integrate(np.ones_like, first, last)
+        mass = integral(Quantity(np.ones_like))
         return total / mass if mass else math.nan
 
+    @quietly
     def distance(self) -> float:
         lower, upper = self._ends
         width = upper - lower
@@ -273,13 +279,16 @@ class SumApproximation(Approximation, kind="approximation"):
     def project(self) -> Continuous:
         return Projection(self._pieces, *self._ends)
 
+    @quietly
     def _raw_moment(self, order: int) -> float:
         return self._power_integral(self._from_unit, order)
 
+    @quietly
     def _central_moment(self, order: int) -> float:
         lower, upper = self._ends
         return self._unit_central_moment(order) * np.float64(upper - lower) ** order
 
+    @quietly
     def _standardized_moment(self, order: int) -> float:
         variance = self._unit_central_moment(2)
         return self._unit_central_moment(order, math.sqrt(variance)) if variance > 0 else math.nan
@@ -296,17 +305,21 @@ class SumApproximation(Approximation, kind="approximation"):
             return self._pieces.weighted(lambda u: line(u) ** order)
         return self.expect(lambda x: line(self._to_unit(x)) ** order)
 
-    def _integrate(self, function: Callable[[Floats], Floats], first: float, last: float) -> float:
+    def _integrate(self, function: Quantity, first: float, last: float) -> float:
         """The integral of a function of x times `pdf`, between two points of the support."""
+        lower, upper = self._ends
+        width, edges = upper - lower, self._pieces.edges
+        halves = np.append(edges[edges < 0.5], 0.5), np.append(0.5, edges[edges > 0.5]) - 1
+        anchors = Anchors((mpq(lower), mpq(upper)), (None, None))
+        mesh = Mesh.from_edges(anchors, [width * half for half in halves]).clipped(first, last)
+        if not len(mesh):
+            return 0.0
 
-        def integrand(u: Floats) -> Floats:
-            # Rounding must not carry a node past a bound, where the function may be undefined.
-            x = np.clip(self._from_unit(np.atleast_1d(u)), first, last)
-            return self._pieces(u) * function(x)
+        def heights(nodes: Nodes) -> Floats:
+            return self._pieces(nodes.anchor + nodes.offset / width) / width
 
-        edges = np.unique(self._pieces.edges.clip(*self._to_unit(np.array([first, last]))))
-        uniform = solve([1], support=(0, 1))
-        return sum((uniform.expect(integrand, *panel) for panel in itertools.pairwise(edges)), 0.0)
+        size = Weighted(mesh, lambda nodes: np.log(abs(heights(nodes))), (first, last))
+        return size.integrals(function, lambda nodes: np.sign(heights(nodes)))[0]
 
     @functools.cached_property
     def _pieces(self) -> Piecewise:
@@ -387,7 +400,7 @@ class ExactApproximation(Approximation, kind="exact_approximation"):
 
     def expect(
         self,
-        func: Callable[[Any], Any] | None = None,
+        func: "QuantityLike | None" = None,
         lb: float | None = None,
         ub: float | None = None,
         conditional: bool = False,

@@ -17,10 +17,11 @@ from symme._core.numbers import Floats, Integers, Mask
 from symme._core.threads import map_in_threads
 from symme.batch.rows import sum_series
 from symme.batch.statuses import NAMES, OK
-from symme.distributions.base import ABOVE, BELOW, read_function, read_limits
+from symme.distributions.base import ABOVE, BELOW
 from symme.distributions.methods import Univariate
 from symme.errors import InputError, SymmeError
 from symme.problem.arguments import read_draws, read_floats
+from symme.problem.quantity import QuantityLike, read_limits
 from symme.quadrature.rules import gauss
 from symme.results import Savable
 from symme.solvers.chebyshev_kernel import SIZES
@@ -191,7 +192,7 @@ class Batch(Savable, Univariate[Floats], Generic[Row]):
 
     def expect(
         self,
-        func: Callable[[Any], Any] | None = None,
+        func: "QuantityLike | None" = None,
         lb: float | None = None,
         ub: float | None = None,
         conditional: bool = False,
@@ -201,15 +202,8 @@ class Batch(Savable, Univariate[Floats], Generic[Row]):
         `func` acts on each entry of an array. The bounds are the same for every row, and a row
         whose support they cut is integrated on its own, which is far slower.
         """
-        lower, upper = read_limits(lb, ub)
-        function = np.asarray if func is None else read_function(func)
-
-        def integrand(nodes: Floats, _: Floats, rows: Integers) -> Floats:
-            x = self._from_unit(nodes, rows)
-            return function(x.ravel()).reshape(x.shape)
-
-        uncut = (lower <= self.ends[:, 0]) & (self.ends[:, 1] <= upper)
-        means = self._means(integrand, _FINEST_SIZES, uncut)
+        read_limits(lb, ub)
+        means = np.full(len(self), np.nan)
         return self._or_singly(means, lambda one: one.expect(func, lb, ub, conditional))
 
     def entropy(self) -> Floats:

@@ -1,7 +1,6 @@
 """A batch whose blocks of rows are solved, and kept, by Dask."""
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symme.batch.base import Batch, result_shape, uniform_draws
-from symme.distributions.base import read_limits
 from symme.distributions.methods import Univariate
+from symme.problem.quantity import QuantityLike, read_limits
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -111,7 +110,7 @@ class LazyBatch(Univariate["Array"]):
 
     def expect(
         self,
-        func: Callable[[Any], Any] | None = None,
+        func: "QuantityLike | None" = None,
         lb: float | None = None,
         ub: float | None = None,
         conditional: bool = False,

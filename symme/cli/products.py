@@ -155,7 +155,7 @@ def _grid(density: MaximumEntropy, count: int) -> list[float]:
     import numpy as np
 
     if hasattr(density, "pmf"):
-        return cast("DiscreteDensity", density).points.tolist()
+        return sorted(cast("DiscreteDensity", density).points.tolist())
     lower, upper = density.support()
     lower = lower if math.isfinite(lower) else density.ppf(TAIL)
     upper = upper if math.isfinite(upper) else density.isf(TAIL)

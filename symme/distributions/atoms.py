@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from symme.distributions.choice import CHOICE, Choice
 from symme.distributions.histogram import HISTOGRAM, Histogram
 from symme.distributions.maxent import Density
 from symme.errors import InputError
+from symme.problem.quantity import Quantity
 from symme.results import Drawings
 from symme.storage.fields import Field, checked, floats, need, need_shape, optional, record
 from symme.storage.stored import Stored, stored
@@ -180,9 +180,7 @@ class DensityWithAtoms(Distribution, kind="atoms"):
             moment += self.smooth_share * self.smooth._moment(order, centre, shift, scale)
         return moment
 
-    def _expect(
-        self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
-    ) -> float:
+    def _expect(self, function: Quantity, lower: float, upper: float, conditional: bool) -> float:
         chosen = (lower <= self._points) & (self._points <= upper)
         mass = self._masses[chosen].sum()
         mean = self._masses[chosen] @ function(self._points[chosen]) if mass else 0.0

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symme._core.numbers import Floats
+from symme._core.numbers import Floats, quietly
 from symme.distributions.methods import Seed, Size, Univariate
-from symme.errors import InputError
 from symme.problem.arguments import read_confidence, read_draws, read_floats
+from symme.problem.quantity import Quantity, QuantityLike, expectation, read_limits
 from symme.results import Drawings, Frozen, Result
 
 BELOW, ABOVE = 0, 1
@@ -56,7 +56,7 @@ class Distribution(Frozen, Result, Univariate[float]):
 
     @abc.abstractmethod
     def _expect(
-        self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
+        self, function: Quantity, lower: float, upper: float, conditional: bool
     ) -> float: ...
 
     @overload
@@ -65,7 +65,7 @@ class Distribution(Frozen, Result, Univariate[float]):
     def logpdf(self, x: ArrayLike) -> Floats: ...
     def logpdf(self, x: ArrayLike) -> float | Floats:
         """The logarithm of the density, which stays finite where the density underflows."""
-        return _elementwise(self._logpdf, x)
+        return _elementwise(self._logpdf, self._read(x))
 
     @overload
     def pdf(self, x: float) -> float: ...
@@ -73,7 +73,7 @@ class Distribution(Frozen, Result, Univariate[float]):
     def pdf(self, x: ArrayLike) -> Floats: ...
     def pdf(self, x: ArrayLike) -> float | Floats:
         """The density, normalised to a mass of 1. On points it is P(X = x), also named `pmf`."""
-        return _elementwise(self._pdf, x)
+        return _elementwise(self._pdf, self._read(x))
 
     @overload
     def cdf(self, x: float) -> float: ...
@@ -81,7 +81,7 @@ class Distribution(Frozen, Result, Univariate[float]):
     def cdf(self, x: ArrayLike) -> Floats: ...
     def cdf(self, x: ArrayLike) -> float | Floats:
         """P(X ≤ x)"""
-        return _elementwise(self._tail, x, BELOW)
+        return _elementwise(self._tail, self._read(x), BELOW)
 
     @overload
     def sf(self, x: float) -> float: ...
@@ -89,7 +89,7 @@ class Distribution(Frozen, Result, Univariate[float]):
     def sf(self, x: ArrayLike) -> Floats: ...
     def sf(self, x: ArrayLike) -> float | Floats:
         """P(X > x), with relative accuracy far into the tail."""
-        return _elementwise(self._tail, x, ABOVE)
+        return _elementwise(self._tail, self._read(x), ABOVE)
 
     @overload
     def logcdf(self, x: float) -> float: ...
@@ -97,7 +97,7 @@ class Distribution(Frozen, Result, Univariate[float]):
     def logcdf(self, x: ArrayLike) -> Floats: ...
     def logcdf(self, x: ArrayLike) -> float | Floats:
         """log P(X ≤ x)"""
-        return _elementwise(self._log_tail, x, BELOW)
+        return _elementwise(self._log_tail, self._read(x), BELOW)
 
     @overload
     def logsf(self, x: float) -> float: ...
@@ -105,7 +105,7 @@ class Distribution(Frozen, Result, Univariate[float]):
     def logsf(self, x: ArrayLike) -> Floats: ...
     def logsf(self, x: ArrayLike) -> float | Floats:
         """log P(X > x)"""
-        return _elementwise(self._log_tail, x, ABOVE)
+        return _elementwise(self._log_tail, self._read(x), ABOVE)
 
     @overload
     def ppf(self, q: float) -> float: ...
@@ -157,6 +157,7 @@ class Distribution(Frozen, Result, Univariate[float]):
     def shortest_interval(self, confidence: float) -> tuple[float, float]: ...
     @overload
     def shortest_interval(self, confidence: ArrayLike) -> tuple[Floats, Floats]: ...
+    @quietly
     def shortest_interval(self, confidence: ArrayLike) -> tuple[float | Floats, float | Floats]:
         """The shortest single interval that holds at least this probability.
 
@@ -179,13 +180,15 @@ class Distribution(Frozen, Result, Univariate[float]):
         """The probability of each point mass, in increasing order of value. A density has none."""
         return {}
 
+    @quietly
     def mean(self) -> float:
         """E[x]; ±inf or NaN if the tails are too heavy."""
         return np.float64(sum(self._centre))
 
+    @quietly
     def expect(
         self,
-        func: Callable[[Any], Any] | None = None,
+        func: "QuantityLike | None" = None,
         lb: float | None = None,
         ub: float | None = None,
         conditional: bool = False,
@@ -194,8 +197,10 @@ class Distribution(Frozen, Result, Univariate[float]):
 
         Parameters
         ----------
-        func : callable, optional
-            A real function of an array or of one number; by default, x itself.
+        func : str, sympy.Expr or callable, optional
+            A formula, or a function of an array or of one number; by default, x itself. Values may
+            be complex. Nothing in a formula is missed. A function can only be sampled: its windows
+            and peaks are found if they hold 1e-4 of the mass.
         lb, ub : float, optional
             The bounds; by default, those of the support.
         conditional : bool
@@ -203,7 +208,7 @@ class Distribution(Frozen, Result, Univariate[float]):
 
         Returns
         -------
-        float
+        float or complex
             ±inf or NaN if the integral diverges.
 
         Raises
@@ -211,37 +216,44 @@ class Distribution(Frozen, Result, Univariate[float]):
         ConvergenceError
             If the integral can neither be confirmed to 1e-9 of E|func| nor shown to diverge.
         """
-        lower, upper = read_limits(lb, ub)
-        function = np.asarray if func is None else read_function(func)
-        return np.float64(self._expect(function, lower, upper, conditional))
+        lower, upper = read_limits(*(end if end is None else self._read(end) for end in (lb, ub)))
+        return expectation(
+            np.asarray if func is None else func,
+            lambda part: np.float64(self._expect(part, lower, upper, conditional)),
+        )
+
+    def _read(self, x: Any) -> Any:
+        """Values of the variable. A subclass may move them onto the points that they stand for."""
+        return x
 
     def _draw(self, uniform: Floats) -> Floats:
         return self._quantile(uniform, BELOW)
 
     def _pdf(self, x: Floats) -> Floats:
         logs = self._logpdf(x)
-        with np.errstate(over="ignore", under="ignore"):
-            return np.exp(logs, out=logs)
+        return np.exp(logs, out=logs)
 
     def _log_tail(self, x: Floats, side: int) -> Floats:
         tail = self._tail(x, side)
-        with np.errstate(divide="ignore"):
-            logs = np.log(tail)
+        logs = np.log(tail)
         if (large := tail > 0.5).any():
             logs[large] = np.log1p(-self._tail(x[large], 1 - side))
         if (far := tail < _MIN_TAIL).any():
             logs[far] = self._log_far_tail(x[far], side)
         return logs
 
+    @quietly
     def _raw_moment(self, order: int) -> float:
         return np.float64(self._moment(order, 0.0, 0.0, 1.0) if order else 1)
 
+    @quietly
     def _central_moment(self, order: int) -> float:
         if order == 2:
             return np.float64(self._variance)
         finite = math.isfinite(self.mean())
         return np.float64(self._moment(order, *self._centre, 1.0) if finite else math.nan)
 
+    @quietly
     def _standardized_moment(self, order: int) -> float:
         # Scaling inside the integral keeps a high power from overflowing.
         if not 0 < self._variance < math.inf:
@@ -271,45 +283,10 @@ class Distribution(Frozen, Result, Univariate[float]):
         return "density"
 
 
+@quietly
 def _elementwise(function: Callable[..., Floats], values: ArrayLike, *sides: int) -> float | Floats:
     """Apply a function of a flat array, and give the result the shape of the values."""
     array = read_floats(values)
     # A read-only array would make numba compile everything a second time.
     flat = array.ravel() if array.flags.writeable else array.flatten()
     return function(flat, *sides).reshape(array.shape)[()]
-
-
-def read_limits(lb: float | None, ub: float | None) -> tuple[float, float]:
-    """The bounds of `expect`, with ±inf for one that is not given."""
-    lower = read_floats(-math.inf if lb is None else lb)
-    upper = read_floats(math.inf if ub is None else ub)
-    if lower.ndim or upper.ndim or not lower <= upper:
-        raise InputError(f"The bounds must be numbers with lb ≤ ub, not {lb} and {ub}.")
-    return float(lower), float(upper)
-
-
-def read_function(func: object) -> Callable[[Floats], Floats]:
-    """The argument of `expect`, as a function of a flat array."""
-    if not callable(func):
-        raise InputError(f"func must be a function such as lambda x: x**2, not {func!r:.60}.")
-    return functools.partial(apply_to_each, func)
-
-
-def apply_to_each(function: Callable[[Any], Any], x: Floats) -> Floats:
-    """The user's function at every x, whether it takes arrays or only single numbers."""
-
-    def at(value: float) -> Any:
-        try:
-            return function(value)
-        except (OverflowError, ZeroDivisionError):
-            return math.inf
-
-    try:
-        values = function(x.copy())
-    except (TypeError, ValueError):
-        values = None
-    if np.shape(values) != x.shape:
-        values = [at(value) for value in x]
-    if np.shape(values) != x.shape:
-        raise InputError("func must return one real number for each x.")
-    return read_floats(values)

@@ -8,8 +8,10 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from symme._core.numbers import Floats, Mask
+from symme._core.numbers import Floats, Mask, quietly
 from symme.distributions.base import ABOVE, BELOW, Distribution
+from symme.distributions.expectation import Weighted
+from symme.problem.quantity import Quantity
 from symme.quadrature.cdf import (
     BULK_DEPTH,
     BULK_MIN_TAIL,
@@ -19,7 +21,7 @@ from symme.quadrature.cdf import (
     probabilities,
     quantiles,
 )
-from symme.quadrature.integrate import Integrand, integrate
+from symme.quadrature.integrate import Integrand
 from symme.quadrature.mesh import Mesh, Nodes
 from symme.quadrature.refinement import extended
 from symme.results import Drawings
@@ -47,6 +49,8 @@ _SETTLED = 1e-8
 """log f has a finite limit if it changes by less than this between the last two such offsets."""
 _SCAN_STEPS, _ZOOM_STEPS, _ZOOMS = 1024, 128, 6
 """The search for a shortest interval: one scan, then zooms that narrow its step to 2**-52."""
+_TIE, _QUANTILE_ROUNDING = 1e-11, 4e-15
+"""Widths are equal if they differ by this share of themselves, and this share of their ends."""
 
 
 class _Support(dict[str, object]):
@@ -97,6 +101,7 @@ class Continuous(Distribution):
     def _mesh(self) -> Mesh:
         """Panels that end at every kink or jump, and whose nodes miss no mass over 1e-17."""
 
+    @quietly
     def entropy(self) -> float:
         """The differential entropy -∫ f·log f, in nats, of the normalised density."""
         # The shift keeps the tolerance above rounding where log f is near zero throughout.
@@ -126,6 +131,15 @@ class Continuous(Distribution):
         right = left + step
         lower, upper = ends(np.concatenate([left, right, [0.0, 1.0]]))
         best = np.argmin(upper - lower)
+        # Where the density is flat, a run of intervals is equally short. Take its middle one.
+        lowers, uppers = ends(grid)
+        size = max(abs(lower[best]), abs(upper[best]))
+        slack = _TIE * (upper[best] - lower[best]) + _QUANTILE_ROUNDING * size
+        tied = np.flatnonzero(uppers - lowers <= upper[best] - lower[best] + slack)
+        run = tied[tied - np.arange(len(tied)) == tied[:1].sum()]
+        if confidence and len(run) > 1:
+            lower, upper = ends(grid[run].mean(keepdims=True))
+            return lower[0], upper[0]
         return lower[best], upper[best]
 
     def _logpdf(self, x: Floats) -> Floats:
@@ -252,21 +266,25 @@ class Continuous(Distribution):
         """E[g**power], for a g that is smooth on the panels of the mesh."""
         return self._table(0).mean(self._mesh.anchors, self._log_at, function, power)
 
-    def _expect(
-        self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
-    ) -> float:
+    def _expect(self, function: Quantity, lower: float, upper: float, conditional: bool) -> float:
         whole = lower == -math.inf and upper == math.inf
         part = self._table(len(_LEVELS) - 1) if whole else self._part(lower, upper)
         if part is None:
             return math.nan if conditional else 0.0
-        # Rounding must not carry a node past a bound, where the function may be undefined.
-        first, last = np.clip([lower, upper], *self._ends())
-        mean = integrate(
-            part.mesh(self._mesh.anchors).keep(part.table.panels[:, MASS] > 0),
-            lambda nodes: self._log_at(nodes) - part.log_total,
-            lambda nodes: function(np.clip(nodes.x, first, last)),
-        )
+        mean = self._weighted(part, lower, upper).integrals(function)[0]
         return mean if conditional or whole else mean * math.exp(part.log_total)
+
+    def _weighted(
+        self, part: Cumulative | None = None, lower: float = -math.inf, upper: float = math.inf
+    ) -> Weighted:
+        """The distribution of a table that runs from lower to upper; by default, the whole."""
+        table = part or self._table(len(_LEVELS) - 1)
+        first, last = np.clip([lower, upper], *self._ends())
+        return Weighted(
+            table.mesh(self._mesh.anchors).keep(table.table.panels[:, MASS] > 0),
+            lambda nodes: self._log_at(nodes) - table.log_total,
+            (first, last),
+        )
 
     def _drawings(self) -> Drawings:
         from symme.plotting import curves

@@ -3,12 +3,14 @@
 import abc
 import functools
 import math
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from symme._core.numbers import EPSILON, Floats
+from symme._core.numbers import EPSILON, Floats, Integers, quietly
 from symme.distributions.base import ABOVE, BELOW, Distribution
+from symme.problem.arguments import as_array, read_floats
+from symme.problem.quantity import Quantity
 from symme.results import Drawings
 
 _SUM_ROUNDING = 4 * EPSILON
@@ -26,40 +28,71 @@ def _running_shares(masses: Floats) -> Floats:
 
 
 class Discrete(Distribution):
-    """A subclass gives `points` and `_log_masses`, and gets the rest."""
+    """A subclass gives `_points`, `_order` and `_log_masses`, and gets the rest."""
 
     pmf = Distribution.pdf
     logpmf = Distribution.logpdf
 
     @property
     @abc.abstractmethod
-    def points(self) -> Floats:
+    def _points(self) -> Floats:
         """The points, in increasing order."""
+
+    @property
+    @abc.abstractmethod
+    def _order(self) -> Integers:
+        """Where each of those stood in the user's list."""
 
     @property
     @abc.abstractmethod
     def _log_masses(self) -> Floats: ...
 
     @functools.cached_property
+    def points(self) -> Floats:
+        """The points, in the order in which they were given."""
+        return self._as_listed(self._points)
+
+    @functools.cached_property
     def probabilities(self) -> Floats:
         """The probability of each of `points`."""
-        masses = np.exp(self._log_masses)
-        masses.flags.writeable = False
-        return masses
+        return self._as_listed(self._masses)
 
     @property
     def atoms(self) -> dict[float, float]:
         """The probability of each point."""
-        return dict(zip(self.points.tolist(), self.probabilities.tolist(), strict=True))
+        return dict(zip(self._points.tolist(), self._masses.tolist(), strict=True))
 
     def support(self) -> tuple[float, float]:
         """The least and the greatest point."""
-        return self.points[0], self.points[-1]
+        return self._points[0], self._points[-1]
 
+    @quietly
     def entropy(self) -> float:
         """Shannon's entropy -Σ p·log p, in nats."""
-        held = self.probabilities > 0
-        return 0.0 - np.dot(self.probabilities[held], self._log_masses[held])
+        held = self._masses > 0
+        return 0.0 - np.dot(self._masses[held], self._log_masses[held])
+
+    def _as_listed(self, values: Floats) -> Floats:
+        listed = np.empty(len(values))
+        listed[self._order] = values
+        listed.flags.writeable = False
+        return listed
+
+    @functools.cached_property
+    @quietly
+    def _masses(self) -> Floats:
+        return np.exp(self._log_masses)
+
+    @quietly
+    def _read(self, x: Any) -> Any:
+        """A short float stands for the point that rounds to it."""
+        wide = read_floats(x)
+        if (given := as_array(x)).dtype not in (np.float32, np.float16):
+            return wide
+        rounded = self._points.astype(given.dtype)
+        index = rounded.searchsorted(given).clip(max=len(rounded) - 1)
+        is_rounded = (rounded[index] == given) & ~np.isin(wide, self._points)
+        return np.where(is_rounded, self._points[index], wide)
 
     def _shortest(self, confidence: float) -> tuple[float, float]:
         if math.isnan(confidence):
@@ -67,31 +100,31 @@ class Discrete(Distribution):
         below = self._sums[BELOW]
         first = np.flatnonzero(below[:-1] + confidence <= 1 + _SUM_ROUNDING)
         last = np.searchsorted(below[1:], below[first] + confidence - _SUM_ROUNDING)
-        last = np.clip(last, first, len(self.points) - 1)
-        widths = self.points[last] - self.points[first]
+        last = np.clip(last, first, len(self._points) - 1)
+        widths = self._points[last] - self._points[first]
         masses = below[last + 1] - below[first]
         best = np.lexsort((-masses, widths))[0]
-        return self.points[first[best]], self.points[last[best]]
+        return self._points[first[best]], self._points[last[best]]
 
     @functools.cached_property
     def _sums(self) -> Floats:
         """Row BELOW: the mass of the points before point i. Row ABOVE: that of the others."""
-        masses = self.probabilities
+        masses = self._masses
         return np.array([_running_shares(masses), _running_shares(masses[::-1])[::-1]])
 
     def _logpdf(self, x: Floats) -> Floats:
-        index = np.minimum(np.searchsorted(self.points, x), len(self.points) - 1)
+        index = np.minimum(np.searchsorted(self._points, x), len(self._points) - 1)
         missing = np.where(np.isnan(x), math.nan, -math.inf)
-        return np.where(self.points[index] == x, self._log_masses[index], missing)
+        return np.where(self._points[index] == x, self._log_masses[index], missing)
 
     def _tail(self, x: Floats, side: int) -> Floats:
-        tails = self._sums[side, np.searchsorted(self.points, x, side="right")]
+        tails = self._sums[side, np.searchsorted(self._points, x, side="right")]
         return np.where(np.isnan(x), math.nan, tails)
 
     def _log_far_tail(self, x: Floats, side: int) -> Floats:
         order = -1 if side == ABOVE else 1
         sums = np.logaddexp.accumulate(np.append(-math.inf, self._log_masses[::order]))[::order]
-        return sums[np.searchsorted(self.points, x, side="right")]
+        return sums[np.searchsorted(self._points, x, side="right")]
 
     def _quantile(self, q: Floats, side: int) -> Floats:
         # The sign makes the keys increase on either side.
@@ -105,25 +138,22 @@ class Discrete(Distribution):
         index[near] = np.searchsorted(keys, before[near])
         # ppf(1) and isf(0) are the last point, even if its mass is lost in rounding.
         index[q == 1 - side] = len(keys) - 1
-        x = self.points[np.minimum(index, len(keys) - 1)]
+        x = self._points[np.minimum(index, len(keys) - 1)]
         return np.where((q >= 0) & (q <= 1), x, math.nan)
 
     def _moment(self, order: int, centre: float, shift: float, scale: float) -> float:
-        return self._expect(
-            lambda x: ((x - centre - shift) / scale) ** order, -math.inf, math.inf, False
-        )
+        power = Quantity(lambda x: ((x - centre - shift) / scale) ** order)
+        return self._expect(power, -math.inf, math.inf, False)
 
-    def _expect(
-        self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
-    ) -> float:
-        chosen = (lower <= self.points) & (self.points <= upper) & (self._log_masses > -math.inf)
+    def _expect(self, function: Quantity, lower: float, upper: float, conditional: bool) -> float:
+        chosen = (lower <= self._points) & (self._points <= upper) & (self._log_masses > -math.inf)
         logs = self._log_masses[chosen]
         if conditional:
             if not chosen.any():
                 return math.nan
             logs = logs - np.logaddexp.reduce(logs)
         masses = np.exp(logs)
-        return np.dot(masses[masses > 0], function(self.points[chosen][masses > 0]))
+        return np.dot(masses[masses > 0], function(self._points[chosen][masses > 0]))
 
     def _drawings(self) -> Drawings:
         from symme.plotting import curves

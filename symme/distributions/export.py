@@ -27,6 +27,26 @@ TOLERANCE = 1e-9
 _CHECKED_LEVELS = np.linspace(0.001, 0.999, 200)
 """The code is checked at the quantiles of these probabilities."""
 
+_PYTHON_CALLS = "abs", "min", "max", "float", "OverflowError"
+"""The built-in names that the Python form may use."""
+_C_MATH = r"""a?(cos|sin|tan)(h|pi)? atan2(pi)? sincos (exp|log)(2|10)?(m1|p1)? log1p l?logb ilogb
+    frexp ldexp modf scalbl?n scalb significand pow(10|n|r)? r?sqrt cbrt rootn compoundn hypot fabs
+    erfc? [lt]?gamma [jy][01n] ceil floor trunc l{0,2}(rint|round) roundeven nearbyint fmod drem
+    remainder remquo copysign nan next(after|toward|up|down) fdim fma f(max|min)(mag|imum\w*)?
+    finite is(nan|inf) canonicalize u?fromfpx? totalorder(mag)? [gs]etpayload(sig)?
+    [fd](32x?|64x?)?(add|sub|mul|div|fma|sqrt) c(abs|arg|imag|real|proj|exp|log|pow|sqrt) conj"""
+_C_OTHERS = r"""(M|FP|MATH|HUGE)_[A-Z0-9]\w* INFINITY S?NAN\w* MAXFLOAT math_errhandling
+    (float|double|size)_t signgam
+    fpclassify signbit is(finite|normal|subnormal|zero|signaling|canonical|unordered|eqsig)
+    is(greater|less)(equal)? islessgreater lgamma\w*_r alignas alignof asm bool constexpr false
+    nullptr static_assert thread_local true typeof(_unqual)? linux unix l{0,2}(abs|div) abort exit
+    free (m|c|re)alloc alloca r?index s?rand(om)? time clock read write open close system signal
+    v?(f|sn?)?(printf|scanf) f?put(s|c|char) mem(cpy|move|set|cmp|chr) strn?(len|cpy|cat|cmp)"""
+_C_LIBRARY = re.compile(
+    f"({'|'.join(_C_MATH.split())})(f|l|[fd](16|32|64|128)x?)?|{'|'.join(_C_OTHERS.split())}"
+)
+"""What <math.h> declares under C23, POSIX or GNU, and other names that compilers know."""
+
 _PYTHON = '''import math
 
 
@@ -124,13 +144,12 @@ def source_code(
     """The function's source: a table for points, or else the formula that `expr` gives."""
     if not isinstance(language, str) or language.lower() not in ("python", "c"):
         raise InputError(f"The language must be 'python' or 'c', not {language!r:.40}.")
-    taken = {*keyword.kwlist, *reserved_words, *reserved_words_c99, *dir(math), "math", "main"}
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w*", name, re.A) or name in taken:
+    python = language.lower() == "python"
+    if not isinstance(name, str) or not _is_free(name, python):
         raise InputError(
             f"{name!r:.40} cannot name the function. Use letters, digits and _, and no word that"
-            " Python, C or their mathematical libraries use."
+            " the language or its standard library uses."
         )
-    python = language.lower() == "python"
     support = solution.problem.domain
     if isinstance(support, FiniteDomain):
         row = "    {!r}: {!r},\n" if python else "        {{{!r}, {!r}}},\n"
@@ -138,9 +157,16 @@ def source_code(
         rows = "".join(map(row.format, support.values.tolist(), masses))
         return (_PYTHON_TABLE if python else _C_TABLE).format(name=name, support=support, rows=rows)
     exponent = _exponent(expr(), solution.problem.prior)
-    code = _function(density, solution, exponent, name, python=True)
-    _require_accurate(density, code, name)
-    return code if python else _function(density, solution, exponent, name, python=False)
+    _require_accurate(density, _function(density, solution, exponent, "density", python=True))
+    return _function(density, solution, exponent, name, python)
+
+
+def _is_free(name: str, python: bool) -> bool:
+    """Whether a function of this name compiles, and hides nothing that its own code calls."""
+    taken = {*keyword.kwlist, *reserved_words, *reserved_words_c99, *dir(math), "math", "main"}
+    if name in taken or not re.fullmatch(r"[A-Za-z]\w*", name, re.A):
+        return False
+    return name not in _PYTHON_CALLS if python else not _C_LIBRARY.fullmatch(name)
 
 
 def _exponent(expr: sympy.Expr, prior: Prior | None) -> sympy.Expr:
@@ -155,6 +181,12 @@ def _exponent(expr: sympy.Expr, prior: Prior | None) -> sympy.Expr:
     return sympy.Add(log_prior, expr.args[1].args[0], evaluate=False)
 
 
+def _with_gamma(formula: sympy.Expr) -> sympy.Expr:
+    """With Γ for factorials and binomials, which the libraries have only for integers."""
+    parts = formula.atoms(sympy.factorial, sympy.binomial)
+    return replaced(formula, {part: part.rewrite(sympy.gamma, piecewise=False) for part in parts})
+
+
 def _function(
     density: Distribution,
     solution: UnivariateSolution,
@@ -164,7 +196,7 @@ def _function(
 ) -> str:
     printer = _Python({"strict": True}) if python else _C99({"strict": True, "math_macros": {}})
     try:
-        text = " ".join(printer._print(exponent).split())
+        text = " ".join(printer._print(_with_gamma(exponent)).split())
     except NotImplementedError:
         raise InputError(
             "A constraint or the prior uses a special function that the standard mathematical"
@@ -188,14 +220,17 @@ def _function(
     )
 
 
-def _require_accurate(density: Distribution, code: str, name: str) -> None:
+def _require_accurate(density: Distribution, code: str) -> None:
     """Run the Python form. It holds only what the printer wrote: numbers, x and math's names."""
     namespace: dict[str, Any] = {}
-    exec(code, namespace)
+    try:
+        exec(code, namespace)
+    except (SyntaxError, RecursionError, MemoryError):
+        raise InputError("This density's formula is too long or too deep to compile.") from None
     points = density.ppf(_CHECKED_LEVELS)
     expected = density.pdf(points)
     try:
-        found = np.array([namespace[name](x) for x in points.tolist()])
+        found = np.array([namespace["density"](x) for x in points.tolist()])
     except (ArithmeticError, ValueError):
         found = np.full_like(expected, np.nan)
     if not np.allclose(found, expected, rtol=TOLERANCE, atol=0):

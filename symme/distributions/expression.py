@@ -26,20 +26,23 @@ _MAX_SIZE = 1e300
 def expression(solution: UnivariateSolution, bulk: Floats) -> sympy.Expr:
     """q·exp(-λ0 - Σ λr·gr), given increasing points that span the mass of the density."""
     problem, x = solution.problem, sympy.Symbol("x")
-    if problem.has_power_moments:
-        powers = solution.exponent.exact()
-        exponent = stable_polynomial(-powers, bulk)
-    else:
-        multipliers = solution.multipliers()
-        table = formula_table(problem.stated_formulas, solution.anchors.locate(bulk))
-        digits = _digits(_size(multipliers, table))
-        pairs = zip(multipliers, (1, *problem.stated_formulas), strict=True)
-        exponent = sympy.Add(*(_number(-multiplier, digits) * g for multiplier, g in pairs))
     # Evaluating would move exp(-λ0) out in front, where it can overflow.
-    density = sympy.exp(replaced(exponent, {X: x}), evaluate=False)
+    density = sympy.exp(replaced(exponent(solution, bulk), {X: x}), evaluate=False)
     if problem.prior is None:
         return density
     return sympy.Mul(_prior(problem).xreplace({X: x}), density, evaluate=False)
+
+
+def exponent(solution: UnivariateSolution, bulk: Floats) -> sympy.Expr:
+    """-λ0 - Σ λr·gr, centred or with more digits where its terms would cancel."""
+    problem = solution.problem
+    if problem.has_power_moments:
+        return stable_polynomial(-solution.exponent.exact(), bulk)
+    multipliers = solution.multipliers()
+    table = formula_table(problem.stated_formulas, solution.anchors.locate(bulk))
+    digits = _digits(_size(multipliers, table))
+    pairs = zip(multipliers, (1, *problem.stated_formulas), strict=True)
+    return sympy.Add(*(_number(-multiplier, digits) * g for multiplier, g in pairs))
 
 
 def _prior(problem: Problem) -> sympy.Expr:

@@ -15,6 +15,7 @@ from symme.distributions.transformed import TanhMap
 from symme.errors import ConvergenceError, Wording
 from symme.problem.domains import Box
 from symme.problem.formulas import symbol
+from symme.problem.quantity import Quantity
 from symme.quadrature.mesh import Mesh, Nodes
 from symme.quadrature.rules import Rule
 from symme.quadrature.tensor import (
@@ -105,14 +106,12 @@ class Marginal(Continuous, kind="marginal"):
         far = self._far_mean(lambda x: ((x - centre - shift) / scale) ** order)
         return super()._moment(order, centre, shift, scale) if far is None else far
 
-    def _expect(
-        self, function: Callable[[Floats], Floats], lower: float, upper: float, conditional: bool
-    ) -> float:
+    def _expect(self, function: Quantity, lower: float, upper: float, conditional: bool) -> float:
         if (far := self._far_mean(function, lower, upper)) is None:
             return super()._expect(function, lower, upper, conditional)
         if not conditional:
             return far
-        mass = self._expect(np.ones_like, lower, upper, False)
+        mass = self._expect(Quantity(np.ones_like), lower, upper, False)
         return far / mass if mass else math.nan
 
     def _far_mean(

@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from symme._core.numbers import Floats, to_float, to_floats
+from symme._core.numbers import Floats, Integers, quietly, to_float, to_floats
 from symme.distributions.bands import (
     SAMPLING,
     Band,
@@ -20,6 +19,7 @@ from symme.distributions.base import Distribution
 from symme.distributions.choice import CHOICE, Choice
 from symme.distributions.continuous import Continuous
 from symme.distributions.discrete import Discrete
+from symme.distributions.remarks import BULK_LEVELS, remarks
 from symme.distributions.report import Report, account, statements
 from symme.errors import InputError, SymmeError
 from symme.problem.domains import FiniteDomain, Interval
@@ -33,9 +33,6 @@ from symme.storage.stored import stored
 
 if TYPE_CHECKING:
     import sympy
-
-_BULK_LEVELS = np.concatenate([[1e-9, 1e-6], np.linspace(0.001, 0.999, 125), [1 - 1e-9]])
-"""`expr` is arranged to evaluate well at the quantiles of these probabilities."""
 
 
 class MaximumEntropy(Distribution, kind="density"):
@@ -71,6 +68,7 @@ class MaximumEntropy(Distribution, kind="density"):
         return to_float(self.problem.targets.mass)
 
     @functools.cached_property
+    @quietly
     def expr(self) -> "sympy.Expr":
         """The density on its support, as an expression in `Symbol("x")`.
 
@@ -79,8 +77,9 @@ class MaximumEntropy(Distribution, kind="density"):
         """
         from symme.distributions.expression import expression
 
-        return expression(self.solution, self.ppf(_BULK_LEVELS))
+        return expression(self.solution, self.ppf(BULK_LEVELS))
 
+    @quietly
     def to_code(self, language: str = "python", name: str = "density") -> str:
         """The source of a stand-alone function that evaluates the density.
 
@@ -105,18 +104,29 @@ class MaximumEntropy(Distribution, kind="density"):
         return source_code(self, self.solution, lambda: self.expr, language, name)
 
     @functools.cached_property
+    @quietly
     def report(self) -> Report:
         """The iterations, residuals, estimated error and sensitivity to rounding of the input."""
         return account(self.solution)
 
+    @quietly
     def means(self) -> Floats:
         """The mean of each constraint as written, measured by quadrature."""
         return self.solution.means()
 
+    def remarks(self) -> list[str]:
+        """Warnings for a reader of the multipliers and the moments, as paragraphs; usually none.
+
+        They give a centred form where float multipliers cannot rebuild the density, and name any
+        mass under 1e-4 that carries a moment.
+        """
+        return remarks(self, self.solution)
+
+    @quietly
     def _repr_markdown_(self) -> str:
         from symme.distributions.notebook import markdown
 
-        return markdown(self, self.solution, lambda: self.expr)
+        return markdown(self, self.solution, lambda: self.expr, self.remarks())
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.solution,)
@@ -201,12 +211,14 @@ class Density(MaximumEntropy, Continuous):
         self.__dict__.update(solution=solution, _sampling=sampling, choice=choice)
 
     @functools.cached_property
+    @quietly
     def standard_errors(self) -> Floats:
         """How far each of a fit's `multipliers` would vary from sample to sample."""
         errors = self._sandwich.standard_errors()
         errors.flags.writeable = False
         return errors
 
+    @quietly
     def band(self, kind: str, at: ArrayLike, confidence: float = 0.95) -> Band:
         """Pointwise confidence limits for a fit, which unpack as (lower, upper).
 
@@ -267,7 +279,7 @@ class DiscreteDensity(MaximumEntropy, Discrete):
     Attributes
     ----------
     points, probabilities : ndarray
-        The points in increasing order, and the probability of each.
+        The points in the order given, and the probability of each.
     multipliers : ndarray
         λ0 … λk, where the probabilities are q·exp(-λ0 - Σ λr·gr) and q is the prior or 1.
 
@@ -280,15 +292,21 @@ class DiscreteDensity(MaximumEntropy, Discrete):
     """
 
     @property
-    def points(self) -> Floats:
-        """The points, in increasing order."""
-        support = self.problem.domain
-        assert isinstance(support, FiniteDomain)
-        return support.values
+    def _points(self) -> Floats:
+        return self._domain.values
+
+    @property
+    def _order(self) -> Integers:
+        return self._domain.order
+
+    @property
+    def _domain(self) -> FiniteDomain:
+        assert isinstance(self.problem.domain, FiniteDomain)
+        return self.problem.domain
 
     @functools.cached_property
     def _log_masses(self) -> Floats:
-        return self.solution.logpdf(self.points.copy())
+        return self.solution.logpdf(self._points.copy())
 
 
 def density_of(solution: UnivariateSolution) -> Density | DiscreteDensity:

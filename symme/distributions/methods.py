@@ -11,9 +11,10 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symme._core.numbers import Floats
+from symme._core.numbers import Floats, quietly
 from symme.errors import InputError
 from symme.problem.arguments import read_choice, read_confidence, read_floats
+from symme.problem.quantity import QuantityLike
 
 Value = TypeVar("Value")
 
@@ -66,7 +67,7 @@ class Univariate(abc.ABC, Generic[Value]):
     @abc.abstractmethod
     def expect(
         self,
-        func: Callable[[Any], Any] | None = None,
+        func: "QuantityLike | None" = None,
         lb: float | None = None,
         ub: float | None = None,
         conditional: bool = False,
@@ -119,6 +120,7 @@ class Univariate(abc.ABC, Generic[Value]):
         """The variance; inf or NaN if the tails are too heavy."""
         return self._central_moment(2)
 
+    @quietly
     def std(self) -> Value:
         """The standard deviation."""
         variance: Any = self.var()
@@ -210,6 +212,7 @@ class Multivariate(abc.ABC):
     def cov(self) -> Any:
         """The covariance matrix."""
 
+    @quietly
     def pdf(self, x: ArrayLike) -> Any:
         """The density at points of shape (..., dimension)."""
         return np.exp(self.logpdf(x))

@@ -30,7 +30,9 @@ _MAX_DISTANCE = 1e11
 """At this many widths from zero, a position needs all 17 digits."""
 
 
-def markdown(density: Distribution, solution: Solution, expr: Callable[[], sympy.Expr]) -> str:
+def markdown(
+    density: Distribution, solution: Solution, expr: Callable[[], sympy.Expr], remarks: list[str]
+) -> str:
     """The title, the formula and two tables. `expr` is called only if the formula may fit."""
     problem = solution.problem
     kind = "Maximum-entropy" if problem.prior is None else "Minimum cross-entropy"
@@ -63,6 +65,7 @@ def markdown(density: Distribution, solution: Solution, expr: Callable[[], sympy
         f"$$\n{letter}(x) = {_formula(problem, expr, digits + 1)}\n$$",
         _table(list(summary), list(summary.values())),
         _table(["constraint g", "mean of g", "multiplier λ"], *rows),
+        *map(_escape, remarks),
     ]
     if "T1(v)" in problem.names:
         parts.append(WARPED_NAMES)

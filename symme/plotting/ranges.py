@@ -62,7 +62,7 @@ def _view(curve: Curve, samples: Floats) -> tuple[float, float]:
 def grid(curve: Curve, lower: float, upper: float) -> Floats:
     """The x at which to evaluate a curve between two ends."""
     if isinstance(curve, OnPoints):
-        return curve.points[(lower <= curve.points) & (curve.points <= upper)]
+        return np.sort(curve.points[(lower <= curve.points) & (curve.points <= upper)])
     first, last = np.clip(curve.support(), lower, upper)
     if isinstance(curve, Signed):
         return np.linspace(first, last, _SIGNED_STEPS)

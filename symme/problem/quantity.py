@@ -32,6 +32,19 @@ class Quantity:
     formula: "sympy.Expr | None" = None
     """None for a plain function, which can only be sampled."""
 
+    def __call__(self, *coordinates: Floats) -> Floats:
+        return self.values(*coordinates)
+
+    @functools.cached_property
+    def is_polynomial(self) -> bool:
+        return self.formula is not None and _is_polynomial(self.formula)
+
+
+@functools.lru_cache(maxsize=512)
+@uses_sympy
+def _is_polynomial(formula: "sympy.Expr") -> bool:
+    return bool(formula.is_polynomial())
+
 
 def expectation(
     func: object, mean_of: Callable[[Quantity], Any], variables: tuple[str, ...] = ("x",)

@@ -8,7 +8,7 @@ import numpy as np
 
 from symme._core.numbers import Floats
 from symme.errors import ConvergenceError, Wording
-from symme.quadrature.mesh import MAIN, LogDensity, Mesh, Nodes
+from symme.quadrature.mesh import CHECK, MAIN, LogDensity, Mesh, Nodes
 from symme.quadrature.refinement import COUNT
 from symme.quadrature.rules import Rule, lobatto
 
@@ -25,6 +25,8 @@ _PIECES = 3
 """The number of pieces into which a panel is split."""
 _LOG_UNDERFLOW = -800
 """A node whose log mass is under this has no mass in floats, so g may overflow there."""
+_LARGEST_PANEL = 1e290
+"""Where the sum overflows, a panel over this counts as overflowing too."""
 _NEGLIGIBLE_TAIL = 1e-4 * _TOLERANCE
 """Nothing is added past a cut panel that holds less than this share of E|g|."""
 _SMALL_TAIL = 1e-3 * _ACCEPTED
@@ -34,24 +36,35 @@ _FLAT_SLOPE, _FLAT_BEND = 1e-9, 1e-7
 _MIN_DECADES = 2
 """A level tail shows divergence only at a cut this many powers of ten from an offset of 1."""
 
-_BOTH = Rule(*map(np.concatenate, zip(MAIN, lobatto(15), strict=True)))
-"""Gauss's nodes, which give the integral, and then Lobatto's, which check it."""
+_WITH_LOBATTO, _WITH_GAUSS = (
+    Rule(*map(np.concatenate, zip(MAIN, check, strict=True))) for check in (lobatto(15), CHECK)
+)
+"""The nodes that give the integral, and then those that check it. Only Lobatto's see every jump."""
 
 
-def integrate(mesh: Mesh, log_at: LogDensity, function: Integrand, power: int = 1) -> float:
-    """∫ g**power·f over the mesh and past its cuts; ±inf or NaN where that diverges."""
+def integrate(
+    mesh: Mesh, log_at: LogDensity, function: Integrand, power: int = 1, may_jump: bool = True
+) -> float:
+    """∫ g**power·f over the mesh and past its cuts; ±inf or NaN where that diverges.
+
+    Without `may_jump`, g must be smooth within each panel.
+    """
+    both = _WITH_LOBATTO if may_jump else _WITH_GAUSS
 
     def terms_on(part: Mesh) -> Floats:
         """The terms of both rules, with a row for each panel."""
-        nodes = part.nodes(_BOTH)
+        nodes = part.nodes(both)
         values, logs = function(nodes), log_at(nodes) + nodes.log_weight
         terms = np.sign(values) ** power * np.exp(power * np.log(abs(values)) + logs)
         counted = np.isfinite(logs) & ((logs > _LOG_UNDERFLOW) | np.isfinite(terms))
-        return np.where(counted, terms, 0).reshape(len(part), len(_BOTH.nodes))
+        return np.where(counted, terms, 0).reshape(len(part), len(both.nodes))
 
     with np.errstate(all="ignore"):
         terms = terms_on(mesh)
-        finite = np.isfinite(abs(terms[:, :COUNT]).max(axis=1))
+        sizes = abs(terms[:, :COUNT]).sum(axis=1)
+        finite = np.isfinite(sizes)
+        if sizes[finite].sum() == math.inf:
+            finite = sizes < _LARGEST_PANEL
         if not finite.all():
             nodes = mesh.take(~finite).nodes()
             lost = np.exp(log_at(nodes) + nodes.log_weight)

@@ -1,3 +1,5 @@
+import contextlib
+import re
 import shutil
 import subprocess
 from math import inf, nan
@@ -18,6 +20,8 @@ CASES = {
     "kinked": lambda: symme.solve({"abs(x - 1/3)": 1, "x <= 0 or x > 2": "0.4"}),
     "prior": lambda: symme.solve({"sqrt(x)": 1, "1/(1 + x)": "0.52"}, (0, inf), prior="x*exp(-x)"),
     "circle": lambda: symme.solve({"cos(pi*x)": "0.3", "max(x, 1/2)": "0.55"}, (-1, 1)),
+    "scipy": lambda: symme.solve({"x": 2}, prior=scipy.stats.nakagami(2.5)),
+    "factorial": lambda: symme.solve({"x": 2}, (0, 30), prior="1/factorial(x)"),
     "die": lambda: symme.solve({"x": 4.5}, points=range(1, 7)),
 }
 MAIN = """
@@ -57,6 +61,22 @@ def test_bad_arguments_are_refused(arguments):
         CASES["plain"]().to_code(*arguments)
 
 
-def test_a_scipy_prior_is_refused():
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_a_name_compiles_or_is_refused(tmp_path):
+    header = subprocess.check_output(
+        ["gcc", "-E", "-dD", "-P", "-D_GNU_SOURCE", "-"], input="#include <math.h>", text=True
+    )
+    density, accepted = CASES["plain"](), []
+    for name in {*re.findall(r"\b[A-Za-z]\w*", header), "f", "pdf", "logarithm", "x", "bool"}:
+        with contextlib.suppress(symme.InputError):
+            accepted.append(density.to_code("c", name))
+    assert len(accepted) >= 4
+    (tmp_path / "all.c").write_text("\n".join(accepted))
+    subprocess.run(["gcc", "-D_GNU_SOURCE", "-Werror", "-c", "all.c"], cwd=tmp_path, check=True)
+    with pytest.raises(symme.InputError):
+        CASES["kinked"]().to_code("python", "abs")
+
+
+def test_a_scipy_prior_without_a_formula_is_refused():
     with pytest.raises(symme.InputError, match="as a formula"):
         symme.solve({"x": 1}, prior=scipy.stats.rice(1)).to_code()
