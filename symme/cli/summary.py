@@ -227,10 +227,13 @@ def _accuracy(density: MaximumEntropy | JointDensity, facts: dict[str, Any]) -> 
     ]
     if facts["sensitivity"]:
         sections[-1] += f"\nRounding of the input could move f by {facts['sensitivity']:.1g} of it."
+    if remarks := getattr(density, "remarks", list)():
+        facts["remarks"] = remarks
+        sections += remarks
     if report.moved:
         facts["moved"] = {name: float(shift) for name, shift in report.moved.items()}
         shifts = [(name, f"{shift:+.6g}") for name, shift in facts["moved"].items()]
-        sections.insert(-1, aligned([("uncertain value", "moved by"), *shifts]))
+        sections.insert(1, aligned([("uncertain value", "moved by"), *shifts]))
     return sections
 
 

@@ -19,7 +19,15 @@ from symme.results import Drawings
 from symme.storage.fields import Field, checked, floats, need, need_shape, optional, record
 from symme.storage.stored import Stored, stored
 
-_OF_SMOOTH_PART = ("problem", "solution", "multipliers", "standard_errors", "report", "means")
+_OF_SMOOTH_PART = (
+    "problem",
+    "solution",
+    "multipliers",
+    "standard_errors",
+    "report",
+    "means",
+    "remarks",
+)
 _SUM_ROUNDING = 1e-9
 """How far the masses of a distribution with no smooth part may be from summing to 1."""
 _SCAN_STEPS = 2048

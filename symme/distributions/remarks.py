@@ -51,7 +51,7 @@ def _remote_masses(solution: UnivariateSolution) -> list[str]:
         nodes, logs = solution._log_masses()
     masses = np.exp(logs + nodes.log_weight)
     nodes, logs, masses = nodes.take(masses > 0), logs[masses > 0], masses[masses > 0]
-    mean = masses @ nodes.x
+    mean = float(masses @ nodes.x)
     terms = abs(_table(solution, nodes, mean)[1:]) * masses
     shares = np.nan_to_num(terms / terms.sum(axis=1, keepdims=True))
     found = []

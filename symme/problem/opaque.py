@@ -24,7 +24,7 @@ _LEAST_BEND = 1e-6
 _LEAST_POWER = 0.01
 """Powers of the distance are told apart from 0, and from whole numbers, only to this."""
 
-_RUNGS: Floats = 2.0 ** np.arange(-2, 41)
+_RUNGS = np.exp2(np.arange(-2.0, 41.0))
 """The distances that end the panels on which the pdf is held to the cdf."""
 _KEPT_RUNGS = 7
 """The solver gets panels at this many of the innermost, even where the two agree."""

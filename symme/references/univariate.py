@@ -120,7 +120,7 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
     @exclusive
     def expect(
         self,
-        func: Callable[[mpf], mpf] | None = None,
+        func: Any = None,
         lb: Exact | None = None,
         ub: Exact | None = None,
         conditional: bool = False,
