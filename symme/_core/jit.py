@@ -29,7 +29,9 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         if numba.config.DISABLE_JIT:
             return _interpreted(function)
-        kernel = numba.njit(nogil=True, **_COMMON, **options)(function)
+        # Unless told, a kernel takes its counting of references from whichever calls it first.
+        counted = dict.fromkeys(NO_REFERENCE_COUNTS, True)
+        kernel = numba.njit(nogil=True, **_COMMON, **(counted | options))(function)
         keep_on_disk(kernel)
         return kernel
 

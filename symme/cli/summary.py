@@ -227,7 +227,7 @@ def _accuracy(density: MaximumEntropy | JointDensity, facts: dict[str, Any]) -> 
     ]
     if facts["sensitivity"]:
         sections[-1] += f"\nRounding of the input could move f by {facts['sensitivity']:.1g} of it."
-    if remarks := getattr(density, "remarks", list)():
+    if hasattr(density, "remarks") and (remarks := density.remarks()):
         facts["remarks"] = remarks
         sections += remarks
     if report.moved:

@@ -186,6 +186,14 @@ class Distribution(Frozen, Result, Univariate[float]):
         return np.float64(sum(self._centre))
 
     @quietly
+    def std(self) -> float:
+        """The standard deviation, even if its square underflows."""
+        if not self._variance < _MIN_TAIL:
+            return np.sqrt(self._variance)
+        scale = float(self.isf(0.25) - self.ppf(0.25)) or 1.0
+        return scale * np.sqrt(self._moment(2, *self._centre, scale))
+
+    @quietly
     def expect(
         self,
         func: "QuantityLike | None" = None,
@@ -256,9 +264,9 @@ class Distribution(Frozen, Result, Univariate[float]):
     @quietly
     def _standardized_moment(self, order: int) -> float:
         # Scaling inside the integral keeps a high power from overflowing.
-        if not 0 < self._variance < math.inf:
+        if not 0 < (deviation := self.std()) < math.inf:
             return np.float64(math.nan)
-        return np.float64(self._moment(order, *self._centre, math.sqrt(self._variance)))
+        return np.float64(self._moment(order, *self._centre, deviation))
 
     @functools.cached_property
     def _centre(self) -> tuple[float, float]:

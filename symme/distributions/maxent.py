@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from symme._core.numbers import Floats, Integers, quietly, to_float, to_floats
@@ -259,6 +260,12 @@ class Density(MaximumEntropy, Continuous):
         """The ends of the interval."""
         return self.solution.ends()
 
+    @quietly
+    def relative_entropy(self) -> float:
+        """-∫ f·log(f/q), which the density maximises. With no prior it is `entropy`."""
+        # The shift keeps the tolerance above rounding where f is close to q.
+        return np.float64(self._integral(lambda nodes: self.solution.exponent.at(nodes) + 1) - 1)
+
     def _bulk(self) -> Cumulative:
         return self.solution.bulk
 
@@ -290,6 +297,14 @@ class DiscreteDensity(MaximumEntropy, Discrete):
     >>> print(f"{die.pmf(6):.4f}")
     0.3475
     """
+
+    @quietly
+    def relative_entropy(self) -> float:
+        """-Σ p·log(p/q), which the distribution maximises. With no prior it is `entropy`."""
+        held, solution = self._masses > 0, self.solution
+        return np.dot(
+            self._masses[held], solution.exponent.of(solution.anchors, self._points[held])
+        )
 
     @property
     def _points(self) -> Floats:

@@ -56,7 +56,7 @@ def integrate(
         nodes = part.nodes(both)
         values, logs = function(nodes), log_at(nodes) + nodes.log_weight
         terms = np.sign(values) ** power * np.exp(power * np.log(abs(values)) + logs)
-        counted = np.isfinite(logs) & ((logs > _LOG_UNDERFLOW) | np.isfinite(terms))
+        counted = np.isfinite(logs) & ((logs > _LOG_UNDERFLOW) | np.isfinite(values))
         return np.where(counted, terms, 0).reshape(len(part), len(both.nodes))
 
     with np.errstate(all="ignore"):

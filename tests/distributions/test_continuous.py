@@ -161,7 +161,7 @@ def test_expect():
 
 def test_expect_refuses_what_it_cannot_confirm():
     with pytest.raises(ConvergenceError):
-        beta(1, 0.1).expect(lambda x: np.log(1 - x))
+        beta(1, 0.1).expect(lambda x: np.log(1 - x) ** 2)
     with pytest.raises(ConvergenceError):
         normal().expect(lambda x: 1 / abs(x - 0.3))
 

@@ -86,7 +86,8 @@ def test_bad_arguments(skewed):
         lambda: skewed.stats("x"),
         lambda: skewed.rvs(-1),
         lambda: skewed.expect(lb=1, ub=0),
-        lambda: skewed.expect("x"),
+        lambda: skewed.expect("y"),
+        lambda: skewed.expect(2),
     ):
         with pytest.raises(symme.InputError):
             call()
@@ -143,7 +144,19 @@ def test_entropy_with_a_prior_is_shannons():
     assert_allclose(d.entropy(), stats.norm.entropy(), rtol=1e-12)
     assert_allclose(d.multipliers, [2, -2], rtol=1e-12)
     assert d.mass == 5
-    assert d.expr.has(sympy.Function("q")(x))
+    assert_allclose(float(d.expr.subs(x, 1)), stats.norm.pdf(1, 2), rtol=1e-12)
+    assert_allclose(d.relative_entropy(), -2, rtol=1e-12)
+    assert symme.solve({"x": 1}, prior=stats.rice(1)).expr.has(sympy.Function("q")(x))
+
+
+def test_relative_entropy_on_points():
+    d = symme.solve({"x": 2}, points=[3, 1, 2], prior=[0.1, 0.7, 0.2])
+    assert_allclose(d.relative_entropy(), -stats.entropy(d.probabilities, [0.1, 0.7, 0.2]))
+
+
+def test_a_deviation_whose_square_underflows():
+    d = symme.solve([1, "1e-200"], (0, 1))
+    assert_allclose([d.std(), d.stats("s")], [1e-200, 2], rtol=1e-10)
 
 
 @pytest.mark.parametrize(
