@@ -45,6 +45,13 @@ def read_power_sums(
         raise InputError(f"sums must be a sequence [Σx, Σx**2, …], not {sums!r:.60}.")
     order, total = read_order(len(sums)), read_number(count, "The count")[0]
     if total == 0:
+        # SQL gives NULL for the sums and extremes of no rows; other systems give 0 and ±inf.
+        blank = all(_is_blank(each, 0) for each in sums)
+        if not (blank and _is_blank(minimum, math.inf) and _is_blank(maximum, -math.inf)):
+            raise InputError(
+                "The count is 0, so each sum, the minimum and the maximum must be None or 0. Check"
+                " the order of the arguments."
+            )
         return Tally.empty(order), None
     lowest = to_float(read_number(minimum, "The minimum")[0])
     highest = to_float(read_number(maximum, "The maximum")[0])
@@ -74,3 +81,10 @@ def read_power_sums(
     # A Chebyshev polynomial's mean lies within ±1, so it cannot be off by more than 2.
     doubt = Doubt(lowest, highest, size * np.append(0, errors.clip(0, 2)))
     return tally, doubt if errors.any() else None
+
+
+def _is_blank(value: Any, initial: float) -> bool:
+    """Whether this could be a sum or an extreme of no samples. NaN is a data frame's NULL."""
+    if value is None or value != value or value == initial:
+        return True
+    return read_number(value, "A sum or an extreme")[0] == 0

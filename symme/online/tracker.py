@@ -51,6 +51,12 @@ _POSITIONS = 0.0, 1.0
 """The range of a sample's position within its bounds."""
 _WEIGHT_SLACK = 1e-9
 """Added before the order is truncated, since a sum of weights may round to just under its value."""
+_VARIANCE_ROUNDING = 1e-14
+"""A smaller variance of the positions is lost in the rounding of their sums."""
+_NARROWEST_PEAK = 1e-6
+"""The least standard deviation that equal samples are given, as a share of the bounds."""
+_MOST_VARIANCE = 0.99
+"""As a share of the variance of samples that all lie on the bounds, which no density has."""
 _MOST_QUICK_CONFIDENCE = 0.9999
 """Past this, the tails are too thin for the table that `_equal_tails` makes."""
 _EXTREME_WIDTH = 1e100
@@ -68,7 +74,7 @@ class Tracker(Result, kind="tracker"):
     ----------
     order : int
         The number of moments. Fewer are used while there are under five samples for each, or too
-        few distinct ones; `order_in_use` says how many.
+        few distinct ones, down to the mean and a cautious variance; `order_in_use` says how many.
     bounds : (lower, upper)
         The first interval, which must be finite.
     window : int, optional
@@ -117,7 +123,7 @@ class Tracker(Result, kind="tracker"):
 
     @property
     def order_in_use(self) -> int:
-        """How many moments the present density matches. With none, it is uniform."""
+        """How many moments the present density matches. Before any sample, it is uniform."""
         solution = self.density.solution
         if isinstance(solution, ChebyshevSolution):
             return solution.series.order
@@ -233,7 +239,8 @@ class Tracker(Result, kind="tracker"):
         sums = self._tally.sums
         order = min(len(sums) - 1, int(sums.item(0) / SAMPLES_PER_MOMENT + _WEIGHT_SLACK))
         sums = sums[: order + 1].copy()
-        self._start = series = _solve_series(sums, self._start) if order else None
+        enough = order >= 2 or 0 < order == self.order
+        self._start = series = _solve_series(sums, self._start) if enough else None
         if series is None:
             return Density(self._solve_highest_order(sums))
         lower, upper = self._bounds
@@ -241,16 +248,30 @@ class Tracker(Result, kind="tracker"):
         return Density(ChebyshevSolution(series, lower, upper, statement))
 
     def _solve_highest_order(self, sums: Floats) -> IntervalSolution:
-        """By any route, the solution for as many of these sums as have one; at worst, uniform."""
-        order, span = len(sums) - 1, _POSITIONS
+        """By any route, the solution for as many of these sums as have one."""
+        if not (self._steps and self.order):
+            return solve_as(IntervalSolution, state([1], self._bounds))
+        order, span, least = len(sums) - 1, _POSITIONS, min(self.order, 2)
         if order and len(self._recent):
             # Samples crowded in a small part of the bounds keep more digits on their own range.
             tally = tally_of(self._recent[: self._steps], order)
             sums, span = tally.sums, tally.range
-        for kept in range(order, 0, -1):
+        mean, variance = self._spread()
+        for kept in range(order if variance or order == 1 else 0, least - 1, -1):
             with contextlib.suppress(InfeasibleError, PrecisionError, ConvergenceError):
                 return solve_as(IntervalSolution, _state(sums[: kept + 1], span, self._bounds))
-        return solve_as(IntervalSolution, state([1], self._bounds))
+        moments = _cautious_moments(mean, variance, self._tally.weight, self._bounds)
+        return solve_as(IntervalSolution, state(moments[: least + 1], self._bounds))
+
+    def _spread(self) -> tuple[float, float]:
+        """The mean and variance of the positions. A variance that is all rounding is 0."""
+        if len(self._recent):
+            positions = self._recent[: self._steps]
+            return float(positions.mean()), float((positions - positions[0]).var())
+        means = self._tally.sums / self._tally.weight
+        # The positions are (1 + u) / 2, and T_2(u) = 2u² - 1.
+        variance = ((1 + means[2]) / 2 - means[1] ** 2) / 4 if self.order > 1 else 0.0
+        return float(1 + means[1]) / 2, float(variance) if variance > _VARIANCE_ROUNDING else 0.0
 
     @classmethod
     def _record(cls) -> Field:
@@ -313,6 +334,24 @@ def _state(sums: Floats, span: tuple[float, float], bounds: tuple[float, float])
     lower, upper = map(mpq, bounds)
     lowest, highest = (lower + (upper - lower) * mpq(end) for end in span)
     return state(moments_of_sums(sums, lowest, highest), bounds)
+
+
+def _cautious_moments(
+    mean: float, variance: float, size: float, bounds: tuple[float, float]
+) -> list[mpq]:
+    """1, E[x] and E[x**2] for a new sample, from positions too few or too alike to be matched."""
+    if not variance:
+        # Equal samples show no spread, so the more there are, the narrower their peak.
+        deviation = max((4 * size) ** -2, _NARROWEST_PEAK)
+        mean, variance = min(max(mean, deviation), 1 - deviation), deviation**2
+    elif size > 1:
+        # Widened about as Student's t is, but no further than the nearer bound allows.
+        widened = variance * ((size + 1) / (size - 1)) ** 2
+        variance = max(variance, min(widened, (mean * (1 - mean)) ** 2))
+    variance = min(variance, _MOST_VARIANCE * mean * (1 - mean))
+    lower, upper = map(mpq, bounds)
+    centre = lower + (upper - lower) * mpq(mean)
+    return [mpq(1), centre, centre**2 + (upper - lower) ** 2 * mpq(variance)]
 
 
 def _read_bounds(bounds: IntervalLike) -> tuple[float, float]:

@@ -9,13 +9,14 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, ValuesView
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from symme._core.numbers import Floats, show
-from symme.errors import InputError, Option, Wording
+from symme.errors import InputError, Option, PrecisionError, Wording
 from symme.problem.arguments import as_array
 from symme.problem.domains import LARGEST_END, Interval
 
@@ -26,6 +27,9 @@ Reals: TypeAlias = NDArray[Any]
 
 _CHUNK = 1 << 15
 """Values converted to float64 at a time, so that a memory map is read in bounded memory."""
+_EXACT_INTEGERS = 2**53
+_HARMLESS_ROUNDING = 1e-9
+"""The share of the samples' range by which a larger integer may be rounded."""
 _ALL = slice(None)
 _SEARCHED_FOR_REPEATS = 1 << 16
 """The leading rows that are sorted to tell a frequency table from a sample, in bounded memory."""
@@ -159,8 +163,40 @@ def read_array(given: object, what: str) -> Reals:
     return array
 
 
+def read_values(samples: object) -> Reals:
+    """Samples of any shape. Integers are refused if floats would blur them."""
+    given = list(samples) if isinstance(samples, Iterator | ValuesView) else samples
+    values = read_array(given, "The samples")
+    # Integers past 64 bits, or in a list beside floats, are floats by now.
+    converted = getattr(getattr(given, "dtype", None), "kind", "O") == "O"
+    wide_integers = values.dtype.kind in "iu" and values.itemsize == 8
+    if not (values.ndim in (1, 2) and values.size and (wide_integers or converted)):
+        return values
+    for index, column in enumerate(values.reshape(len(values), -1).T):
+        least, most = float(column.min()), float(column.max())
+        size = max(-least, most)
+        if size >= _EXACT_INTEGERS and math.ulp(size) > _HARMLESS_ROUNDING * (most - least):
+            exact = column if wide_integers else _as_given(given, index)
+            _require_floats(exact)
+    return values
+
+
+def _as_given(samples: Any, index: int) -> Reals:
+    rows = np.asarray(samples, dtype=object)
+    return rows.reshape(len(rows), -1)[:, index]
+
+
+def _require_floats(column: Reals) -> None:
+    for value in column:
+        if isinstance(value, Integral) and float(value) != int(value):
+            raise PrecisionError(
+                f"Floats cannot hold the sample {value}, and rounding it would matter beside the"
+                " samples' range. Subtract an offset from them all, such as the first."
+            )
+
+
 def read_column(samples: object) -> Reals:
-    values = read_array(samples, "The samples")
+    values = read_values(samples)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:

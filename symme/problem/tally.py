@@ -112,7 +112,11 @@ class Tally:
 
     def add(self, values: Floats, weights: Floats | None = None) -> bool:
         """Add contiguous floats. It stops part way, with False, at a value that is not finite."""
-        return _absorb(self.packed, values, _NO_WEIGHTS if weights is None else weights)
+        return absorb(self.packed, values, _NO_WEIGHTS if weights is None else weights)
+
+    def add_within(self, values: Floats, lower: float, upper: float) -> bool:
+        """Add unweighted contiguous floats if they all lie within the bounds, or else none."""
+        return absorb_all(self.packed, values, lower, upper)
 
     def merge(self, other: "Tally") -> None:
         """Add the samples of a tally of the same order."""
@@ -137,6 +141,12 @@ def tally_rows(order: int, values: Reals, weighting: Weighting) -> Tally:
     for start, chunk, chunk_weights in chunks(values, weighting.weights):
         if not tally.add(chunk, chunk_weights):
             raise not_finite("Sample", chunk, start)
+    count_repeats(tally, weighting)
+    return tally
+
+
+def count_repeats(tally: Tally, weighting: Weighting) -> None:
+    """Make the tally of these rows count each of them as often as it occurred."""
     if (counts := weighting.counts) is not None:
         weighted = (
             0.0
@@ -144,7 +154,6 @@ def tally_rows(order: int, values: Reals, weighting: Weighting) -> Tally:
             else counts.sum(where=weighting.weights != counts, dtype=float)
         )
         tally.packed[_COUNT] = counts.sum(dtype=float), weighted
-    return tally
 
 
 # The kernels, whose `tally` is a `Tally.packed`. Streams call the public ones directly, since a
@@ -152,7 +161,7 @@ def tally_rows(order: int, values: Reals, weighting: Weighting) -> Tally:
 
 
 @compiled
-def _absorb(tally: Floats, values: Floats, weights: Floats) -> bool:
+def absorb(tally: Floats, values: Floats, weights: Floats) -> bool:
     """Add samples block by block, and widen the range for each block that needs it."""
     # Only a second pass over a block needs the recurrence's state at each value.
     room = min(len(values), _BLOCK) if len(tally) - _EXTRA_ROWS > _PASS else 0
@@ -191,14 +200,14 @@ def absorb_one(tally: Floats, value: float, weight: float, lower: float, upper: 
         return False
     sample = np.empty(2)
     sample[0], sample[1] = value, weight
-    return _absorb(tally, sample[:1], sample[1:])
+    return absorb(tally, sample[:1], sample[1:])
 
 
 @compiled
 def absorb_all(tally: Floats, values: Floats, lower: float, upper: float) -> bool:
     """Add unweighted samples if they all lie within the bounds, and otherwise none."""
     trial = tally.copy()
-    finite = _absorb(trial, values, values[:0])
+    finite = absorb(trial, values, values[:0])
     if not finite or trial[_RANGE, 0] < lower or trial[_RANGE, 1] > upper:
         return False
     for j in range(len(tally)):
@@ -230,27 +239,35 @@ def absorb_step(tally: Floats, window: Floats, steps: int, value: float, factor:
 @in_place
 def _add_block(tally: Floats, values: Floats, weights: Floats, work: Floats) -> bool:
     """Add values, eight orders to a pass. False, with nothing added, if the range must grow."""
-    size, plain = len(tally) - _EXTRA_ROWS, not len(weights)
-    if plain and size < _PASS:
-        # With its flags constant, the usual case compiles to a loop that is twice as fast.
-        if not _eight_sums(tally, values, weights, work, 0, _PASS - 1, True):
-            return False
+    size, sums = len(tally) - _EXTRA_ROWS, work[3]
+    # With its flags constant, each usual case compiles to a loop that is twice as fast.
+    if len(weights):
+        inside = _first_pass(tally, values, weights, work, False, size > _PASS)
+    elif size > _PASS:
+        inside = _first_pass(tally, values, weights, work, True, True)
     else:
-        for j in range(0, size, _PASS):
-            if not _eight_sums(tally, values, weights, work, j, size - j, plain):
-                return False
-    _accumulate(tally, work[3])
+        inside = _first_pass(tally, values, weights, work, True, False)
+    if not inside:
+        return False
+    for j in range(_PASS, size, _PASS):
+        _next_pass(work[0, : len(values)], work[1], work[2], sums[j:])
+    # T_1 is u·T_0, and T_{j+1} = 2u·T_j - T_{j-1}.
+    sums[1] /= 2
+    for j in range(3, size, 2):
+        sums[j] -= sums[j - 2]
+    _accumulate(tally, sums)
     return True
 
 
 @numba.njit(inline="always")
-def _eight_sums(
-    tally: Floats, values: Floats, weights: Floats, work: Floats, j: int, left: int, plain: bool
+def _first_pass(
+    tally: Floats, values: Floats, weights: Floats, work: Floats, plain: bool, more: bool
 ) -> bool:
-    """Run T_{j+1} = 2u·T_j - T_{j-1} from order j, and put eight sums in `work[3]`.
+    """Put the sums of w·T_j and 2u·w·T_j, for j = 0, 2, 4 and 6, in `work[3]`.
 
-    Returns False if a value is outside the range. `left` is at least the number of sums still
-    wanted. The other rows of `work` carry 2u and the next two terms to the following pass.
+    The even orders follow T_{j+2} = 2·T_2·T_j - T_{j-2}, whose chain of dependent steps is half as
+    long as the usual one. If there are `more` passes, the other rows of `work` carry 2u and the
+    next two terms to them. Returns False if a value is outside the range.
     """
     lowest, highest = tally[_RANGE, 0], tally[_RANGE, 1]
     twice, older, newer, sums = work[0], work[1], work[2], work[3]
@@ -258,29 +275,40 @@ def _eight_sums(
     inside = 0
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
     for i in range(len(values)):
-        if j:
-            v, t0, t1 = twice[i], older[i], newer[i]
-        else:
-            t0 = 1.0 if plain else weights[i]
-            # A value without weight may lie far outside the range.
-            least, most = (lowest, highest) if t0 else (-LARGEST_END, LARGEST_END)
-            inside += (values[i] >= least) & (values[i] <= most)
-            v = (values[i] - lowest) * scale - 2 if t0 else 0.0
-            t1 = t0 * v / 2
-        t2 = v * t1 - t0
-        t3 = v * t2 - t1
-        t4 = v * t3 - t2
-        t5 = v * t4 - t3
-        t6 = v * t5 - t4
-        t7 = v * t6 - t5
-        s0, s1, s2, s3 = s0 + t0, s1 + t1, s2 + t2, s3 + t3
-        s4, s5, s6, s7 = s4 + t4, s5 + t5, s6 + t6, s7 + t7
-        if left > _PASS:
-            t8 = v * t7 - t6
-            twice[i], older[i], newer[i] = v, t8, v * t8 - t7
+        t0 = 1.0 if plain else weights[i]
+        # A value without weight may lie far outside the range.
+        least, most = (lowest, highest) if t0 else (-LARGEST_END, LARGEST_END)
+        inside += (values[i] >= least) & (values[i] <= most)
+        v = (values[i] - lowest) * scale - 2 if t0 else 0.0
+        step = v * v - 2
+        t2 = t0 * step / 2
+        t4 = step * t2 - t0
+        t6 = step * t4 - t2
+        s0, s2, s4, s6 = s0 + t0, s2 + t2, s4 + t4, s6 + t6
+        s1, s3, s5, s7 = s1 + v * t0, s3 + v * t2, s5 + v * t4, s7 + v * t6
+        if more:
+            t8 = step * t6 - t4
+            twice[i], older[i], newer[i] = v, t8, step * t8 - t6
     for n, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-        sums[j + n] = total if n < left else 0.0
-    return j > 0 or inside == len(values)
+        sums[n] = total
+    return inside == len(values)
+
+
+@in_place
+def _next_pass(twice: Floats, older: Floats, newer: Floats, sums: Floats) -> None:
+    """Carry the recurrence of `_first_pass` on, for eight more sums."""
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
+    for i in range(len(twice)):
+        v, t0, t2 = twice[i], older[i], newer[i]
+        step = v * v - 2
+        t4 = step * t2 - t0
+        t6 = step * t4 - t2
+        t8 = step * t6 - t4
+        s0, s2, s4, s6 = s0 + t0, s2 + t2, s4 + t4, s6 + t6
+        s1, s3, s5, s7 = s1 + v * t0, s3 + v * t2, s5 + v * t4, s7 + v * t6
+        older[i], newer[i] = t8, step * t8 - t6
+    for n, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+        sums[n] = total
 
 
 @strictly_in_place

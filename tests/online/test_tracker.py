@@ -66,7 +66,7 @@ def test_the_order_in_use_follows_the_samples():
     tracker, random = Tracker(4, (0, 2), window=40), np.random.default_rng(0)
     assert tracker.order_in_use == 0 and tracker.interval() == pytest.approx((0.05, 1.95))
     orders = [fed(tracker, random.uniform(0, 2, 5)).order_in_use for _ in range(6)]
-    assert orders == [1, 2, 3, 4, 4, 4]
+    assert orders == [2, 2, 3, 4, 4, 4]
     for values, order in (([0.5, 1.2], 3), ([0.7], 1), ([0.0], 0), ([0.0, 2.0], 1)):
         assert fed(tracker, np.resize(values, 40)).order_in_use == order
     x = random.uniform(0, 2, 40)
