@@ -32,6 +32,7 @@ HOMES = {
     "window": "solvers.chebyshev_solution",
     "warped": "samples.warp",
     "warp": "samples.warp",
+    "pieces": "online.pieces",
     "line": "distributions.bands",
 }
 """The module that declares each kind, so that a file loads only the code that it needs."""

@@ -27,6 +27,11 @@ _LINEAR_ROWS, _LOG_ROWS = (len(Tally.empty(order).packed) for order in (LINEAR_O
 _SIDE_ROWS = _LOG_ROWS + 2
 _FRACTIONS, _WEIGHTS = -2, -1
 _ZERO, _NORM = 0, 1
+_SUM_ROWS = np.r_[
+    : LINEAR_ORDER + 1,
+    _LINEAR_ROWS + np.arange(LOG_ORDER + 1),
+    _LINEAR_ROWS + _SIDE_ROWS + np.arange(LOG_ORDER + 1),
+]
 _BLOCK = 4096
 """Samples taken at a time, so that they and their logarithms stay in the cache."""
 
@@ -44,7 +49,6 @@ class Scales:
     """A sample's sums on several scales. It has the methods of a `Tally` that sketches use."""
 
     __slots__ = ("linear", "packed")
-    order = None
 
     def __init__(self, packed: Floats) -> None:
         self.packed, self.linear = packed, Tally(packed[:_LINEAR_ROWS])
@@ -63,6 +67,7 @@ class Scales:
                 squares = weighting.squares(slice(start, start + len(chunk))).sum()
                 scales.norm = math.hypot(scales.norm, weighting.mass * math.sqrt(squares))
         count_repeats(scales.linear, weighting)
+        scales._round()
         return scales
 
     @property
@@ -104,6 +109,18 @@ class Scales:
     def range(self) -> tuple[float, float]:
         return self.linear.range
 
+    def to_bytes(self) -> bytes:
+        """A bit for each number that differs from an empty sketch's, and then those numbers."""
+        changed = self.packed != _EMPTY
+        return np.packbits(changed).tobytes() + self.packed[changed].astype("<f8").tobytes()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        scales, head = cls.empty(), math.ceil(_EMPTY.size / 8)
+        changed = np.unpackbits(np.frombuffer(data[:head], np.uint8), count=_EMPTY.size)
+        scales.packed.flat[np.flatnonzero(changed)] = np.frombuffer(data[head:], "<f8")
+        return scales
+
     def copy(self) -> Self:
         return type(self)(self.packed.copy())
 
@@ -117,6 +134,7 @@ class Scales:
             return False
         trial.norm = math.hypot(trial.norm, math.sqrt(len(values)))
         self.packed[:] = trial.packed
+        self._round()
         return True
 
     def merge(self, other: "Scales") -> None:
@@ -130,6 +148,11 @@ class Scales:
         self.zero += other.zero
         self.norm = math.hypot(self.norm, other.norm)
         self.whole &= other.whole
+        self._round()
+
+    def _round(self) -> None:
+        """Keep each sum in one float, so that a sketch is small and yet is stored whole."""
+        self.packed[_SUM_ROWS, 1] = 0
 
 
 _NO_SIDE = np.vstack([Tally.empty(LOG_ORDER).packed, [(math.inf, 0), (0, 0)]])

@@ -1,29 +1,35 @@
 """`MomentSketch`: a sample's moments in constant memory."""
 
-import math
+import struct
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 from gmpy2 import mpq
 
 from symme._core.numbers import Floats
+from symme.distributions.atoms import DensityWithAtoms
 from symme.distributions.maxent import Density
 from symme.errors import InputError
+from symme.online.choosing import density_of_scales
 from symme.online.power_sums import Doubt, read_power_sums
+from symme.online.scales import Scales
 from symme.online.sketch_state import State, as_dict, from_dict, saved_state
 from symme.problem.arguments import is_plain, read_count
-from symme.problem.domains import Interval, read_interval
+from symme.problem.blocks import summarise
+from symme.problem.domains import LARGEST_END, Interval, read_interval
 from symme.problem.moments import Moments, Value, Values, moments_of_sums, read_order
 from symme.problem.samples import Data, require_within
 from symme.problem.statement import IntervalLike
-from symme.problem.tally import Tally, absorb_all, absorb_one, tally_of
+from symme.problem.tally import Tally, absorb_one, tally_of
 from symme.results import Savable
 from symme.samples.fixed import fit_tally
 from symme.storage.fields import Field
 
 _LONGEST_CALL = 1 << 27
 """The most samples for one compiled call, during which Python cannot be interrupted."""
+_MOST_PENDING = 1024
+"""Single samples wait in a list until there are this many, and are then added in one call."""
 
 
 class MomentSketch(Savable, kind="sketch"):
@@ -33,8 +39,9 @@ class MomentSketch(Savable, kind="sketch"):
 
     Parameters
     ----------
-    order : int
-        The number of moments.
+    order : int, optional
+        The number of moments of x to keep and match. Without one, the sketch keeps sums of x and
+        of log|x| for each sign, and chooses its model when it solves. Use that for quantiles.
     support : (lower, upper), optional
         The interval of the density; samples outside it are refused. By default, the data's range.
 
@@ -46,15 +53,22 @@ class MomentSketch(Savable, kind="sketch"):
     <MomentSketch of order 2: 4 samples from 0.1 to 0.7>
     >>> print(f"{sketch.solve().mean():.3f}")
     0.350
+    >>> latencies = [1.01**step for step in range(1001)]
+    >>> print(f"{symme.MomentSketch().update(latencies).solve().median():.0f}")
+    145
     """
 
+    _sums: Tally | Scales
+    _pending: list[float]
     _interval: Interval | None
-    _bounds: tuple[float, float]
+    _lower: float
+    _upper: float
+    """Samples must lie within these: the support, or the most that a tally can hold."""
 
-    def __init__(self, order: int, support: IntervalLike | None = None) -> None:
-        self._tally = Tally.empty(read_order(order))
+    def __init__(self, order: int | None = None, support: IntervalLike | None = None) -> None:
+        self._sums = Scales.empty() if order is None else Tally.empty(read_order(order))
         self._doubt: Doubt | None = None
-        self._set_support(None if support is None else read_interval(support))
+        self._prepare(None if support is None else read_interval(support))
 
     @classmethod
     def from_power_sums(
@@ -72,7 +86,7 @@ class MomentSketch(Savable, kind="sketch"):
         count : number
             The number of samples.
         minimum, maximum : number
-            The least and greatest sample. They may be None if the count is 0.
+            The least and greatest sample. If the count is 0, they and the sums are None or 0.
         sums : sequence of numbers
             Σx, Σx**2, … The rounding of floats is kept, so `solve` raises `PrecisionError` if
             they have lost the answer.
@@ -121,18 +135,18 @@ class MomentSketch(Savable, kind="sketch"):
         return as_dict(self._state())
 
     @property
-    def order(self) -> int:
-        """The number of moments."""
-        return self._tally.order
+    def order(self) -> int | None:
+        """The number of moments, if one was given."""
+        return self._sums.order if isinstance(self._sums, Tally) else None
 
     @property
     def support(self) -> tuple[float, float] | None:
         """The support that was given, if any."""
-        return None if self._interval is None else self._bounds
+        return None if self._interval is None else self._interval.floats()
 
     @property
     def count(self) -> int:
-        """The number of samples."""
+        """The number of samples, with their repeats."""
         return round(self._tally.count)
 
     @property
@@ -145,7 +159,9 @@ class MomentSketch(Savable, kind="sketch"):
         """The least and greatest sample with weight; (inf, -inf) while there is none."""
         return self._tally.range
 
-    def update(self, samples: Data, weights: Data | None = None) -> Self:
+    def update(
+        self, samples: Data, weights: Data | None = None, counts: Data | None = None
+    ) -> Self:
         """Add samples. If they are refused, the sketch is unchanged.
 
         Parameters
@@ -153,7 +169,9 @@ class MomentSketch(Savable, kind="sketch"):
         samples : float or array_like
             A finite number, or a column of them, which may be a memory map or a Dask column.
         weights : float or array_like, optional
-            A weight for each sample; 1 by default.
+            A weight for each sample, relative to all the others in the stream; 1 by default.
+        counts : int or array_like, optional
+            How often each value occurred.
 
         Returns
         -------
@@ -166,12 +184,14 @@ class MomentSketch(Savable, kind="sketch"):
         >>> symme.MomentSketch(2).update([1, 2]).update(4, weights=0.5).weight
         2.5
         """
-        if self._add_quickly(samples, weights):
-            return self
-        if np.isscalar(samples) or getattr(samples, "ndim", 1) == 0:
-            samples = [samples]  # type: ignore[assignment]
-            weights = None if weights is None else np.ravel(weights)  # type: ignore[arg-type]
-        self._add(tally_of(samples, self.order, weights))
+        plain = isinstance(samples, float) and weights is None and counts is None
+        if plain and self._lower <= samples <= self._upper:  # type: ignore[operator]
+            pending = self._pending
+            pending.append(samples)  # type: ignore[arg-type]
+            if len(pending) >= _MOST_PENDING:
+                self._flush()
+        elif counts is not None or not self._add_quickly(samples, weights):
+            self._add(self._summary(samples, weights, counts))
         return self
 
     def merge(self, other: "MomentSketch") -> Self:
@@ -199,31 +219,45 @@ class MomentSketch(Savable, kind="sketch"):
             raise InputError(
                 f"The sketches have orders {self.order} and {other.order}; they must match."
             )
-        self._add(other._tally)
+        other._flush()
+        self._add(other._sums)
         if doubts := [doubt for doubt in (self._doubt, other._doubt) if doubt]:
             errors = np.sum([doubt.on(*self.range) for doubt in doubts], axis=0)
             self._doubt = Doubt(*self.range, errors)
         return self
 
     def moments(self) -> Moments:
-        """The moments so far, for `symme.solve` or `symme.approximate`."""
+        """The moments so far, for `symme.solve` or `symme.approximate`; 15 without an order."""
         self._tally.require_density()
-        return moments_of_sums(self._tally.sums, *self.range, self._errors(self.order))
+        return moments_of_sums(self._tally.sums, *self.range, self._errors(self._tally.order))
 
-    def solve(self, order: int | None = None, support: IntervalLike | None = None) -> Density:
+    @overload
+    def solve(self, order: int, support: IntervalLike | None = None) -> Density: ...
+    @overload
+    def solve(
+        self, order: None = None, support: IntervalLike | None = None
+    ) -> Density | DensityWithAtoms: ...
+    def solve(
+        self, order: int | None = None, support: IntervalLike | None = None
+    ) -> Density | DensityWithAtoms:
         """The density of greatest entropy with the moments so far.
 
         Parameters
         ----------
         order : int, optional
-            How many of the moments to match; all by default.
+            How many moments of x to match. By default all, or the sketch's own choice of a model.
         support : (lower, upper), optional
             By default the sketch's own support or, if it has none, the samples' range.
 
         Returns
         -------
-        Density
-            Later updates do not change it.
+        Density or DensityWithAtoms
+            Later updates do not change it. Only a sketch's own choice can have point masses.
+
+        Raises
+        ------
+        ConvergenceError
+            If a sketch without an order finds no model that its sums settle.
 
         Examples
         --------
@@ -231,65 +265,110 @@ class MomentSketch(Savable, kind="sketch"):
         >>> symme.MomentSketch(4).update([1, 2, 3, 6]).solve(order=1)
         <Density on [1, 6]: E[x] = 3>
         """
-        order = self.order if order is None else read_count(order, "The order", 0, self.order)
-        self._tally.require_density()
+        tally = self._tally
+        tally.require_density()
         interval = self._interval if support is None else read_interval(support)
+        if order is None and isinstance(self._sums, Scales):
+            if interval is not None:
+                require_within(*tally.range, interval)
+            return density_of_scales(self._sums, interval and interval.floats())
+        order = tally.order if order is None else read_count(order, "The order", 0, tally.order)
         interval = interval or Interval(*map(mpq, self.range))
-        return fit_tally(self._tally.copy(), order, interval, self._errors(order))
+        return fit_tally(tally.copy(), order, interval, self._errors(order))
 
     def copy(self) -> Self:
         """A sketch of the same samples, which changes apart from this one."""
-        return self._of(State(self._tally.copy(), self._doubt, self._interval))
+        twin = type(self).__new__(type(self))
+        twin.__setstate__(self.__getstate__())
+        return twin
 
     __copy__ = copy
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_tally": self._tally.packed}
+        self._flush()
+        sums = self._sums
+        tally = sums.packed if isinstance(sums, Tally) else sums.to_bytes()
+        return {"_tally": tally, "_doubt": self._doubt, "_interval": self._interval}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An array that was pickled out of band, as Dask does, may come back read-only or shared.
-        vars(self).update(state, _tally=Tally(state["_tally"].copy()))
+        tally = state["_tally"]
+        self._sums = Scales.from_bytes(tally) if isinstance(tally, bytes) else Tally(tally.copy())
+        self._doubt = state["_doubt"]
+        self._prepare(state["_interval"])
 
     def __repr__(self) -> str:
         seen = " from {:.6g} to {:.6g}".format(*self.range) if self.weight else ""
-        return f"<MomentSketch of order {self.order}: {self.count:,} samples{seen}>"
+        order = "" if self.order is None else f" of order {self.order}"
+        return f"<MomentSketch{order}: {self.count:,} samples{seen}>"
 
     @classmethod
     def _of(cls, state: State) -> Self:
         sketch = cls.__new__(cls)
-        sketch._tally, sketch._doubt = state.tally, state.doubt
-        sketch._set_support(state.support)
+        sketch._sums, sketch._doubt = state.scales or state.tally, state.doubt
+        sketch._prepare(state.support)
         return sketch
 
-    def _set_support(self, support: Interval | None) -> None:
-        self._interval = support
-        self._bounds = (-math.inf, math.inf) if support is None else support.floats()
+    def _prepare(self, support: Interval | None) -> None:
+        lower, upper = (-LARGEST_END, LARGEST_END) if support is None else support.floats()
+        self._lower, self._upper = max(lower, -LARGEST_END), min(upper, LARGEST_END)
+        self._interval, self._pending = support, []
+
+    @property
+    def _tally(self) -> Tally:
+        """The sums of polynomials in x, over all the samples so far."""
+        self._flush()
+        return self._sums if isinstance(self._sums, Tally) else self._sums.linear
+
+    def _flush(self) -> None:
+        pending, self._pending = self._pending, []
+        if pending:
+            # This converts a list three times as fast as NumPy does.
+            values = np.frombuffer(bytearray(struct.pack(f"{len(pending)}d", *pending)))
+            self._sums.add_within(values, self._lower, self._upper)
 
     def _state(self) -> State:
-        return State(self._tally, self._doubt, self._interval)
+        scales = self._sums if isinstance(self._sums, Scales) else None
+        return State(self._tally, self._doubt, self._interval, scales)
 
     def _errors(self, order: int) -> Floats | None:
         """Bounds on the errors of the sums up to this order, if any came from power sums."""
         return self._doubt.on(*self.range)[: order + 1] if self._doubt else None
 
     def _add_quickly(self, samples: Any, weights: Any) -> bool:
-        """Add plain valid floats in one compiled call. For all else, add nothing and say False."""
-        lower, upper = self._bounds
+        """Add plain valid numbers in one compiled call. For all else, add nothing and say False."""
+        lower, upper = self._lower, self._upper
         if type(samples) is np.ndarray:
             plain = samples.dtype == np.float64 and samples.ndim == 1 and samples.flags.carray
             if not plain or weights is not None or len(samples) > _LONGEST_CALL:
                 return False
-            return absorb_all(self._tally.packed, samples, lower, upper)
-        weight = 1.0 if weights is None else weights
-        if not (is_plain(samples) and is_plain(weight)):
+            return self._sums.add_within(samples, lower, upper)
+        if not (is_plain(samples) and lower <= samples <= upper):
             return False
-        return absorb_one(self._tally.packed, float(samples), float(weight), lower, upper)
+        if weights is None:
+            self.update(float(samples))
+            return True
+        if not (isinstance(self._sums, Tally) and is_plain(weights)):
+            return False
+        return absorb_one(self._sums.packed, float(samples), float(weights), lower, upper)
 
-    def _add(self, tally: Tally) -> None:
-        self._require_within(tally)
-        self._tally.merge(tally)
+    def _summary(self, samples: Any, weights: Any, counts: Any) -> Tally | Scales:
+        """The sums of these samples alone."""
+        if np.isscalar(samples) or getattr(samples, "ndim", 1) == 0:
+            samples = [samples]
+            weights, counts = (
+                None if each is None else np.ravel(each) for each in (weights, counts)
+            )
+        if self.order is None:
+            return summarise(Scales.of, samples, weights, counts)
+        return tally_of(samples, self.order, weights, counts)
 
-    def _require_within(self, tally: Tally) -> None:
+    def _add(self, sums: Any) -> None:
+        """Merge in sums of the same kind as the sketch's own."""
+        self._require_within(sums)
+        self._sums.merge(sums)
+
+    def _require_within(self, tally: Tally | Scales) -> None:
         if self._interval is not None:
             require_within(*tally.range, self._interval)
 

@@ -1,5 +1,6 @@
 """A sketch's state, as `to_dict` and a saved file hold it, and the one check of it."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,11 +9,14 @@ import numpy as np
 from symme._core.numbers import EPSILON, Exact, Floats, is_infinite
 from symme.errors import InputError
 from symme.online.power_sums import Doubt
+from symme.online.scales import LINEAR_ORDER, LOG_ORDER, Scales, Side
 from symme.problem.domains import LARGEST_END, Interval, read_interval
 from symme.problem.limits import MAX_ORDER
 from symme.problem.samples import require_within
 from symme.problem.tally import NO_RANGE, Tally
 from symme.storage.fields import (
+    FINITE,
+    FLAG,
     FLOAT,
     Field,
     FlawError,
@@ -38,12 +42,14 @@ class State(NamedTuple):
     tally: Tally
     doubt: Doubt | None
     support: Interval | None
+    scales: Scales | None = None
+    """For a sketch without an order, all its sums. The tally is then their linear one."""
 
 
 def as_dict(state: State) -> dict[str, Any]:
     """The state as plain data. docs/online.md describes the fields."""
-    tally, doubt, support = state
-    return {
+    tally, doubt, support, scales = state
+    fields = {
         "version": VERSION,
         "order": tally.order,
         "support": support and [_spelled(support.lower), _spelled(support.upper)],
@@ -54,13 +60,17 @@ def as_dict(state: State) -> dict[str, Any]:
         "doubt": doubt
         and {"range": [doubt.lowest, doubt.highest], "errors": doubt.errors.tolist()},
     }
+    if scales is not None:
+        fields.update(order=None, sums=tally.sums.tolist(), scales=_SCALES.write(scales))
+    return fields
 
 
 def from_dict(data: object) -> State:
     """The inverse of `as_dict`."""
     try:
         need(isinstance(data, Mapping), f"it is a {type(data).__name__}, not a dict")
-        return _DICT.read(_as_json(data))
+        fields = _as_json(data)
+        return (_SCALES_DICT if "scales" in fields else _DICT).read(fields)
     except (FlawError, OverflowError) as flaw:
         place = "".join(f"in {name}, " for name in getattr(flaw, "place", ()))
         raise InputError(f"This is not a sketch as to_dict() writes one: {place}{flaw}.") from None
@@ -78,6 +88,7 @@ def saved_state() -> Field:
         range=(optional(_RANGE), lambda state: state.tally.range if state.tally.weight else None),
         sums=(floats(2), "tally.pairs"),
         doubt=optional(_DOUBT),
+        scales=optional(_SCALES),
     )
 
 
@@ -88,6 +99,7 @@ def _checked_state(
     range: tuple[float, float] | None,
     sums: Floats,
     doubt: Doubt | None,
+    scales: Scales | None = None,
 ) -> State:
     """The state with these fields, if any samples could have led to it."""
     need(0 < len(sums) <= MAX_ORDER + 1, "it has too few or too many sums")
@@ -108,7 +120,43 @@ def _checked_state(
         need(possible, "no samples have its sums")
     if support is not None:
         require_within(lowest, highest, support)
-    return State(tally, doubt, support)
+    if scales is None:
+        return State(tally, doubt, support)
+    need(tally.order == LINEAR_ORDER and doubt is None, "its sums do not go with its scales")
+    parts = scales.zero + sum(side.tally.weight for side in scales.sides)
+    need(abs(parts - weight) <= _SLACK * weight, "its signs' weights do not add up")
+    need(
+        scales.norm <= weight * (1 + _SLACK) and (scales.norm or not weight),
+        "no weights have its norm",
+    )
+    signed = [side.sign * side.ends[:, 0] for side in scales.sides if side.tally.weight]
+    need(all(lowest <= x.min() and x.max() <= highest for x in signed), "an end is out of range")
+    scales.linear.packed[:] = tally.packed
+    return State(scales.linear, None, support, scales)
+
+
+def _read_scales(zero: float, norm: float, whole: bool, **signs: dict[str, Any] | None) -> Scales:
+    """The scales but for their linear tally."""
+    scales = Scales.empty()
+    scales.zero, scales.norm, scales.whole = zero, norm, whole
+    for side, fields in zip(scales.sides, (signs["positive"], signs["negative"]), strict=True):
+        if fields is None:
+            continue
+        sums, ends = np.array(fields["sums"]), np.array(fields["ends"])
+        most = sums[0] * (1 + _SLACK)
+        need(0 < most < _LARGEST and abs(sums).max() <= most, "no samples have a sign's sums")
+        need(ends.min() > 0 and ends[:, 1].max() <= most, "no samples have a sign's ends")
+        need(abs(np.log(ends[:, 0]) - fields["range"]).max() < _SLACK, "a sign's range is wrong")
+        side.tally.packed[:], side.ends[:] = Tally.of_sums(sums, fields["range"]).packed, ends
+    return scales
+
+
+def _side(index: int, scales: Scales) -> Side | None:
+    return side if (side := scales.sides[index]).tally.weight else None
+
+
+def _checked_scales_dict(version: int, order: None, sums: Sequence[float], **fields: Any) -> State:
+    return _checked_dict(version, len(sums) - 1, sums=[[high, 0.0] for high in sums], **fields)
 
 
 def _checked_dict(
@@ -152,14 +200,35 @@ _DOUBT = record(
     range=(_RANGE, lambda doubt: (doubt.lowest, doubt.highest)),
     errors=listed(_NUMBER),
 )
+_SIDE = record(
+    dict,
+    ends=listed(listed(_NUMBER, 2, 2), 2, 2),
+    range=(_RANGE, "tally.range"),
+    sums=(listed(FINITE, LOG_ORDER + 1, LOG_ORDER + 1), "tally.sums"),
+)
+_SCALES = record(
+    _read_scales,
+    zero=_NUMBER,
+    norm=_NUMBER,
+    whole=FLAG,
+    positive=(optional(_SIDE), functools.partial(_side, 0)),
+    negative=(optional(_SIDE), functools.partial(_side, 1)),
+)
+_SHARED: dict[str, Any] = {
+    "version": whole(VERSION, VERSION),
+    "support": _nullable(Field(list, lambda ends: ends)),
+    "count": _NUMBER,
+    "weighted": _NUMBER,
+    "range": _nullable(_RANGE),
+    "doubt": _nullable(_DOUBT),
+}
 _DICT = record(
-    _checked_dict,
-    version=whole(VERSION, VERSION),
-    order=whole(0, MAX_ORDER),
-    support=_nullable(Field(list, lambda ends: ends)),
-    count=_NUMBER,
-    weighted=_NUMBER,
-    range=_nullable(_RANGE),
-    sums=listed(listed(FLOAT, 2, 2), 1),
-    doubt=_nullable(_DOUBT),
+    _checked_dict, order=whole(0, MAX_ORDER), sums=listed(listed(FLOAT, 2, 2), 1), **_SHARED
+)
+_SCALES_DICT = record(
+    _checked_scales_dict,
+    order=_nullable(checked(FLOAT, lambda order: False, "null")),
+    sums=listed(FLOAT, 1),
+    scales=_SCALES,
+    **_SHARED,
 )

@@ -85,7 +85,8 @@ class Weighting:
             low, high = _range(weights[weights > 0])
             least, most = min(least, low), max(most, high)
         leading = values[:_SEARCHED_FOR_REPEATS]
-        return least < most and len(np.unique(leading, axis=0)) == len(leading)
+        plausible = least < most <= _EXACT_INTEGERS
+        return plausible and len(np.unique(leading, axis=0)) == len(leading)
 
     def require_known_size(self, values: Reals) -> None:
         """Refuse weights that could be counts. For answers that depend on the number of samples."""
