@@ -12,7 +12,7 @@ from symme._core.numbers import Floats
 from symme.distributions.atoms import DensityWithAtoms
 from symme.distributions.maxent import Density
 from symme.errors import ConvergenceError, InputError
-from symme.online.ladder import FLAT, Rung, climb
+from symme.online.ladder import FLAT, INTERVAL, Measure, Rung, climb
 from symme.online.pieces import Frame, Piece, PiecewiseSolution
 from symme.online.scales import LINEAR_ORDER, LOG_ORDER, Scales, Side
 from symme.problem.tally import Tally
@@ -36,6 +36,8 @@ _LIGHT_TAILS, _LEAST_VARIANCE = 0.01, 1e-3
 """On [-1, 1], the variance over which x is tried before log|x|, and under which it is not tried."""
 _MOST_WHOLE, _LEAST_SINGULAR = 48, 1e-4
 """The sums give the weight of each of up to so many whole numbers, if they are this well posed."""
+_SMALL_WHOLE, _STEPS = 32, 256
+"""If whole numbers start under the first, as many as the second are fitted as points."""
 _ANGLES = (np.arange(128) + 0.5) * (math.pi / 128)
 _ORDERS = np.arange(1, LOG_ORDER + 1)
 _SINES = np.sin(_ORDERS[:, None] * _ANGLES)
@@ -98,10 +100,11 @@ def _models(scales: Scales) -> Iterator[_Model]:
         yield _Model([], atoms)
     weight, first, second = scales.linear.sums[:3].tolist()
     variance = (1 + second / weight) / 2 - (first / weight) ** 2
-    if variance > _LIGHT_TAILS:
+    linear_first = variance > _LIGHT_TAILS and not _has_steps(scales)
+    if linear_first:
         yield _linear_model(scales)
     yield _logarithmic_model(scales)
-    if _LEAST_VARIANCE < variance <= _LIGHT_TAILS:
+    if variance > _LEAST_VARIANCE and not linear_first:
         yield _linear_model(scales)
 
 
@@ -180,7 +183,7 @@ def _logarithmic_model(scales: Scales) -> _Model:
             fit, ties = _fit(scales, side.tally, min(known), max(known), True, known)
             fits += [fit] if fit else []
             atoms |= ties
-    if len(fits) == 2:
+    if len(fits) == 2 and fits[0].weight and fits[1].weight:
         # The gap around zero holds a new sample as often as any other gap between neighbours.
         lower, upper = fits[0].upper, fits[1].lower
         fits.insert(1, _Fit(lower, upper, Frame(lower, upper), _typical_weight(scales)))
@@ -205,33 +208,67 @@ def _fit(
         return _Fit(lower, upper, frame, weight, error=math.inf), atoms
     removed = atoms | {end: known[end] for end in (lower, upper) if end in known}
     sums = (tally.sums - _sums_at(removed, frame, tally.order)) / typical
+    measure = _lattice(frame, lower, upper) if logarithmic and _has_steps(scales) else INTERVAL
+    rung, error = climb(sums, weight / typical, measure)
+    fit = _Fit(lower, upper, frame, weight, rung, error * weight)
+    if measure is INTERVAL or rung is FLAT:
+        return fit, atoms
+    return _split_steps(fit, len(measure.points), atoms)
 
-    def halfway(v: Floats) -> Floats:
-        """Spikes on whole numbers may sharpen without end, so cdfs are compared between them."""
-        return frame.variable(np.floor(frame.position(v)) + 0.5)
 
-    rung, error = climb(sums, weight / typical, halfway if scales.whole else None)
-    return _Fit(lower, upper, frame, weight, rung, error * weight), atoms
+def _has_steps(scales: Scales) -> bool:
+    """Whether the samples are whole numbers so small that their steps show in log|x|."""
+    return scales.whole and min(side.ends[0, 0] for side in scales.sides) <= _SMALL_WHOLE
+
+
+def _steps(lower: float, upper: float) -> Floats:
+    """The least of the whole numbers from lower to upper, which have one sign, by magnitude."""
+    least, greatest = sorted((abs(lower), abs(upper)))
+    return np.copysign(least + np.arange(min(greatest - least + 1, _STEPS)), lower)
+
+
+def _lattice(frame: Frame, lower: float, upper: float) -> Measure:
+    """The least whole numbers as points, and an interval for the others."""
+    x = abs(_steps(lower, upper))
+    start = min(float(frame.variable(x[-1:] + 0.5)[0]), 1.0)
+    return Measure(frame.variable(x).clip(-1, 1), np.exp(-frame.log_half_width) / x, start)
+
+
+def _split_steps(
+    fit: _Fit, count: int, atoms: dict[float, float]
+) -> tuple[_Fit, dict[float, float]]:
+    """A fit on a lattice, as point masses and the density beyond them."""
+    x, rung = _steps(fit.lower, fit.upper).tolist(), fit.rung
+    for point, share in zip(x, rung.masses[:count].tolist(), strict=True):
+        if share > _ROUNDING:
+            atoms[point] = atoms.get(point, 0.0) + share * fit.weight
+    masses = rung.masses[count:]
+    if (share := masses.sum()) <= _ROUNDING:
+        return fit._replace(weight=0.0), atoms
+    means = chebyshev_rows(rung.v[count:], rung.series.order) @ masses / share
+    series = Series(rung.series.packed.copy())
+    series.coefficients[0] += math.log(share)
+    lower, upper = (x[-1] + 0.5, fit.upper) if x[0] > 0 else (fit.lower, x[-1] - 0.5)
+    rest = rung._replace(series=series, means=means)
+    return _Fit(lower, upper, fit.frame, share * fit.weight, rest, fit.error), atoms
 
 
 def _distribution(
     model: _Model, scales: Scales, support: tuple[float, float] | None
 ) -> Density | DensityWithAtoms:
-    fits, smooth = model.fits, None
+    fits, smooth = [fit for fit in model.fits if fit.weight], None
     if fits and support:
-        fits = _with_tails(model, scales, *support)
+        fits = _with_tails(_Model(fits, model.atoms), scales, *support)
     weight = sum(fit.weight for fit in fits)
     if fits:
         pieces = tuple(fit.piece(weight) for fit in fits)
         steps, errors, _ = zip(*(diagnostics_of(fit.rung.series) for fit in fits), strict=True)
-        mass = scales.linear.weight - sum(model.atoms.values())
-        solution = PiecewiseSolution(pieces, mass, Diagnostics(sum(steps), max(errors)))
+        solution = PiecewiseSolution(pieces, weight, Diagnostics(sum(steps), max(errors)))
         smooth = Density(solution, _refuse_errors)
     if smooth and not model.atoms:
         return smooth
     points, weights = np.array(sorted(model.atoms.items())).T
-    total = scales.linear.weight if fits else weights.sum()
-    return DensityWithAtoms(smooth, points.copy(), weights / total)
+    return DensityWithAtoms(smooth, points.copy(), weights / (weights.sum() + weight))
 
 
 def _with_tails(model: _Model, scales: Scales, lower: float, upper: float) -> list[_Fit]:

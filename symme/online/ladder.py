@@ -5,7 +5,7 @@ The samples are gone, so a fit cannot be held to them. It is held to the fits of
 
 import functools
 import math
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +29,6 @@ _STEP_NOISE = 0.3
 """Over √n, how far sampling noise alone moves the cdf as the order doubles."""
 _CONVERGING, _SLOWEST = 0.4, 0.8
 """Moves that shrink by the first ratio have converged. The second caps the ratio for the others."""
-_COARSE_STEP = 0.003
-"""Whole numbers are coarse if the cdf gains this in half a unit. Their ties slow every fit."""
 _SHARP = 8.0
 """A density in the angle acos(v) over this is a peak that few of the polynomials resolve."""
 _PSEUDO_COUNT, _LEAST_FLOOR = 2.0, 1e-8
@@ -42,54 +40,83 @@ _FINE_SETTINGS, _ONE_STEP = Settings(1e-7, 200, floor=-15.0), Settings(0.0, 1)
 _CONFIRMED = 1e-6
 """The largest relative change of the density that the finest rule may ask for."""
 
-_UNIFORM = np.array([0 if j % 2 else 1 / (1 - j * j) for j in range(LOG_ORDER + 1)])
-"""The mean of each T_j under the uniform density."""
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """Where v can lie: at some points, each with the width that it stands for, and on [start, 1]."""
+
+    points: Floats
+    widths: Floats
+    start: float
+    _tables: dict[int, Floats] = field(default_factory=dict)
+
+    def table(self, panels: int) -> Floats:
+        """That of a `TableDual`, for the points and then Gauss panels of equal angle acos(v)."""
+        if panels not in self._tables:
+            nodes, weights = gauss(_PANEL_NODES)
+            first = math.acos(-self.start)
+            step, count = (math.pi - first) / panels, panels * (self.start < 1)
+            angles = first + (np.arange(count)[:, None] + nodes).ravel() * step
+            table = chebyshev_rows(np.append(self.points, -np.cos(angles)), 2 * LOG_ORDER)
+            widths = np.tile(weights, count) * np.sin(angles) * step
+            table[0] = np.log(np.append(self.widths, widths))
+            self._tables[panels] = table
+        return self._tables[panels]
+
+    @functools.cached_property
+    def uniform(self) -> Floats:
+        """The mean of each T_j under the measure itself."""
+        table = self.table(_COARSE)
+        return np.append(1, np.average(table[1 : LOG_ORDER + 1], axis=1, weights=np.exp(table[0])))
+
+
+INTERVAL = Measure(np.empty(0), np.empty(0), -1.0)
 
 
 class Rung(NamedTuple):
-    """A density on [-1, 1], with its cdf to about 1e-4 at the nodes `v` of a rule."""
+    """A density of v, with its mass at the nodes of a rule, and its cdf there to about 1e-4."""
 
     series: Series
     means: Floats
     """Those of T_0 … T_k that it matches."""
     v: Floats
+    masses: Floats
     cdf: Floats
-    peak: float = 0.0
-    """The greatest density in the angle acos(v)."""
 
     def at(self, v: Floats) -> Floats:
         return np.interp(v, self.v, self.cdf, 0, 1)
 
+    def moved(self, before: "Rung") -> Floats:
+        return abs(self.cdf - (before.cdf if len(before.v) == len(self.v) else before.at(self.v)))
 
-FLAT = Rung(Series.of(np.array([math.log(2)])), np.ones(1), np.array([-1.0, 1]), np.array([0.0, 1]))
+    @property
+    def peak(self) -> float:
+        """The greatest density in the angle acos(v), on the whole `INTERVAL`."""
+        panels = self.masses.reshape(-1, _PANEL_NODES).sum(axis=1)
+        return panels.max() * len(panels) / math.pi
 
 
-def climb(
-    sums: Floats, size: float, places: Callable[[Floats], Floats] | None
-) -> tuple[Rung, float]:
+FLAT = Rung(Series.of(np.array([math.log(2)])), np.ones(1), *np.array([[-1.0, 1], [0, 0], [0, 1]]))
+
+
+def climb(sums: Floats, size: float, measure: Measure = INTERVAL) -> tuple[Rung, float]:
     """The fit to the sums of T_j over `size` samples, and the estimated error of its cdf.
 
-    The sums count samples, and leave out the two extremes, which would draw spikes. `places` moves
-    values of v to those at which cdfs are compared.
+    The sums count samples, and leave out the two extremes, which would draw spikes.
     """
     floor = max(_PSEUDO_COUNT, _LEAST_FLOOR * size)
     top = min(len(sums) - 1, max(round(math.sqrt(size)), 1))
 
     def solve(order: int, floor: float, start: Rung) -> Rung | None:
-        padded = sums[: order + 1] + floor * _UNIFORM[: order + 1]
-        return _solve(padded / padded[0], start.series)
-
-    def gap(rung: Rung, other: Rung) -> tuple[Floats, Floats]:
-        v = rung.v if places is None else places(rung.v)
-        cdf = rung.cdf if places is None else rung.at(v)
-        return cdf, abs(cdf - other.at(v))
+        padded = sums[: order + 1] + floor * measure.uniform[: order + 1]
+        return _solve(padded / padded[0], start.series, measure)
 
     rungs, moves = [FLAT], [1.0]
     for order in sorted({math.ceil(top * step / _RUNGS) for step in range(1, _RUNGS + 1)}):
         if rung := solve(order, floor, rungs[-1]):
-            cdf, moved = gap(rung, rungs[-1])
+            moved = rung.moved(rungs[-1])
             rungs, moves = [*rungs, rung], [*moves, moved.max()]
-            allowed = max(_SETTLED**2, 1 / size) * (cdf * (1 - cdf) + _TAIL)
+            allowed = max(_SETTLED**2, 1 / size) * (rung.cdf * (1 - rung.cdf) + _TAIL)
             if order >= _FIRST_STOP and (moved * moved < allowed).all():
                 break
     else:
@@ -97,17 +124,14 @@ def climb(
             # The higher orders all failed, so they saw something that the lower ones missed.
             return rungs[-1], 1.0
     last, halfway, error = rungs[-1], rungs[max(len(rungs) - 3, 0)], moves[-1]
-    coarse = places is not None and (last.at(places(last.v)) - last.cdf).max() > _COARSE_STEP
-    if len(rungs) > _RUNGS and not coarse and error > _CONVERGING * moves[-2]:
-        error = max(error, _to_come(moves[2], gap(last, halfway)[1].max(), size))
-    if last.peak > _SHARP and not coarse:
+    if len(rungs) > _RUNGS and error > _CONVERGING * moves[-2]:
+        error = max(error, _to_come(moves[2], last.moved(halfway).max(), size))
+    if measure is INTERVAL and last.peak > _SHARP:
         # A sharp peak gains little from each order, and may owe its width to the floor.
         lighter = solve(last.series.order, floor / 2, last) or FLAT
-        error = max(error, gap(last, halfway)[1].max() / 2)
-        error = max(error, 2 * (gap(last, lighter)[1].max() - floor / size))
+        error = max(error, last.moved(halfway).max() / 2)
+        error = max(error, 2 * (last.moved(lighter).max() - floor / size))
     return last, float(error)
-
-
 
 
 def _to_come(before: float, last: float, size: float) -> float:
@@ -119,40 +143,30 @@ def _to_come(before: float, last: float, size: float) -> float:
     return (last - _STEP_NOISE / math.sqrt(size)) * ratio / (1 - ratio)
 
 
-def _solve(means: Floats, start: Series) -> Rung | None:
+def _solve(means: Floats, start: Series, measure: Measure) -> Rung | None:
     """The density with these means of T_0 … T_k, by Newton's method from a lower order's."""
     order, targets = len(means) - 1, means[1:]
-    initial = np.zeros(order + 1)
-    initial[: start.order + 1] = start.coefficients
-    series, hessian = Series.of(initial), np.empty((order, order))
-    weight, warm = chebyshev.ROUNDED_LENGTH_WEIGHT, start.order > 0
-    if chebyshev.solve_chebyshev(targets, series.packed, hessian, chebyshev.tables(), weight, warm):
-        return _rung(series, means, _COARSE)
-    # Sharp peaks need more nodes than the Chebyshev route has.
-    multipliers, steps = initial[1:], 0
+    coefficients = np.zeros(order + 1)
+    coefficients[: start.order + 1] = start.coefficients
+    if measure is INTERVAL:
+        series, hessian = Series.of(coefficients), np.empty((order, order))
+        rules, weight = chebyshev.tables(), chebyshev.ROUNDED_LENGTH_WEIGHT
+        warm = start.order > 0
+        if chebyshev.solve_chebyshev(targets, series.packed, hessian, rules, weight, warm):
+            return _rung(series, means, measure.table(_COARSE))
+    # Points, and sharp peaks, need nodes that the Chebyshev route lacks.
+    multipliers, steps = coefficients[1:], 0
     for panels, settings in (_FINE, _FINE_SETTINGS), (_FINEST, _ONE_STEP):
-        dual = TableDual.on(_rule(panels)[: 2 * order + 1], targets)
+        dual = TableDual.on(measure.table(panels)[: 2 * order + 1], targets)
         found = minimise(dual, multipliers, np.ones(order), settings)
         steps += found.steps
         if not found.last_step < _CONFIRMED:
             return None
-    initial[0] = found.value - multipliers @ targets
-    return _rung(Series.of(initial, steps, found.last_step), means, _FINEST)
+    coefficients[0] = found.value - multipliers @ targets
+    return _rung(Series.of(coefficients, steps, found.last_step), means, measure.table(_FINEST))
 
 
-def _rung(series: Series, means: Floats, panels: int) -> Rung:
-    table, coefficients = _rule(panels), series.coefficients
+def _rung(series: Series, means: Floats, table: Floats) -> Rung:
+    coefficients = series.coefficients
     masses = np.exp(table[0] - coefficients[0] - coefficients[1:] @ table[1 : len(coefficients)])
-    cdf = masses.cumsum()
-    heaviest = masses.reshape(panels, _PANEL_NODES).sum(axis=1).max()
-    return Rung(series, means, table[1], cdf - masses / 2, heaviest * panels / math.pi)
-
-
-@functools.cache
-def _rule(panels: int) -> Floats:
-    """The table of a `TableDual` on [-1, 1], for Gauss panels of equal angle acos(v)."""
-    nodes, weights = gauss(_PANEL_NODES)
-    angles = (np.arange(panels)[:, None] + nodes).ravel() * (math.pi / panels)
-    table = chebyshev_rows(-np.cos(angles), 2 * LOG_ORDER)
-    table[0] = np.log(np.tile(weights, panels) * np.sin(angles) * (math.pi / panels))
-    return table
+    return Rung(series, means, table[1], masses, masses.cumsum() - masses / 2)
