@@ -72,6 +72,9 @@ CASES = {
     "density-fit-automatic": lambda: fit(CLOUD[:, 0]),
     "density-fit-flat": lambda: fit(stats.beta(2, 3).cdf(UNIT), support=(0, 1)),
     "density-of-sketch": lambda: symme.MomentSketch(2).update(UNIT, 1 + UNIT).solve(),
+    "density-pieces": lambda: (
+        symme.MomentSketch(None, (-inf, inf)).update(CLOUD[:, 0] ** 3).solve()
+    ),
     "joint": lambda: solve({"x*y": 0.3}, SQUARE),
     "joint-formulas": lambda: solve({"log(x)*y": -0.4, "x < y": 0.6, "x": (0.1, 0.45)}, SQUARE),
     "joint-sheared": lambda: solve(NORMAL, {"a": (-inf, inf), "b": (-inf, inf)}),
@@ -97,6 +100,7 @@ CASES = {
     "batch": lambda: solve_many(ROWS, (0, 1)),
     "approximate_batch": lambda: solve_many(ROWS, [(0, 1)] * 5 + [(0, 1.1)], algorithm=2),
     "sketch": lambda: symme.MomentSketch(4, (0, "4/3")).update(UNIT),
+    "sketch-scales": lambda: symme.MomentSketch().update(CLOUD[:, 0] ** 3),
     "sketch-empty": lambda: symme.MomentSketch(2, (0, inf)),
     "sketch-imported": lambda: symme.MomentSketch.from_power_sums(10, 0.0, 1.0, [4.1, 2.1]),
     "tracker-window": lambda: tracker(59, window=40),

@@ -15,6 +15,7 @@ from symme.errors import ConvergenceError, InputError
 from symme.online.ladder import FLAT, INTERVAL, Measure, Rung, climb
 from symme.online.pieces import Frame, Piece, PiecewiseSolution
 from symme.online.scales import LINEAR_ORDER, LOG_ORDER, Scales, Side
+from symme.problem.samples import refuse_ambiguous_weights
 from symme.problem.tally import Tally
 from symme.solvers.chebyshev_solution import diagnostics_of
 from symme.solvers.series import Series
@@ -78,6 +79,9 @@ def density_of_scales(
     """The best model of a sketch. Without a support, it lies on the range of the samples."""
     scales.linear.require_density()
     total = scales.linear.weight
+    if scales.ambiguous and total < LOG_ORDER * scales.norm:
+        # The sample's size limits the order, so it matters how many samples the weights are.
+        refuse_ambiguous_weights()
     noise = _NOISE * scales.norm / total
     models = []
     for model in _models(scales):
@@ -96,7 +100,7 @@ def density_of_scales(
 
 def _models(scales: Scales) -> Iterator[_Model]:
     """The models in x and in log|x|, with the likelier to settle first."""
-    if scales.whole and (atoms := _whole_numbers(scales)):
+    if not scales.fractional and (atoms := _whole_numbers(scales)):
         yield _Model([], atoms)
     weight, first, second = scales.linear.sums[:3].tolist()
     variance = (1 + second / weight) / 2 - (first / weight) ** 2
@@ -218,7 +222,7 @@ def _fit(
 
 def _has_steps(scales: Scales) -> bool:
     """Whether the samples are whole numbers so small that their steps show in log|x|."""
-    return scales.whole and min(side.ends[0, 0] for side in scales.sides) <= _SMALL_WHOLE
+    return not scales.fractional and min(side.ends[0, 0] for side in scales.sides) <= _SMALL_WHOLE
 
 
 def _steps(lower: float, upper: float) -> Floats:

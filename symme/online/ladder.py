@@ -43,7 +43,7 @@ _CONFIRMED = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """Where v can lie: at some points, each with the width that it stands for, and on [start, 1]."""
+    """Where v can lie: at some points, each of which stands for a width, and on [start, 1]."""
 
     points: Floats
     widths: Floats

@@ -5,6 +5,7 @@ Every part is a sum or an extreme, so merging in any order gives the same state,
 """
 
 import math
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -25,7 +26,8 @@ LEAST_MAGNITUDE = 1e-300
 # each beside the weight there.
 _LINEAR_ROWS, _LOG_ROWS = (len(Tally.empty(order).packed) for order in (LINEAR_ORDER, LOG_ORDER))
 _SIDE_ROWS = _LOG_ROWS + 2
-_FRACTIONS, _WEIGHTS = -2, -1
+_FLAGS, _WEIGHTS = -2, -1
+_FRACTIONAL, _AMBIGUOUS = 0, 1
 _ZERO, _NORM = 0, 1
 _SUM_ROWS = np.r_[
     : LINEAR_ORDER + 1,
@@ -34,6 +36,20 @@ _SUM_ROWS = np.r_[
 ]
 _BLOCK = 4096
 """Samples taken at a time, so that they and their logarithms stay in the cache."""
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """An attribute of `Scales` that lives in its array, where the kernels reach it."""
+
+    row: int
+    column: int
+
+    def __get__(self, scales: "Scales", owner: type) -> float:
+        return scales.packed.item(self.row, self.column)
+
+    def __set__(self, scales: "Scales", value: float) -> None:
+        scales.packed[self.row, self.column] = value
 
 
 class Side:
@@ -49,6 +65,15 @@ class Scales:
     """A sample's sums on several scales. It has the methods of a `Tally` that sketches use."""
 
     __slots__ = ("linear", "packed")
+
+    zero = _Cell(_WEIGHTS, _ZERO)
+    """The weight at zero."""
+    norm = _Cell(_WEIGHTS, _NORM)
+    """√Σw², which cannot underflow as Σw² could."""
+    fractional = _Cell(_FLAGS, _FRACTIONAL)
+    """1 if some sample is not a whole number."""
+    ambiguous = _Cell(_FLAGS, _AMBIGUOUS)
+    """1 if some of the weights could have been counts."""
 
     def __init__(self, packed: Floats) -> None:
         self.packed, self.linear = packed, Tally(packed[:_LINEAR_ROWS])
@@ -66,6 +91,7 @@ class Scales:
             if weighting.mass:
                 squares = weighting.squares(slice(start, start + len(chunk))).sum()
                 scales.norm = math.hypot(scales.norm, weighting.mass * math.sqrt(squares))
+        scales.ambiguous = weighting.could_be_counts(values)
         count_repeats(scales.linear, weighting)
         scales._round()
         return scales
@@ -77,33 +103,6 @@ class Scales:
             Side(sign, self.packed[_LINEAR_ROWS + index * _SIDE_ROWS :][:_SIDE_ROWS])
             for index, sign in enumerate(SIGNS)
         ]
-
-    @property
-    def zero(self) -> float:
-        """The weight at zero."""
-        return self.packed.item(_WEIGHTS, _ZERO)
-
-    @zero.setter
-    def zero(self, weight: float) -> None:
-        self.packed[_WEIGHTS, _ZERO] = weight
-
-    @property
-    def norm(self) -> float:
-        """√Σw², which cannot underflow as Σw² could."""
-        return self.packed.item(_WEIGHTS, _NORM)
-
-    @norm.setter
-    def norm(self, norm: float) -> None:
-        self.packed[_WEIGHTS, _NORM] = norm
-
-    @property
-    def whole(self) -> bool:
-        """Whether every sample is a whole number."""
-        return not self.packed.item(_FRACTIONS, 0)
-
-    @whole.setter
-    def whole(self, whole: bool) -> None:
-        self.packed[_FRACTIONS, 0] = not whole
 
     @property
     def range(self) -> tuple[float, float]:
@@ -147,7 +146,7 @@ class Scales:
                     _mark(own.ends[end], magnitude, weight, 1.0 if end else -1.0)
         self.zero += other.zero
         self.norm = math.hypot(self.norm, other.norm)
-        self.whole &= other.whole
+        self.packed[_FLAGS] = np.maximum(self.packed[_FLAGS], other.packed[_FLAGS])
         self._round()
 
     def _round(self) -> None:
@@ -168,8 +167,8 @@ def _absorb(packed: Floats, values: Floats, weights: Floats) -> bool:
         part, shares = values[start : start + _BLOCK], weights[start : start + _BLOCK]
         if not absorb(packed[:_LINEAR_ROWS], part, shares):
             return False
-        if not packed[_FRACTIONS, 0]:
-            packed[_FRACTIONS, 0] = _has_fractions(part, shares)
+        if not packed[_FLAGS, _FRACTIONAL]:
+            packed[_FLAGS, _FRACTIONAL] = _has_fractions(part, shares)
         if _between(part, LEAST_MAGNITUDE, math.inf):
             _add_side(positive, part, shares)
             continue

@@ -135,10 +135,13 @@ def _checked_state(
     return State(scales.linear, None, support, scales)
 
 
-def _read_scales(zero: float, norm: float, whole: bool, **signs: dict[str, Any] | None) -> Scales:
+def _read_scales(
+    zero: float, norm: float, fractional: bool, ambiguous: bool, **signs: dict[str, Any] | None
+) -> Scales:
     """The scales but for their linear tally."""
     scales = Scales.empty()
-    scales.zero, scales.norm, scales.whole = zero, norm, whole
+    scales.zero, scales.norm = zero, norm
+    scales.fractional, scales.ambiguous = fractional, ambiguous
     for side, fields in zip(scales.sides, (signs["positive"], signs["negative"]), strict=True):
         if fields is None:
             continue
@@ -210,7 +213,8 @@ _SCALES = record(
     _read_scales,
     zero=_NUMBER,
     norm=_NUMBER,
-    whole=FLAG,
+    fractional=FLAG,
+    ambiguous=FLAG,
     positive=(optional(_SIDE), functools.partial(_side, 0)),
     negative=(optional(_SIDE), functools.partial(_side, 1)),
 )

@@ -222,3 +222,11 @@ def test_a_solved_density_does_not_follow_later_updates():
     sketch.update(X / 2)
     assert_allclose(density.multipliers, expected.multipliers, 1e-9)
     assert_allclose(density.standard_errors, expected.standard_errors, 1e-9)
+
+
+def test_power_sums_of_no_samples():
+    for ends, blank in ((None, None), None), ((math.inf, -math.inf), 0), ((math.nan, 0), 0.0):
+        assert MomentSketch.from_power_sums(0, *ends, [blank, blank]).count == 0
+    for arguments in (1, 4, [0, 0]), (None, None, [7, 21]), ("a", None, [0]), (0, 0, ["b"]):
+        with pytest.raises(symme.InputError):
+            MomentSketch.from_power_sums(0, *arguments)

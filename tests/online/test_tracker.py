@@ -4,6 +4,7 @@ import math
 import pickle
 import runpy
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 import pytest
@@ -67,10 +68,29 @@ def test_the_order_in_use_follows_the_samples():
     assert tracker.order_in_use == 0 and tracker.interval() == pytest.approx((0.05, 1.95))
     orders = [fed(tracker, random.uniform(0, 2, 5)).order_in_use for _ in range(6)]
     assert orders == [2, 2, 3, 4, 4, 4]
-    for values, order in (([0.5, 1.2], 3), ([0.7], 1), ([0.0], 0), ([0.0, 2.0], 1)):
+    for values, order in (([0.5, 1.2], 3), ([0.7], 2), ([0.0], 2), ([0.0, 2.0], 2)):
         assert fed(tracker, np.resize(values, 40)).order_in_use == order
     x = random.uniform(0, 2, 40)
     assert_same(fed(tracker, x), symme.fit(x, 4, (0, 2)))
+
+
+@pytest.mark.parametrize("memory", [{"window": 50}, {"forgetting": 0.8}])
+@pytest.mark.parametrize("stuck", [0.0, 321.5, 1000.0])
+@pytest.mark.parametrize("order", [2, 5])
+def test_a_stuck_sensor(order, stuck, memory):
+    tracker = fed(Tracker(order, (0, 1000), **memory), np.random.default_rng(0).normal(400, 9, 60))
+    assert fed(tracker, [stuck] * 300).interval() == pytest.approx((stuck, stuck), abs=10)
+
+
+def test_a_few_samples_give_an_interval_for_the_next():
+    random = np.random.default_rng(0)
+    for size in 3, 5, 9:
+        draws = random.normal(500, 2, (40, size))
+        ends = np.array([fed(Tracker(4, (0, 1000), window=50), x).interval() for x in draws])
+        held = np.diff(np.vectorize(NormalDist(500, 2).cdf)(ends))
+        assert held.mean() > 0.85 and np.diff(ends).max() < 40
+    lower, upper = Tracker(4, (0, 1000), window=50).update(200.0).interval()
+    assert 50 < lower < 200 < upper < 350
 
 
 def test_crowded_samples():
