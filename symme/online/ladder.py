@@ -23,7 +23,7 @@ _RUNGS = 4
 """How many orders are solved, evenly spaced up to the highest."""
 _FIRST_STOP = 7
 """Lower orders may agree by symmetry alone, so the search never stops at one."""
-_SETTLED, _TAIL = 0.002, 0.001
+_SETTLED, _TAIL = 0.003, 0.001
 """The search stops once the cdf F moves by under the first times √(F·(1 - F) + the second)."""
 _STEP_NOISE = 0.3
 """Over √n, how far sampling noise alone moves the cdf as the order doubles."""
@@ -116,7 +116,7 @@ def climb(sums: Floats, size: float, measure: Measure = INTERVAL) -> tuple[Rung,
         if rung := solve(order, floor, rungs[-1]):
             moved = rung.moved(rungs[-1])
             rungs, moves = [*rungs, rung], [*moves, moved.max()]
-            allowed = max(_SETTLED**2, 1 / size) * (rung.cdf * (1 - rung.cdf) + _TAIL)
+            allowed = _SETTLED**2 * (rung.cdf * (1 - rung.cdf) + _TAIL)
             if order >= _FIRST_STOP and (moved * moved < allowed).all():
                 break
     else:
@@ -129,7 +129,7 @@ def climb(sums: Floats, size: float, measure: Measure = INTERVAL) -> tuple[Rung,
     if measure is INTERVAL and last.peak > _SHARP:
         # A sharp peak gains little from each order, and may owe its width to the floor.
         lighter = solve(last.series.order, floor / 2, last) or FLAT
-        error = max(error, last.moved(halfway).max() / 2)
+        error = max(error, last.moved(halfway).max())
         error = max(error, 2 * (last.moved(lighter).max() - floor / size))
     return last, float(error)
 

@@ -42,7 +42,7 @@ TIED = {
     "signed counts": lambda r, n: np.round(5 * r.standard_t(2, n)),
 }
 HARD = {
-    "far clusters": lambda r, n: either(r, 0.4, 0, 10 ** r.uniform(1, 7)) + r.normal(50, 1, n),
+    "far clusters": lambda r, n: r.choice([0, 10 ** r.uniform(1, 7)], n) + r.normal(50, 1, n),
     "far tails": lambda r, n: 10 ** r.uniform(0, 6) + r.standard_t(2, n),
     "heap": lambda r, n: either(r, r.uniform(0.05, 0.6), 12.5, r.lognormal(3, 1, n)),
     "few values": lambda r, n: r.choice(r.lognormal(0, 2, r.integers(3, 9)), n),
