@@ -2,8 +2,10 @@
 
 import functools
 import itertools
+import pickle
 
 import numpy as np
+from datasketches import kll_doubles_sketch
 from numpy.polynomial.chebyshev import chebvander
 
 import symme
@@ -18,6 +20,16 @@ STEPS = 100
 GRID = np.linspace(0, 1, 41)
 LINEAR = 12.5
 """The most growth, at ten times the size, that counts as linear."""
+KLL_SIZE, LEVELS = 200, np.linspace(0.01, 0.99, 50)
+STREAMS = {
+    "normal": lambda random, n: random.normal(1e6, 1, n),
+    "lognormal": lambda random, n: random.lognormal(3, 2, n),
+    "Pareto": lambda random, n: 1 + random.pareto(1.5, n),
+    "latency": lambda random, n: np.where(
+        random.random(n) < 0.9, random.lognormal(2, 0.4, n), random.lognormal(5.5, 0.7, n)
+    ),
+    "Student's t(2)": lambda random, n: random.standard_t(2, n),
+}
 
 
 def run(random):
@@ -28,6 +40,7 @@ def run(random):
     }
     yield from _batches(moments, baseline)
     yield _updates(random)
+    yield from _against_kll(random)
     yield _steps(random, baseline)
     yield _growth(np.vstack(list(moments.values())), random)
 
@@ -85,6 +98,59 @@ def _updates(random):
         f" moments. The peer is NumPy's `chebvander(x, {ORDER}).sum(0)`.",
         rows,
     )
+
+
+def _against_kll(random):
+    arrays, scalars, firsts, figures = [], [], [], []
+    for name, draw in STREAMS.items():
+        x = draw(random, 10**6)
+        ours, peer = symme.MomentSketch().update(x), kll_doubles_sketch(KLL_SIZE)
+        peer.update(x)
+        ordered, density = np.sort(x), ours.solve()
+        errors = [
+            abs(ordered.searchsorted(found) / len(x) - LEVELS).mean()
+            for found in (density.ppf(LEVELS), peer.get_quantiles(LEVELS.tolist()))
+        ]
+        median, top = np.quantile(x, [0.5, 0.99])
+        miss = abs(density.ppf(0.99) - top) / (top - median)
+        if not (errors[0] < 0.002 and miss < 0.03):
+            raise DisagreementError(f"{name}: a rank error of {errors[0]}, and {miss} at p99.")
+        figures.append(
+            f"{name}, {errors[0]:.4f} in {len(pickle.dumps(ours)):,} bytes against {errors[1]:.4f}"
+            f" in {len(peer.serialize()):,}"
+        )
+
+        def first_of_peer(peer=peer, sample=float(median)):
+            # KLL keeps its sorted view until the next update.
+            peer.update(sample)
+            peer.get_quantile(0.99)
+
+        firsts.append(
+            Row(name, *race(lambda ours=ours: ours.solve().ppf(0.99), first_of_peer), 0.02)
+        )
+        times = race(*(functools.partial(sketch.update, x) for sketch in (ours, peer)))
+        arrays.append(Row(name, *np.divide(times, len(x)), 10))
+        values = x[:20_480].tolist()
+        times = race(*(functools.partial(_one_by_one, sketch, values) for sketch in (ours, peer)))
+        scalars.append(Row(name, *np.divide(times, len(values)), 0.5))
+    yield Table(
+        "Sketches without an order: arrays",
+        "Time for a sample of `MomentSketch().update` on a million values. The peer is DataSketches'"
+        f" `kll_doubles_sketch({KLL_SIZE})`. Our p99 is checked to 3% of its distance from the"
+        f" median. The mean rank errors, ours and the peer's: {'; '.join(figures)}.",
+        arrays,
+    )
+    yield Table("Sketches without an order: single values", "The same, one at a time.", scalars)
+    yield Table(
+        "Sketches without an order: the first quantile",
+        "`solve().ppf(0.99)`, beside KLL's first quantile after an update.",
+        firsts,
+    )
+
+
+def _one_by_one(sketch, values):
+    for value in values:
+        sketch.update(value)
 
 
 def _steps(random, baseline):

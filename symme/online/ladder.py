@@ -29,8 +29,10 @@ _STEP_NOISE = 0.3
 """Over √n, how far sampling noise alone moves the cdf as the order doubles."""
 _CONVERGING, _SLOWEST = 0.4, 0.8
 """Moves that shrink by the first ratio have converged. The second caps the ratio for the others."""
-_SHARP = 8.0
-"""A density in the angle acos(v) over this is a peak that few of the polynomials resolve."""
+_SHARP, _UNRESOLVED, _UNSEEN = 0.25, 0.45, 0.4
+"""A peak's sharpness is its density in the angle acos(v), over the order. Past the first, each
+order gains little. Past the second, its shape is unknown. The third bounds how fast the error then
+grew with the sharpness, in trials on clusters and on shifted heavy tails."""
 _PSEUDO_COUNT, _LEAST_FLOOR = 2.0, 1e-8
 """The samples' worth, and the least share, of the uniform density that keeps gaps from emptying."""
 _PANEL_NODES = 16
@@ -106,14 +108,11 @@ def climb(sums: Floats, size: float, measure: Measure = INTERVAL) -> tuple[Rung,
     """
     floor = max(_PSEUDO_COUNT, _LEAST_FLOOR * size)
     top = min(len(sums) - 1, max(round(math.sqrt(size)), 1))
-
-    def solve(order: int, floor: float, start: Rung) -> Rung | None:
-        padded = sums[: order + 1] + floor * measure.uniform[: order + 1]
-        return _solve(padded / padded[0], start.series, measure)
-
+    padded = sums + floor * measure.uniform[: len(sums)]
+    means = padded / padded[0]
     rungs, moves = [FLAT], [1.0]
     for order in sorted({math.ceil(top * step / _RUNGS) for step in range(1, _RUNGS + 1)}):
-        if rung := solve(order, floor, rungs[-1]):
+        if rung := _solve(means[: order + 1], rungs[-1].series, measure):
             moved = rung.moved(rungs[-1])
             rungs, moves = [*rungs, rung], [*moves, moved.max()]
             allowed = _SETTLED**2 * (rung.cdf * (1 - rung.cdf) + _TAIL)
@@ -126,11 +125,11 @@ def climb(sums: Floats, size: float, measure: Measure = INTERVAL) -> tuple[Rung,
     last, halfway, error = rungs[-1], rungs[max(len(rungs) - 3, 0)], moves[-1]
     if len(rungs) > _RUNGS and error > _CONVERGING * moves[-2]:
         error = max(error, _to_come(moves[2], last.moved(halfway).max(), size))
-    if measure is INTERVAL and last.peak > _SHARP:
-        # A sharp peak gains little from each order, and may owe its width to the floor.
-        lighter = solve(last.series.order, floor / 2, last) or FLAT
-        error = max(error, last.moved(halfway).max())
-        error = max(error, 2 * (last.moved(lighter).max() - floor / size))
+    if measure is INTERVAL and last is not FLAT:
+        # The orders can all agree on a peak that is too narrow for any of them to show its shape.
+        if (sharpness := last.peak / last.series.order) > _SHARP:
+            error = max(error, last.moved(halfway).max())
+        error = max(error, _UNSEEN * (sharpness - _UNRESOLVED))
     return last, float(error)
 
 
