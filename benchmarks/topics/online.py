@@ -135,9 +135,10 @@ def _against_kll(random):
         scalars.append(Row(name, *np.divide(times, len(values)), 0.5))
     yield Table(
         "Sketches without an order: arrays",
-        "Time for a sample of `MomentSketch().update` on a million values. The peer is DataSketches'"
-        f" `kll_doubles_sketch({KLL_SIZE})`. Our p99 is checked to 3% of its distance from the"
-        f" median. The mean rank errors, ours and the peer's: {'; '.join(figures)}.",
+        "Time for a sample of `MomentSketch().update` on a million values. The peer is"
+        f" DataSketches' `kll_doubles_sketch({KLL_SIZE})`. Our p99 is checked to 3% of its"
+        " distance from the median. The mean rank errors, ours and the peer's:"
+        f" {'; '.join(figures)}.",
         arrays,
     )
     yield Table("Sketches without an order: single values", "The same, one at a time.", scalars)

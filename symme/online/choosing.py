@@ -25,8 +25,9 @@ _MOST_ERROR = 0.007
 """The greatest estimated error of the cdf that a large sample may have."""
 _GOOD_ERROR = 0.002
 """A model with less is taken without trying the other scale."""
-_NOISE = 0.6
-"""Over √n, the error that a small sample is allowed. It is a third of Kolmogorov's 99% limit."""
+_NOISE, _FEW = 0.33, 2.0
+"""A sample of n is allowed the first over √n, a fifth of Kolmogorov's 99% limit, and to misplace
+the second number of samples."""
 _TIE = 3.5
 """An extreme that weighs this many typical samples is a point mass."""
 _ROUNDING = 1e-11
@@ -82,7 +83,7 @@ def density_of_scales(
     if scales.ambiguous and total < LOG_ORDER * scales.norm:
         # The sample's size limits the order, so it matters how many samples the weights are.
         refuse_ambiguous_weights()
-    noise = _NOISE * scales.norm / total
+    noise = (_NOISE * scales.norm + _FEW * _typical_weight(scales)) / total
     models = []
     for model in _models(scales):
         models.append(model)
@@ -294,7 +295,8 @@ def _with_tails(model: _Model, scales: Scales, lower: float, upper: float) -> li
 def _tail(start: float, end: float, length: float, weight: float) -> _Fit:
     """The exponential from `start` towards `end`, which falls by e over the signed `length`."""
     reach = start + 2 * length
-    frame = Frame(*sorted((start, reach if reach != start else math.nextafter(start, end))))
+    reach = reach if reach != start else math.nextafter(start, end)
+    frame = Frame(min(start, reach), max(start, reach))
     # In the frame, v runs from ∓1 at the start, and the density is exp(-distance).
     sign, distance = math.copysign(1, length), 2 * abs(end - start) / (frame.last - frame.first)
     mass = -math.expm1(-distance)

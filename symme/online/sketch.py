@@ -271,7 +271,7 @@ class MomentSketch(Savable, kind="sketch"):
         if order is None and isinstance(self._sums, Scales):
             if interval is not None:
                 require_within(*tally.range, interval)
-            return density_of_scales(self._sums, interval and interval.floats())
+            return density_of_scales(self._sums, None if interval is None else interval.floats())
         order = tally.order if order is None else read_count(order, "The order", 0, tally.order)
         interval = interval or Interval(*map(mpq, self.range))
         return fit_tally(tally.copy(), order, interval, self._errors(order))

@@ -13,8 +13,8 @@ from symme.problem.moments import read_order
 from symme.problem.samples import (
     Data,
     is_dask,
-    read_array,
     read_samples,
+    read_values,
     read_weighting,
     require_spread,
 )
@@ -137,7 +137,7 @@ def fit(
     'aic'
     """
     lazy = is_dask(samples)
-    values: Any = samples if lazy else read_array(samples, "The samples")
+    values: Any = samples if lazy else read_values(samples)
     joint = not lazy and values.ndim == 2 and values.shape[1] > 1
     _check_model(order, constraints, criterion, values.shape if joint else None, lazy)
     if discrete is not None and not isinstance(discrete, bool | np.bool_):
@@ -156,6 +156,12 @@ def fit(
     interval = read_interval(support)
     if order is not None:
         return fit_order(values, read_order(order), interval, weights, counts)
+    if lazy:
+        from symme.online.sketch import MomentSketch
+
+        if discrete is not None:
+            raise InputError(Option("discrete"), " needs the column in memory. Call .compute().")
+        return MomentSketch(None, interval.floats()).update(values, weights, counts).solve()  # type: ignore[return-value]
     column = read_samples(values, weights, counts)
     require_spread(column.lowest, column.highest)
     column.require_within(interval)
@@ -193,8 +199,8 @@ def _check_model(
         )
     if joint_shape and constraints is not None:
         raise InputError(f"With constraints, the samples must be one column, not {joint_shape}.")
-    if lazy and order is None:
+    if lazy and (constraints is not None or criterion is not None):
         raise InputError(
-            "Only a fit of a given order can be summed block by block. Give an order, or bring the"
+            "Constraints and criteria cannot be summed block by block. Leave them out, or bring the"
             " Dask column, or a random part of it, into memory with .compute()."
         )

@@ -89,6 +89,12 @@ def test_dask_columns_and_their_weights(tmp_path):
     assert sketch.count == COUNTS.sum()
     in_memory = symme.MomentSketch().update(X, counts=COUNTS)
     assert sketch.solve().median() == pytest.approx(in_memory.solve().median())
+    chosen = symme.fit(frame.x, counts=frame.n)
+    assert chosen.support() == (-np.inf, np.inf)
+    assert chosen.median() == pytest.approx(np.median(X.repeat(COUNTS)), abs=0.01)
+    for option in {"criterion": "bic"}, {"discrete": True}, {"constraints": ["x"]}:
+        with pytest.raises(symme.InputError, match="compute"):
+            symme.fit(frame.x, **option)
     with pytest.raises(symme.InputError, match="400 samples"):
         symme.fit(frame.x, 3, weights=frame.w[frame.w > 0.5])
 
