@@ -40,6 +40,8 @@ _MOST_WHOLE, _LEAST_SINGULAR = 48, 1e-4
 """The sums give the weight of each of up to so many whole numbers, if they are this well posed."""
 _SMALL_WHOLE, _STEPS = 32, 256
 """If whole numbers start under the first, as many as the second are fitted as points."""
+_PILED = 0.03
+"""Samples pile up against zero if the nearest is within this many decay lengths of it."""
 _ANGLES = (np.arange(128) + 0.5) * (math.pi / 128)
 _ORDERS = np.arange(1, LOG_ORDER + 1)
 _SINES = np.sin(_ORDERS[:, None] * _ANGLES)
@@ -263,7 +265,7 @@ def _distribution(
 ) -> Density | DensityWithAtoms:
     fits, smooth = [fit for fit in model.fits if fit.weight], None
     if fits and support:
-        fits = _with_tails(_Model(fits, model.atoms), scales, *support)
+        fits = _with_tails(fits, scales, *support)
     weight = sum(fit.weight for fit in fits)
     if fits:
         pieces = tuple(fit.piece(weight) for fit in fits)
@@ -276,17 +278,18 @@ def _distribution(
     return DensityWithAtoms(smooth, points.copy(), weights / (weights.sum() + weight))
 
 
-def _with_tails(model: _Model, scales: Scales, lower: float, upper: float) -> list[_Fit]:
-    """The model's pieces, and an exponential tail of one sample's weight to each end."""
-    fits, typical = model.fits, _typical_weight(scales)
+def _with_tails(fits: list[_Fit], scales: Scales, lower: float, upper: float) -> list[_Fit]:
+    """The pieces, and an exponential tail of one sample's weight to each end."""
+    typical = _typical_weight(scales)
     first, last = fits[0].lower, fits[-1].upper
-    if fits[0].frame.logarithmic or 0.0 in model.atoms:
-        # Samples that pile up against zero say that there are none beyond it.
-        lowest, highest = scales.range
-        lower = max(lower, 0.0) if lowest >= 0 else lower
-        upper = min(upper, 0.0) if highest <= 0 else upper
     # The greatest of n exponential samples is about log(n) decay lengths from the least.
     length = (last - first) / max(math.log(scales.linear.weight / typical), 1)
+    # Samples of one sign that pile up against zero say that there are none beyond it.
+    lowest, highest = scales.range
+    if 0 <= lowest < _PILED * length:
+        lower = max(lower, 0.0)
+    if 0 <= -highest < _PILED * length:
+        upper = min(upper, 0.0)
     below = [_tail(first, lower, -length, typical)] if lower < first else []
     above = [_tail(last, upper, length, typical)] if last < upper else []
     return below + fits + above

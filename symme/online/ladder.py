@@ -27,7 +27,7 @@ _SETTLED, _TAIL = 0.003, 0.001
 """The search stops once the cdf F moves by under the first times √(F·(1 - F) + the second)."""
 _STEP_NOISE = 0.3
 """Over √n, how far sampling noise alone moves the cdf as the order doubles."""
-_CONVERGING, _SLOWEST = 0.4, 0.8
+_CONVERGING, _SLOWEST = 0.2, 0.8
 """Moves that shrink by the first ratio have converged. The second caps the ratio for the others."""
 _SHARP, _UNRESOLVED, _UNSEEN = 0.25, 0.45, 0.4
 """A peak's sharpness is its density in the angle acos(v), over the order. Past the first, each

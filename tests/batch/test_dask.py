@@ -55,7 +55,7 @@ def test_fit_on_columns():
     assert_fits(frame[["x"]], None, X, None)
     late = frame[frame["row"] >= 12_000]
     assert_fits(late["x"], late["weight"], X[12_000:], WEIGHTS[12_000:])
-    for samples, weights in ((frame, None), (frame["x"], WEIGHTS)):
+    for samples, weights in ((frame, None), (frame["x"], WEIGHTS[1:])):
         with pytest.raises(symme.InputError):
             symme.fit(samples, 4, (0, 1), weights)
 
