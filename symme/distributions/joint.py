@@ -12,7 +12,7 @@ import sympy
 from gmpy2 import mpq
 from numpy.typing import ArrayLike
 
-from symme._core.numbers import Floats, rational, to_float, to_floats
+from symme._core.numbers import Floats, quietly, rational, to_float, to_floats
 from symme.distributions.continuous import Continuous
 from symme.distributions.marginal import WarpedMarginal, marginal_of, surface_of
 from symme.distributions.methods import Multivariate
@@ -26,7 +26,7 @@ from symme.problem.by_name import columns_by_name
 from symme.problem.domains import Box, read_box
 from symme.problem.formulas import symbol
 from symme.problem.problem import Problem
-from symme.problem.quantity import Quantity, QuantityLike, expectation
+from symme.problem.quantity import Quantity, QuantityLike, expectation, is_formula
 from symme.quadrature.tensor import Coordinate, TensorGrid, as_table
 from symme.quadrature.tensor_sums import Integrand, scaled_moments, sums
 from symme.results import Drawings, Result
@@ -38,6 +38,7 @@ from symme.solvers.joint.expectation import (
     too_rough,
 )
 from symme.solvers.joint.integrands import formula_integrand
+from symme.solvers.joint.jacobian import joint_response
 from symme.solvers.joint.kinks import Kinks, KinksIn, kinks_in
 from symme.solvers.joint.peaks import Window
 from symme.solvers.joint.probing import (
@@ -149,6 +150,25 @@ class JointDensity(Result, Multivariate, kind="joint"):
         """
         with np.errstate(all="ignore"):
             return expectation(func, self._expect, self.names)
+
+    @quietly
+    def jacobian(self, func: "str | sympy.Expr | None" = None) -> Floats:
+        """Derivatives of a formula's mean, or of `multipliers`, as `Density.jacobian` gives."""
+        response, orthonormal = joint_response(self.solution)
+        if func is None:
+            return response.of_multipliers()
+        if not is_formula(func):
+            raise InputError("A joint density's jacobian takes a formula, such as 'x*y**2'.")
+
+        def of_mean(part: Quantity) -> Floats:
+            formulas, expansion = (part.formula,), self.solution.exponent.basis.expansion
+            kinks = functools.partial(kinks_in, expansion, formulas, self._box)
+            integrand = formula_integrand(formulas, self.names)
+            return response.of_mean(
+                self._mean_of(integrand, range(self.dimension), kinks, orthonormal)
+            )
+
+        return expectation(func, of_mean, self.names)
 
     def mean(self) -> Floats:
         """The mean of each variable."""
@@ -282,12 +302,17 @@ class JointDensity(Result, Multivariate, kind="joint"):
         return means[0]
 
     def _mean_of(
-        self, function: Integrand, used: Sequence[int], kinks: KinksIn | None = None
+        self,
+        function: Integrand,
+        used: Sequence[int],
+        kinks: KinksIn | None = None,
+        factors: Integrand | None = None,
     ) -> Floats:
         """The means of functions of these of the user's variables. If one diverges, that alone."""
 
         def table(points: list[Coordinate]) -> Floats:
-            return function(self._at_outward(points))
+            values = function(self._at_outward(points))
+            return values if factors is None else values * factors(points)
 
         exponent, grid = self.solution.exponent, self.solution.grid
         try:
@@ -296,7 +321,11 @@ class JointDensity(Result, Multivariate, kind="joint"):
             )
             return mean_in_window(exponent, grid, table, _TABLE_WIDTH)
         except ConvergenceError:
-            if kinks is None or (infinite := infinite_mean(exponent, grid, table)) is None:
+            if (
+                kinks is None
+                or factors
+                or (infinite := infinite_mean(exponent, grid, table)) is None
+            ):
                 raise
             return np.array([infinite])
 

@@ -19,12 +19,14 @@ from symme.distributions.bands import (
 from symme.distributions.base import Distribution
 from symme.distributions.choice import CHOICE, Choice
 from symme.distributions.continuous import Continuous
+from symme.distributions.derivatives import Derivatives
 from symme.distributions.discrete import Discrete
 from symme.distributions.remarks import BULK_LEVELS, remarks
 from symme.distributions.report import Report, account, statements
 from symme.errors import InputError, SymmeError
 from symme.problem.domains import FiniteDomain, Interval
 from symme.problem.problem import Problem
+from symme.problem.quantity import QuantityLike
 from symme.quadrature.cdf import Cumulative
 from symme.quadrature.mesh import Mesh, Nodes
 from symme.results import Drawings
@@ -114,6 +116,38 @@ class MaximumEntropy(Distribution, kind="density"):
     def means(self) -> Floats:
         """The mean of each constraint as written, measured by quadrature."""
         return self.solution.means()
+
+    @quietly
+    def jacobian(self, func: "QuantityLike | None" = None) -> Floats:
+        """Derivatives with respect to the k stated values, at a fixed mass.
+
+        For an interval the derivative is by the end that holds, and is 0 if neither does. If some
+        values follow from others, it holds for changes that keep them consistent. It is NaN for a
+        value that cannot move, such as a probability of 0.
+
+        Parameters
+        ----------
+        func : str, sympy.Expr or callable, optional
+            What to differentiate the mean of, as for `expect`. By default, `multipliers`.
+
+        Returns
+        -------
+        ndarray
+            Of shape (k,) for a mean, and (k + 1, k) for the multipliers.
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.solve([1, 1, 3]).jacobian("x**4").round(9)
+        array([-8., 18.])
+        """
+        return self._derivatives.of(func)
+
+    @functools.cached_property
+    def _derivatives(self) -> Derivatives:
+        return Derivatives(
+            self.solution, self._weighted() if isinstance(self, Continuous) else None
+        )
 
     def remarks(self) -> list[str]:
         """Warnings for a reader of the multipliers and the moments, as paragraphs; usually none.
