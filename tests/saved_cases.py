@@ -96,6 +96,8 @@ CASES = {
     "derivation-points": lambda: derive(["x > 1"], points=[1, 2, 5], prior=[1, 2, 3]),
     "mixture-line": lambda: mixture(CLOUD[:, 0], "spherical"),
     "mixture-diagonal": lambda: mixture(CLOUD, "diagonal"),
+    "mixture-tied": lambda: mixture(CLOUD, "tied"),
+    "mixture-chosen": lambda: mixture(CLOUD, None),
     "mixture-full": lambda: mixture(CLOUD, "full"),
     "batch": lambda: solve_many(ROWS, (0, 1)),
     "approximate_batch": lambda: solve_many(ROWS, [(0, 1)] * 5 + [(0, 1.1)], algorithm=2),

@@ -40,11 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_weighting(parser)
     add(
         "--covariance",
-        choices=("spherical", "diagonal", "full"),
-        default="full",
-        help="by default full, which allows for columns in different units",
+        choices=("spherical", "diagonal", "tied", "full"),
+        help="by default BIC chooses, whatever the columns' units",
     )
-    add("--objective", choices=("likelihood", "entropy", "regularised"), default="likelihood")
+    add(
+        "--objective",
+        choices=("posterior", "likelihood", "entropy", "regularised"),
+        help="by default posterior, or likelihood for the genetic search",
+    )
     add("--search", choices=("hybrid", "genetic", "em"), default="hybrid")
     add("--seed", type=int, default=0, help="for the search's random choices; by default 0")
     add("--labels", metavar="OUT", help="write each row's component to this CSV file")
@@ -71,6 +74,12 @@ def run(options: argparse.Namespace) -> Output:
         **weighting(options, table.weights),
         random_state=options.seed,
         progress=on_terminal(),
+    )
+    if options.covariance is None and mixture.dimension == 1:
+        # The command's covariances are matrices however many columns there are.
+        mixture = replace(mixture, kind="full", covariances=mixture.covariances.reshape(-1, 1, 1))
+    mixture = replace(
+        mixture, names=tuple(table.names) if len(set(table.names)) == mixture.dimension else None
     )
     labels = mixture.predict(points)
     files = files_of(mixture, options, [Layer(mixture, points, table.weights)], table.names)

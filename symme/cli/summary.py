@@ -124,8 +124,8 @@ def summarise_mixture(mixture: Mixture, names: list[str], sizes: list[int]) -> O
     for c, pair in enumerate(zip(mixture.means, mixture.deviations, strict=True)):
         rows.append([str(c), f"{mixture.weights[c]:.4g}", f"{sizes[c]:,}", *map(spread, *pair)])
     lines = [
-        f"A {mixture.components}-component {mixture.kind} Gaussian mixture of {sum(sizes):,} rows"
-        " (mean ± standard deviation)",
+        f"A {mixture.components}-component {mixture.structure} Gaussian mixture"
+        f" of {sum(sizes):,} rows (mean ± standard deviation)",
         aligned(rows),
         f"Log-likelihood {mixture.log_likelihood:.3f}, AIC {mixture.aic:.3f},"
         f" BIC {mixture.bic:.3f}",
@@ -135,7 +135,7 @@ def summarise_mixture(mixture: Mixture, names: list[str], sizes: list[int]) -> O
         lines.append(aligned([["components", "BIC"], *tried]))
     arrays = {name: getattr(mixture, name).tolist() for name in ("weights", "means", "covariances")}
     numbers = ("components", "kind", "samples", "log_likelihood", "aic", "bic", "candidates")
-    facts = {name: getattr(mixture, name) for name in numbers}
+    facts = {name: getattr(mixture, name) for name in (*numbers, "structure")}
     return Output("\n\n".join(lines), {"columns": names, **facts, **arrays, "rows": sizes})
 
 

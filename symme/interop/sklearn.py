@@ -6,43 +6,54 @@ from symme._core.extras import require
 require("sklearn", "symme.interop.sklearn")
 
 import math
-from typing import Any, Self
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import symme
 from symme._core.numbers import Floats, Integers
+from symme.distributions.methods import Seed
 from symme.errors import InputError
-from symme.mixtures.mixture import Mixture
+from symme.mixtures.mixture import Mixture, shape_of
 from symme.mixtures.settings import real_setting
-from symme.problem.arguments import read_choice, read_count, read_random
-from symme.problem.samples import read_array
+from symme.problem.arguments import read_choice, read_count, read_floats, read_random
+from symme.problem.samples import read_array, read_weights
 
-_KINDS = {"full": "full", "diag": "diagonal", "spherical": "spherical"}
+if TYPE_CHECKING:
+    from symme.problem.statement import IntervalLike
+    from symme.samples.fit import Criterion, _Box, _Formulas
+
+_KINDS = {"full": "full", "tied": "tied", "diag": "diagonal", "spherical": "spherical"}
+_MATRIX_KINDS = ("full", "tied")
+Fitted = TypeVar("Fitted", bound="symme.Density | symme.JointDensity | Mixture")
 
 
-class _Estimator(DensityMixin, BaseEstimator):
+class _Estimator(DensityMixin, BaseEstimator, Generic[Fitted]):
     """Holds symme's own result as `density_`."""
 
-    density_: Any
+    density_: Fitted
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: ArrayLike) -> Floats:
         """The log density of each row."""
         rows = self._rows(X)
         return self.density_.logpdf(rows).reshape(len(rows))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: ArrayLike, y: object = None) -> float:
         """The mean log density."""
         return float(self.score_samples(X).mean())
 
-    def _rows(self, X: Any) -> Floats:
+    def _rows(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "density_")
         return validate_data(self, X, dtype=np.float64, reset=False)
 
 
-class MaximumEntropyDensity(_Estimator):
+class MaximumEntropyDensity(_Estimator["symme.Density | symme.JointDensity"]):
     """`symme.fit` as an estimator. The parameters are those of that function.
 
     Attributes
@@ -55,28 +66,34 @@ class MaximumEntropyDensity(_Estimator):
         self,
         order: int | None = None,
         *,
-        support: Any = None,
-        criterion: str | None = None,
-        constraints: Any = None,
+        support: "IntervalLike | _Box | None" = None,
+        criterion: "Criterion | None" = None,
+        constraints: "_Formulas | None" = None,
     ) -> None:
         self.order = order
         self.support = support
         self.criterion = criterion
         self.constraints = constraints
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
-        self.density_ = symme.fit(rows, weights=sample_weight, **self.get_params(deep=False))
+        weights = read_weights(sample_weight, len(rows))
+        # In scikit-learn, a whole weight is a number of repeats.
+        whole = weights is not None and not (weights % 1).any()
+        counts, weights = (weights, None) if whole else (None, weights)
+        self.density_ = symme.fit(
+            rows, weights=weights, counts=counts, **self.get_params(deep=False)
+        )
         return self
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Floats:
         """Random rows."""
         check_is_fitted(self, "density_")
         count = read_count(n_samples, "n_samples", 1)
         return self.density_.rvs(count, random_state).reshape(count, -1)
 
 
-class GaussianMixture(_Estimator):
+class GaussianMixture(_Estimator[Mixture]):
     """`symme.fit_mixture`, with the names and shapes of `sklearn.mixture.GaussianMixture`.
 
     Parameters
@@ -84,11 +101,12 @@ class GaussianMixture(_Estimator):
     n_components
         How many Gaussians; or several counts, from which BIC chooses.
     covariance_type
-        "full", "diag" or "spherical".
+        "full", "tied", "diag" or "spherical".
     tol, max_iter
         The last climb's `tolerance` and `iterations`.
     reg_covar
-        A least variance, in place of the rule against collapse. It is a floor, and is not added.
+        A least variance. It is a floor, and is not added. If it is given, the default objective is
+        the plain likelihood, as in scikit-learn.
     n_init
         How many searches to run. The one that ends highest is kept.
     weights_init, means_init, precisions_init
@@ -112,20 +130,20 @@ class GaussianMixture(_Estimator):
 
     def __init__(
         self,
-        n_components: Any = 1,
+        n_components: int | Iterable[int] = 1,
         *,
         covariance_type: str = "full",
         tol: float = 1e-9,
         reg_covar: float | None = None,
         max_iter: int = 1000,
         n_init: int = 1,
-        weights_init: Any = None,
-        means_init: Any = None,
-        precisions_init: Any = None,
-        random_state: Any = None,
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        precisions_init: ArrayLike | None = None,
+        random_state: Seed = None,
         warm_start: bool = False,
         verbose: int = 0,
-        objective: str = "likelihood",
+        objective: str | None = None,
         search: str = "hybrid",
     ) -> None:
         self.n_components = n_components
@@ -143,16 +161,17 @@ class GaussianMixture(_Estimator):
         self.objective = objective
         self.search = search
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         kind = _KINDS[read_choice("covariance_type", self.covariance_type, _KINDS)]
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         variance = 0 if self.reg_covar is None else real_setting("reg_covar", self.reg_covar, 0)
         random, start = read_random(self.random_state), self._start(rows, kind)
+        objective = self.objective or (None if self.reg_covar is None else "likelihood")
         fits = [
             symme.fit_mixture(
                 rows,
                 self.n_components,
-                objective=self.objective,
+                objective=objective,
                 search=self.search,
                 covariance=kind,
                 random_state=random,
@@ -168,7 +187,7 @@ class GaussianMixture(_Estimator):
         best = max(fits, key=lambda fit: -fit.bic if chosen else fit.history[-1])
         self.density_ = best
         self.weights_, self.means_, self.covariances_ = best.weights, best.means, best.covariances
-        if kind == "full":
+        if kind in _MATRIX_KINDS:
             factors = np.triu(np.linalg.inv(np.linalg.cholesky(best.covariances)).mT)
             self.precisions_cholesky_, self.precisions_ = factors, factors @ factors.mT
         else:
@@ -176,6 +195,12 @@ class GaussianMixture(_Estimator):
             self.precisions_cholesky_ = np.sqrt(self.precisions_)
         self.converged_, self.n_iter_ = bool(best.converged), len(best.history) - 1
         self.lower_bound_ = best.log_likelihood / best.samples
+        # The genetic search has no test of convergence, and no iterations were asked of max_iter=0.
+        if not best.converged and self.max_iter and self.search != "genetic":
+            message = (
+                f"The fit did not converge in {self.max_iter} iterations. Raise max_iter or tol."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     def _start(self, rows: Floats, kind: str) -> Mixture | None:
@@ -186,27 +211,33 @@ class GaussianMixture(_Estimator):
                 raise InputError("weights_init and precisions_init need means_init as well.")
             return None
         count = len(np.atleast_1d(read_array(self.means_init, "means_init's values")))
+        weights = (
+            np.full(count, 1 / count)
+            if self.weights_init is None
+            else read_floats(self.weights_init)
+        )
+        means = read_floats(self.means_init)
         if self.precisions_init is None:
-            variances = rows.var(axis=0)
-            variances[variances == 0] = variances.mean()
-            forms = {"full": np.diag, "diagonal": np.asarray, "spherical": np.mean}
-            covariances = np.array([forms[kind](variances)] * count)  # type: ignore[operator]
-        weights = np.full(count, 1 / count) if self.weights_init is None else self.weights_init
-        if self.precisions_init is not None:
+            covariances = _sample_variances(rows, kind, count)
+        else:
             # Precisions obey the rules of covariances, so a mixture can check them.
-            precisions = Mixture(weights, self.means_init, self.precisions_init, kind).covariances
-            covariances = np.linalg.inv(precisions) if kind == "full" else 1 / precisions
-        return Mixture(weights, self.means_init, covariances, kind)
+            precisions = Mixture(
+                weights, means, read_floats(self.precisions_init), kind
+            ).covariances
+            covariances = np.asarray(
+                np.linalg.inv(precisions) if kind in _MATRIX_KINDS else 1 / precisions
+            )
+        return Mixture(weights, means, covariances, kind)
 
-    def fit_predict(self, X: Any, y: Any = None) -> Integers:
+    def fit_predict(self, X: ArrayLike, y: object = None) -> Integers:
         return self.fit(X).predict(X)
 
-    def predict(self, X: Any) -> Integers:
+    def predict(self, X: ArrayLike) -> Integers:
         """The likeliest component of each row."""
         rows = self._rows(X)
         return self.density_.predict(rows)
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Floats:
         """Each component's probability, given each row."""
         rows = self._rows(X)
         return self.density_.predict_proba(rows)
@@ -216,17 +247,29 @@ class GaussianMixture(_Estimator):
         check_is_fitted(self, "density_")
         mixture, random = self.density_, read_random(self.random_state)
         counts = random.multinomial(read_count(n_samples, "n_samples", 1), mixture.weights)
-        draws = [
-            Mixture(np.ones(1), mean[None], spread[None], mixture.kind).rvs(count, random)
-            for mean, spread, count in zip(mixture.means, mixture.covariances, counts, strict=True)
-        ]
+        draws = []
+        for c, count in enumerate(counts):
+            own = mixture.covariances if mixture.kind == "tied" else mixture.covariances[[c]]
+            draws.append(
+                Mixture(np.ones(1), mixture.means[[c]], own, mixture.kind).rvs(count, random)
+            )
         return np.concatenate(draws).reshape(n_samples, -1), np.arange(len(counts)).repeat(counts)
 
-    def aic(self, X: Any) -> float:
+    def aic(self, X: ArrayLike) -> float:
         """Akaike's criterion on X. Lower is better."""
         return float(-2 * self.score_samples(X).sum() + 2 * self.density_.free_parameters)
 
-    def bic(self, X: Any) -> float:
+    def bic(self, X: ArrayLike) -> float:
         """The Bayesian information criterion on X. Lower is better."""
         logs = self.score_samples(X)
         return float(-2 * logs.sum() + math.log(len(logs)) * self.density_.free_parameters)
+
+
+def _sample_variances(rows: Floats, kind: str, count: int) -> Floats:
+    """The columns' variances, as the covariances of this many components."""
+    variances = rows.var(axis=0)
+    variances[variances == 0] = variances.mean()
+    if kind == "spherical":
+        return np.full(count, variances.mean())
+    one = variances if kind == "diagonal" else np.diag(variances)
+    return np.broadcast_to(one, shape_of(kind, count, len(variances)))

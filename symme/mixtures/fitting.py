@@ -5,23 +5,18 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from symme._core.numbers import Floats
 from symme.distributions.methods import Seed
 from symme.errors import InputError
-from symme.mixtures.cloud import KINDS, Cloud, read_cloud
-from symme.mixtures.genetic import search_genetic
-from symme.mixtures.hybrid import search_hybrid
-from symme.mixtures.local import Climb, Progress, climb
-from symme.mixtures.members import constrain
-from symme.mixtures.mixture import Mixture
+from symme.mixtures.choosing import SEARCHES, Search
+from symme.mixtures.cloud import KINDS, Cloud, read_cloud, read_rows
+from symme.mixtures.local import Climb
+from symme.mixtures.mixture import Mixture, shape_of
 from symme.mixtures.objectives import OBJECTIVES, Objective, make_objective
-from symme.mixtures.operators import seed
 from symme.mixtures.settings import (
     MAX_COMPONENTS,
     MAX_POPULATION,
@@ -29,17 +24,25 @@ from symme.mixtures.settings import (
     real_setting,
     whole_setting,
 )
-from symme.problem.arguments import read_choice, read_random
+from symme.problem.arguments import read_choice, read_floats, read_random
+from symme.problem.by_name import column_labels
+from symme.problem.samples import read_weighting
+
+_KIND_BY_AXES = {2: "diagonal", 3: "full"}
+"""What a start's covariances are taken for, if no kind is named."""
+_GENETIC_POPULATION, _HYBRID_POPULATION = 50, 4
+"""The hybrid search needs few members, since each is on a hill of its own."""
 
 
 def fit_mixture(
     samples: ArrayLike,
     components: int | Iterable[int] = 3,
     *,
-    objective: str = "likelihood",
+    objective: str | None = None,
     search: str = "hybrid",
-    covariance: str = "spherical",
+    covariance: str | None = None,
     weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
     random_state: Seed = None,
     start: Mixture | Sequence[ArrayLike] | None = None,
     iterations: int = 1000,
@@ -63,16 +66,19 @@ def fit_mixture(
         Of shape (n, d), or (n,) in one dimension.
     components : int or iterable of int
         How many Gaussians; or several counts, such as `range(1, 9)`, from which BIC chooses.
-    objective : str
-        "likelihood"; "entropy", which is -Σ p(x)·log p(x) over the samples; or "regularised",
-        the log-likelihood plus `strength`·Σ w·(½·log det Σ - log w) over the components.
+    objective : str, optional
+        "posterior", the likelihood with a weak prior on the covariances; "likelihood"; "entropy",
+        which is -Σ p(x)·log p(x) over the samples; or "regularised", the log-likelihood plus
+        `strength`·Σ w·(½·log det Σ - log w) over the components. The default is "posterior",
+        or "likelihood" for the genetic search.
     search : str
         "hybrid" looks for the global maximum, "genetic" is Pendharkar and Rodger's algorithm, and
         "em" climbs from one start.
-    covariance : str
-        "spherical", "diagonal" or "full".
-    weights : array_like, optional
-        One for each sample. Whole numbers count repeats; others are relative.
+    covariance : str, optional
+        "spherical", "diagonal", "tied" or "full". By default it is that of `start`. Without a
+        start BIC chooses, and the result has full matrices, or variances in one dimension.
+    weights, counts : array_like, optional
+        For each sample, its relative weight, and how many times it occurred.
     random_state : int or Generator, optional
         A seed or a generator.
     start : Mixture or tuple, optional
@@ -90,7 +96,7 @@ def fit_mixture(
     strength : float
         The factor of the regulariser in the "regularised" objective.
     floor : float or array_like, optional
-        The least standard deviation, or one for each column, in place of the rule against collapse.
+        The least standard deviation, or one for each column. By default it follows the rounding.
     threads : int, optional
         By default, every core. The result does not depend on it.
     progress : bool or callable
@@ -110,11 +116,16 @@ def fit_mixture(
     >>> mixture.predict([1, 9]).tolist()
     [0, 1]
     """
-    method = _SEARCHES[read_choice("search", search, _SEARCHES)]
+    read_choice("search", search, SEARCHES)
+    if objective is None:
+        objective = "likelihood" if search == "genetic" else "posterior"
     read_choice("objective", objective, OBJECTIVES)
-    kind = read_choice("covariance", "diagonal" if covariance == "diag" else covariance, KINDS)
+    if covariance is not None:
+        covariance = read_choice(
+            "covariance", "diagonal" if covariance == "diag" else covariance, KINDS
+        )
     if population is None:
-        population = 50 if search == "genetic" else 4
+        population = _GENETIC_POPULATION if search == "genetic" else _HYBRID_POPULATION
     settings = Settings(
         whole_setting("iterations", iterations, 0),
         real_setting("tolerance", tolerance, 0),
@@ -125,78 +136,99 @@ def fit_mixture(
         real_setting("mutation", mutation, 0, 1),
     )
     threads = None if threads is None else whole_setting("threads", threads, 1)
-    counts, random = _read_components(components), read_random(random_state)
-    cloud = read_cloud(samples, weights, kind, counts[-1], floor)
-    if counts[-1] > cloud.most_components:
+    strength = real_setting("strength", strength, 0)
+    sizes, random = _read_components(components), read_random(random_state)
+    rows = read_rows(samples)
+    weighting = read_weighting(weights, counts, len(rows))
+    if start is not None:
+        start = _read_start(start, covariance, sizes, rows.shape[1])
+        covariance = start.kind
+    kinds = _kinds_to_try(covariance, rows.shape[1], sizes[-1])
+    uses_size = objective in ("posterior", "regularised") and sizes[-1] > 1
+    if uses_size or len(sizes) * len(kinds) > 1:
+        weighting.require_known_size(rows)
+    cloud = read_cloud(rows, weighting, covariance or "full", sizes[-1], floor)
+    if sizes[-1] > cloud.most_components:
         raise InputError(
-            f"{counts[-1]} components need as many distinct points, but there are"
+            f"{sizes[-1]} components need as many distinct points, but there are"
             f" {cloud.most_components}. Ask for fewer."
         )
-    goal = make_objective(cloud, objective, literal, real_setting("strength", strength, 0), threads)
-    first = None if start is None else _read_start(start, cloud, counts)
-    report = progress if callable(progress) else _printer() if progress else None
+    goals = [
+        make_objective(cloud.of_kind(kind), objective, literal, strength, threads) for kind in kinds
+    ]
+    first = None if start is None else _as_member(start, cloud)
+    show = progress if callable(progress) else _printer() if progress else None
 
-    def fit(count: int) -> Mixture:
-        def tell(step: int, value: Any) -> None:
-            if report:
-                report(count, step, float(goal.in_user_units(value)))
+    def fit(size: int) -> Mixture:
+        def report(goal: Objective, step: int, value: float) -> None:
+            if show:
+                show(size, step, float(goal.in_user_units(value)))
 
-        found = method(goal, count, first, settings, random, tell if report else None)
-        return _finish(goal, found, first)
+        runner = Search(search, size, first, settings, random, report if show else None)
+        # One component has nothing to be tied to.
+        usable = [goal for goal in goals if covariance or size > 1 or goal.cloud.kind != "tied"]
+        shape = covariance or ("full" if cloud.dimension > 1 else "spherical")
+        return _finish(*runner.run(usable), first, shape)
 
-    fits = [fit(count) for count in counts]
+    fits = [fit(size) for size in sizes]
     candidates = {found.components: found.bic for found in fits}
-    return replace(min(fits, key=lambda found: found.bic), candidates=candidates)
+    best = min(fits, key=lambda found: found.bic)
+    return replace(best, candidates=candidates, names=_column_names(samples))
 
 
-def _search_em(
-    objective: Objective,
-    components: int,
-    start: Floats | None,
-    settings: Settings,
-    random: Generator,
-    progress: Progress | None,
-) -> Climb:
-    first = seed(objective.cloud, components, random) if start is None else start
-    limits = settings.iterations, settings.tolerance
-    return climb(objective, first, *limits, leaping=False, progress=progress)
+def _kinds_to_try(covariance: str | None, dimension: int, components: int) -> tuple[str, ...]:
+    if covariance is not None:
+        return (covariance,)
+    if dimension > 1:
+        return KINDS
+    return ("tied", "spherical") if components > 1 else ("spherical",)
 
 
-_SEARCHES = {"hybrid": search_hybrid, "genetic": search_genetic, "em": _search_em}
+def _column_names(samples: object) -> tuple[str, ...] | None:
+    """A frame's labels, if they are distinct strings."""
+    labels = column_labels(samples) if hasattr(samples, "columns") else []
+    named = all(isinstance(label, str) for label in labels) and len(set(labels)) == len(labels)
+    return tuple(labels) if labels and named else None
 
 
-def _read_components(components: Any) -> list[int]:
-    several = isinstance(components, Iterable) and not isinstance(components, str)
-    given = itertools.islice(components, MAX_COMPONENTS + 1) if several else [components]
+def _read_components(components: int | Iterable[int]) -> list[int]:
+    given: Iterable[object] = [components]
+    if isinstance(components, Iterable) and not isinstance(components, str):
+        given = itertools.islice(components, MAX_COMPONENTS + 1)
     counts = sorted({whole_setting("components", count, 1, MAX_COMPONENTS) for count in given})
     if not counts:
         raise InputError("components is empty. Give a count, or a range such as range(1, 9).")
     return counts
 
 
-def _read_start(start: Any, cloud: Cloud, counts: list[int]) -> Floats:
+def _read_start(
+    start: Mixture | Sequence[ArrayLike], kind: str | None, sizes: list[int], dimension: int
+) -> Mixture:
     if not isinstance(start, Mixture):
         if not (isinstance(start, tuple | list) and len(start) == 3):
             raise InputError("start is a Mixture, or (weights, means, covariances).")
-        start = Mixture(start[0], start[1], start[2], cloud.kind)
-    d = cloud.dimension
-    if ([start.components], start.dimension, start.kind) != (counts, d, cloud.kind):
+        weights, means, covariances = map(read_floats, start)
+        kind = kind or _KIND_BY_AXES.get(covariances.ndim, "spherical")
+        start = Mixture(weights, means, covariances, kind)
+    if ([start.components], start.dimension, start.kind) != (sizes, dimension, kind or start.kind):
         raise InputError(
             f"The start has {start.components} {start.kind} components in {start.dimension}-D."
             " Give the same components and covariance, and samples of that dimension."
         )
-    member = start._member.copy()
+    return start
+
+
+def _as_member(start: Mixture, cloud: Cloud) -> Floats:
+    member, d = start._member.copy(), cloud.dimension
     member[:, 1 : 1 + d] = (start.means - cloud.centre) / cloud.scale
     member[:, 1 + d :] /= cloud.squares(cloud.scale[None])
-    cloud.settle(member)
-    return member
+    return cloud.adopt(member)
 
 
-def _finish(objective: Objective, found: Climb, start: Floats | None) -> Mixture:
+def _finish(objective: Objective, found: Climb, start: Floats | None, kind: str) -> Mixture:
+    """The mixture in the user's units, with covariances in the shape of this kind."""
     cloud, member, d = objective.cloud, found.member, objective.cloud.dimension
-    likelihood, value = Objective(cloud, threads=objective.threads), np.array([found.value])
-    if objective.name != "likelihood":
-        value = likelihood.evaluate(member[None], False)[0]
+    likelihood = objective.likelihood(member, found.value)
     if start is None:
         member = member[np.lexsort(member[:, d:0:-1].T)]
     else:
@@ -206,19 +238,19 @@ def _finish(objective: Objective, found: Climb, start: Floats | None) -> Mixture
         gaps = start[:, None, 1 : 1 + d] - member[None, :, 1 : 1 + d]
         member = member[linear_sum_assignment((gaps**2).sum(axis=2))[1]]
     member = member * np.r_[1, cloud.scale, cloud.squares(cloud.scale[None])[0]]
-    constrain(member, np.zeros((len(member), d)), False)
-    spreads = member[:, 1 + d :]
-    if cloud.kind == "full":
-        spreads = spreads.reshape(-1, d, d)
+    # Rounding may have left a nearly singular matrix indefinite.
+    member = replace(cloud, kind=kind, floor=np.zeros(d)).adopt(member)
+    spreads = member[:1, 1 + d :] if kind == "tied" else member[:, 1 + d :]
     return Mixture(
         member[:, 0],
         member[:, 1 : 1 + d] + cloud.centre,
-        spreads[:, 0] if cloud.spherical else spreads,
-        cloud.kind,
+        spreads[:, 0] if kind == "spherical" else spreads.reshape(shape_of(kind, len(member), d)),
+        kind,
         objective.in_user_units(np.array(found.history)),
         cloud.samples,
-        float(likelihood.in_user_units(value)[0]),
+        float(Objective(cloud).in_user_units(likelihood)),
         found.converged,
+        structure=cloud.kind,
     )
 
 

@@ -1,7 +1,8 @@
 """The genetic algorithm of Pendharkar and Rodger.
 
 A chromosome lists, component by component, a prior, a mean and a standard deviation. A diagonal
-covariance has a deviation for each axis, and a full one adds the slopes L of Σ = L·D·Lᵀ.
+covariance has a deviation for each axis, and a full one adds the slopes L of Σ = L·D·Lᵀ. Tied
+components take the weighted mean of their covariances.
 """
 
 import numpy as np
@@ -10,12 +11,19 @@ from numpy.random import Generator
 from symme._core.jit import compiled
 from symme._core.numbers import Floats, Integers
 from symme.mixtures.cloud import Cloud
-from symme.mixtures.local import Climb, Progress, widened
-from symme.mixtures.members import constrain, decompose
+from symme.mixtures.local import Climb, Progress
+from symme.mixtures.members import ACROSS_AXES, constrain, decompose
 from symme.mixtures.objectives import Objective
 from symme.mixtures.settings import Settings
 
-_LEAST_PRIOR, _LEAST_DEVIATION, _STEEPEST = 1e-3, 0.01, 3.0
+_LEAST_PRIOR = 1e-3
+"""The least gene for a component's weight, so that the genes have a positive sum."""
+_LEAST_DEVIATION = 0.01
+"""As a share of the data's. The likelihood is unbounded without it."""
+_STEEPEST = 3.0
+"""The largest slope between standardised axes."""
+_DRAWS_FOR_A_CHILD = 9
+"""Four entrants to tournaments; whether and where to cross; whether, where and how to mutate."""
 
 
 def search_genetic(
@@ -26,7 +34,7 @@ def search_genetic(
     random: Generator,
     progress: Progress | None,
 ) -> Climb:
-    cloud, floors = objective.cloud, objective.cloud.floors(components)
+    cloud = objective.cloud
     lower, upper = gene_bounds(cloud, components)
     genes = random.uniform(lower, upper, (settings.population, len(lower)))
     if cloud.full:
@@ -36,12 +44,12 @@ def search_genetic(
         genes[0] = _encode(cloud, start)
 
     def decode(genes: Floats) -> Floats:
-        return _decode(genes, floors, cloud.spherical, cloud.full)
+        return _decode(genes, components, cloud.floor, cloud.pooling, cloud.full)
 
     fitness = objective.evaluate(decode(genes), False)[0]
     history = [float(fitness.max())]
     for generation in range(1, settings.generations + 1):
-        chances = random.random((len(genes), 9))
+        chances = random.random((len(genes), _DRAWS_FOR_A_CHILD))
         genes, fitness, changed = _breed(
             genes, fitness, chances, lower, upper, settings.crossover, settings.mutation
         )
@@ -49,11 +57,7 @@ def search_genetic(
         history.append(float(fitness[fitness.argmax()]))
         if progress:
             progress(generation, history[-1])
-    best = decode(genes)[fitness.argmax()]
-    # The entropy objective is bounded, so it gains nothing by a collapse.
-    if objective.name == "entropy" or (wide := widened(objective, best)) is None:
-        return Climb(best, history, False)
-    return Climb(wide, objective.evaluate(wide[None], False)[0].tolist(), False).after(history[:-1])
+    return Climb(decode(genes)[fitness.argmax()], history, False)
 
 
 def gene_bounds(cloud: Cloud, components: int) -> tuple[Floats, Floats]:
@@ -82,8 +86,8 @@ def _encode(cloud: Cloud, member: Floats) -> Floats:
 
 
 @compiled
-def _decode(genes: Floats, floors: Floats, spherical: bool, full: bool) -> Floats:
-    k, d = floors.shape
+def _decode(genes: Floats, k: int, floor: Floats, pooling: int, full: bool) -> Floats:
+    d, spherical = len(floor), pooling == ACROSS_AXES
     length = genes.shape[1] // k
     members = np.zeros((len(genes), k, 1 + d + (d * d if full else d)))
     for m in range(len(genes)):
@@ -101,7 +105,7 @@ def _decode(genes: Floats, floors: Floats, spherical: bool, full: bool) -> Float
                     for b in range(j, d):
                         right = own[1 + 2 * d + b * (b - 1) // 2 + j] if b > j else 1.0
                         row[1 + d + a * d + b] += variance * (left * right)
-        constrain(members[m], floors, spherical)
+        constrain(members[m], floor, pooling)
     return members
 
 
@@ -126,14 +130,15 @@ def _breed(
     for m in range(size):
         best = m if fitness[m] > fitness[best] else best
     for m in range(size):
-        u = chances[m]
-        a, b, c, e = int(u[0] * size), int(u[1] * size), int(u[2] * size), int(u[3] * size)
-        mother = best if m == 0 else a if fitness[a] >= fitness[b] else b
-        father = c if fitness[c] >= fitness[e] else e
-        cut = 1 + int(u[5] * (length - 1)) if m and u[4] < crossover else length
+        u, elite = chances[m], m == 0
+        mother = best if elite else _tournament(fitness, u[0], u[1])
+        father = _tournament(fitness, u[2], u[3])
+        cut = length
+        if not elite and u[4] < crossover:
+            cut = 1 + int(u[5] * (length - 1))
         for j in range(length):
             children[m, j] = genes[mother if j < cut else father, j]
-        if m and u[6] < mutation:
+        if not elite and u[6] < mutation:
             j = int(u[7] * length)
             children[m, j] = lower[j] + u[8] * (upper[j] - lower[j])
         inherited[m] = fitness[mother]
@@ -143,3 +148,10 @@ def _breed(
                 count += 1
                 break
     return children, inherited, changed[:count]
+
+
+@compiled
+def _tournament(fitness: Floats, first: float, second: float) -> int:
+    """The fitter of the members at these fractions of the way through the population."""
+    one, other = int(first * len(fitness)), int(second * len(fitness))
+    return one if fitness[one] >= fitness[other] else other

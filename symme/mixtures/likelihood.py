@@ -10,7 +10,8 @@ import numpy as np
 
 from symme._core.jit import compiled, exp, log, vectorised
 from symme._core.numbers import Floats, Integers
-from symme.mixtures.members import decompose
+from symme.mixtures import wide
+from symme.mixtures.members import decompose, square_scratch
 
 BLOCK = 256
 _NEGLIGIBLE = -45.0
@@ -19,10 +20,21 @@ _ROW = BLOCK + 8
 """Rows a power of two apart would compete for the same places in the cache."""
 _MAX_LOG = 690.0
 """Above this, q·log q would overflow."""
+_LOWEST = -1e308
+"""The start of a running maximum. It is finite, so that -inf less it is not NaN."""
 _LOG_TWO_PI = math.log(2 * math.pi)
 
 
-@compiled
+def scratch_for(members: Floats, d: int) -> Floats | None:
+    """Room for the products by BLAS, or None where plain loops serve.
+
+    The kernels are compiled apart for None, so that small problems never wait for BLAS's code.
+    """
+    full = members.shape[-1] > 1 + 2 * d
+    return np.zeros((2 * d, _ROW)) if full and d >= wide.LEAST_DIMENSION else None
+
+
+@vectorised
 def _factorise(member: Floats, factors: Floats, lower: Floats, pivots: Floats) -> None:
     """Fill a row of `factors` for each component: log w, log(w·N(μ)), then a whitening W.
 
@@ -30,20 +42,35 @@ def _factorise(member: Floats, factors: Floats, lower: Floats, pivots: Floats) -
     """
     d = len(pivots)
     for c in range(len(member)):
-        decompose(member[c, 1 + d :], lower, pivots)
+        shared, whitening = wide.same_spread(member, c, d), factors[c, 2:]
+        if not shared:
+            decompose(member[c, 1 + d :], lower, pivots)
         factors[c, 0] = factors[c, 1] = math.log(member[c, 0])
         for a in range(d):
             factors[c, 1] -= (math.log(pivots[a]) + _LOG_TWO_PI) / 2
-            scale = math.sqrt(0.5 / pivots[a])
-            if factors.shape[1] == 2 + d:
-                factors[c, 2 + a] = scale
-                continue
-            factors[c, 2 + a * d + a] = scale
-            for b in range(a - 1, -1, -1):
-                entry = 0.0
-                for j in range(b + 1, a + 1):
-                    entry -= factors[c, 2 + a * d + j] * lower[j, b]
-                factors[c, 2 + a * d + b] = entry
+        if shared:
+            for j in range(len(whitening)):
+                whitening[j] = factors[c - 1, 2 + j]
+        elif len(whitening) == d:
+            for a in range(d):
+                whitening[a] = math.sqrt(0.5 / pivots[a])
+        else:
+            _invert(lower, pivots, whitening)
+
+
+@vectorised
+def _invert(lower: Floats, pivots: Floats, whitening: Floats) -> None:
+    """W = (2·D)^(-½)·L⁻¹, as a flat matrix."""
+    d = len(pivots)
+    for a in range(d):
+        row = whitening[a * d :]
+        for b in range(d):
+            row[b] = 0.0
+        row[a] = math.sqrt(0.5 / pivots[a])
+        for j in range(a, 0, -1):
+            entry = row[j]
+            for b in range(j):
+                row[b] -= entry * lower[j, b]
 
 
 @compiled
@@ -52,7 +79,7 @@ def _workspace(k: int, width: int, d: int) -> tuple[Floats, Floats, Floats, Floa
 
     The rows are d coordinates, d gaps from a mean, one to spare, k terms and three totals.
     """
-    factors, lower = np.empty((k, width + 1 - d)), np.empty((d, d if width > 1 + 2 * d else 0))
+    factors, lower = np.empty((k, width + 1 - d)), square_scratch(width, d)
     count = 2 * d + k + 4
     cells = np.empty(count * _ROW + 8)
     skip = -np.int64(cells.ctypes.data) % 64 // 8
@@ -60,12 +87,14 @@ def _workspace(k: int, width: int, d: int) -> tuple[Floats, Floats, Floats, Floa
 
 
 @vectorised
-def _exponents(size: int, member: Floats, factors: Floats, c: int, d: int, work: Floats) -> None:
-    """log(w·N(x)) for component c. Axes go four to a pass, as memory is slower than arithmetic."""
+def _subtract_squares(
+    size: int, member: Floats, factors: Floats, c: int, d: int, work: Floats
+) -> None:
+    """Take |W·(x - μ)|² of component c from its row of `work`.
+
+    Axes go four to a pass, as memory is slower than arithmetic.
+    """
     out, spare, full = 2 * d + 1 + c, 2 * d, factors.shape[1] > 2 + d
-    peak = factors[c, 1]
-    for i in range(size):
-        work[out, i] = peak
     if not full:
         for a in range(0, d - 3, 4):
             m0, m1, m2, m3 = member[c, 1 + a], member[c, 2 + a], member[c, 3 + a], member[c, 4 + a]
@@ -103,7 +132,13 @@ def _exponents(size: int, member: Floats, factors: Floats, c: int, d: int, work:
 
 @vectorised
 def _expect(
-    points: Floats, start: int, size: int, member: Floats, factors: Floats, work: Floats
+    points: Floats,
+    start: int,
+    size: int,
+    member: Floats,
+    factors: Floats,
+    work: Floats,
+    scratch: Floats | None,
 ) -> None:
     """The E-step on one block.
 
@@ -117,10 +152,15 @@ def _expect(
         for i in range(size):
             work[a, i] = points[a, start + i]
     for i in range(size):
-        work[top, i], work[total, i] = -1e308, 0.0
+        work[top, i], work[total, i] = _LOWEST, 0.0
     for c in range(k):
-        _exponents(size, member, factors, c, d, work)
-        term = 2 * d + 1 + c
+        term, peak = 2 * d + 1 + c, factors[c, 1]
+        for i in range(size):
+            work[term, i] = peak
+        if scratch is None:
+            _subtract_squares(size, member, factors, c, d, work)
+        else:
+            wide.subtract_squares(size, member, factors[c, 2:], c, work, scratch, work[term])
         for i in range(size):
             work[top, i] = work[term, i] if work[term, i] > work[top, i] else work[top, i]
     for c in range(k):
@@ -139,7 +179,9 @@ def _expect(
 
 
 @vectorised
-def _accumulate(size: int, d: int, member: Floats, work: Floats, sums: Floats) -> None:
+def _accumulate(
+    size: int, d: int, member: Floats, work: Floats, scratch: Floats | None, sums: Floats
+) -> None:
     """Add one block to the sums. The last total turns a term into a weighted share."""
     full, last = member.shape[1] > 1 + 2 * d, len(work) - 1
     for c in range(len(member)):
@@ -150,6 +192,10 @@ def _accumulate(size: int, d: int, member: Floats, work: Floats, sums: Floats) -
             work[term, i] *= work[last, i]
             mass += work[term, i]
         sums[c, 0] += mass
+        if scratch is not None:
+            least = abs(sums[c, 0]) * math.exp(_NEGLIGIBLE)
+            wide.add_moments(size, member[c], work[term], least, work, scratch, sums[c])
+            continue
         for a in range(0, d, 2):
             # Axes go in pairs; an odd one out is its own partner.
             e = min(a + 1, d - 1)
@@ -181,7 +227,13 @@ def _accumulate(size: int, d: int, member: Floats, work: Floats, sums: Floats) -
 
 @vectorised
 def sweep(
-    points: Floats, weights: Floats, members: Floats, spans: Integers, unit: float, summing: bool
+    points: Floats,
+    weights: Floats,
+    members: Floats,
+    spans: Integers,
+    unit: float,
+    summing: bool,
+    scratch: Floats | None,
 ) -> tuple[Floats, Floats]:
     """Each member's objective on its own span of the points, and its sums if `summing`.
 
@@ -198,7 +250,7 @@ def sweep(
         _factorise(member, factors, lower, pivots)
         for start in range(spans[m, 0], spans[m, 1], BLOCK):
             size, own, value = min(BLOCK, spans[m, 1] - start), weights[start:], 0.0
-            _expect(points, start, size, member, factors, work)
+            _expect(points, start, size, member, factors, work, scratch)
             if math.isnan(unit):
                 for i in range(size):
                     value += own[i] * terms[k, i]
@@ -211,13 +263,19 @@ def sweep(
                     terms[k + 2, i] = -height * (1 + log_q) / terms[k + 1, i]
             values[m] += value
             if summing:
-                _accumulate(size, len(points), member, work, sums[m])
+                _accumulate(size, len(points), member, work, scratch, sums[m])
     return values, sums
 
 
-@compiled
 def pointwise(points: Floats, member: Floats, sharing: bool) -> tuple[Floats, Integers, Floats]:
     """log p and the likeliest component at each point, and all the shares if `sharing`."""
+    return _pointwise(points, member, sharing, scratch_for(member, len(points)))
+
+
+@compiled
+def _pointwise(
+    points: Floats, member: Floats, sharing: bool, scratch: Floats | None
+) -> tuple[Floats, Integers, Floats]:
     k, count = len(member), points.shape[1]
     logs, labels = np.empty(count), np.zeros(count, np.int64)
     shares = np.zeros((count if sharing else 0, k))
@@ -229,7 +287,7 @@ def pointwise(points: Floats, member: Floats, sharing: bool) -> tuple[Floats, In
             factors[c, 0] = -math.inf  # so that no component is skipped as negligible
     for start in range(0, count, BLOCK):
         size = min(BLOCK, count - start)
-        _expect(points, start, size, member, factors, work)
+        _expect(points, start, size, member, factors, work, scratch)
         for i in range(size):
             logs[start + i] = terms[k, i]
         for c in range(k - 1, -1, -1):

@@ -18,15 +18,41 @@ from symme.mixtures.cloud import KINDS
 from symme.mixtures.likelihood import pointwise
 from symme.mixtures.members import LEAST_WEIGHT, decompose
 from symme.problem.arguments import read_choice, read_draws, read_floats, read_random
+from symme.problem.by_name import columns_by_name
 from symme.quadrature.mesh import Anchors, Mesh, Nodes
 from symme.results import Drawings, Result
-from symme.storage.fields import FLAG, FLOAT, Field, floats, mapping, need, one_of, record, whole
+from symme.storage.fields import (
+    FLAG,
+    FLOAT,
+    TEXT,
+    Field,
+    floats,
+    listed,
+    mapping,
+    need,
+    one_of,
+    optional,
+    record,
+    whole,
+)
 
 _CHUNK = 1 << 16
 _WEIGHT_SLACK, _SYMMETRY_SLACK = 1e-6, 1e-8
 """How far rounding may leave given weights from a sum of 1, and a correlation from symmetry."""
 _EDGES = np.array([0, 1, 2, 3, 4, 6, 8, 10, 14, 20, 28, 40.0])
 """Where panels end, in standard deviations from each mean."""
+
+
+def shape_of(kind: str, k: int, d: int) -> tuple[int, ...]:
+    """The shape of the covariances of k components in d dimensions."""
+    return {"spherical": (k,), "diagonal": (k, d), "tied": (d, d), "full": (k, d, d)}[kind]
+
+
+def count_parameters(kind: str, k: int, d: int) -> int:
+    """The free parameters of the weights, the means and the covariances."""
+    matrix = d * (d + 1) // 2
+    covariances = {"spherical": k, "diagonal": k * d, "tied": matrix, "full": k * matrix}[kind]
+    return k - 1 + k * d + covariances
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,9 +69,9 @@ class Mixture(Result, Multivariate, kind="mixture"):
     means
         Of shape (k, d).
     covariances
-        As in scikit-learn: variances of shape (k,) or (k, d), or matrices of shape (k, d, d).
+        As in scikit-learn: of shape (k,), (k, d), (d, d) or (k, d, d), according to `kind`.
     kind
-        "spherical", "diagonal" or "full".
+        "spherical", "diagonal", "tied" or "full".
     history
         The objective at the start and after each iteration or generation.
     samples
@@ -56,6 +82,11 @@ class Mixture(Result, Multivariate, kind="mixture"):
         Whether the last climb met its tolerance. The genetic search makes no such test.
     candidates
         The BIC of each number of components that was tried.
+    structure
+        The kind of covariance that was fitted, which sets the number of free parameters. It differs
+        from `kind` only where BIC chose it; "spherical" is then in standardised columns.
+    names
+        The names of the fitted columns, if they had any. A frame of points is read by them.
     """
 
     weights: Floats
@@ -67,6 +98,8 @@ class Mixture(Result, Multivariate, kind="mixture"):
     log_likelihood: float = math.nan
     converged: bool = False
     candidates: dict[int, float] = field(default_factory=dict)
+    structure: str = ""
+    names: tuple[str, ...] | None = None
 
     def __new__(cls, weights: Any = None, means: Any = None, *_: Any, **__: Any) -> "Mixture":
         univariate = read_floats(means).shape[1:] in ((), (1,))
@@ -74,6 +107,8 @@ class Mixture(Result, Multivariate, kind="mixture"):
 
     def __post_init__(self) -> None:
         read_choice("kind", self.kind, KINDS)
+        object.__setattr__(self, "structure", self.structure or self.kind)
+        read_choice("structure", self.structure, KINDS)
         for name in ("weights", "means", "covariances", "history"):
             array = np.array(read_floats(getattr(self, name)), order="C")
             if name == "means" and array.ndim == 1:
@@ -84,21 +119,27 @@ class Mixture(Result, Multivariate, kind="mixture"):
             object.__setattr__(self, name, array)
         k, d = self.weights.size, self.means.size // max(self.weights.size, 1)
         shapes = self.weights.shape, self.means.shape, self.covariances.shape
-        if not d or shapes != ((k,), (k, d), (k, d, d)[: 1 + KINDS.index(self.kind)]):
+        if not d or shapes != ((k,), (k, d), shape_of(self.kind, k, d)):
             raise InputError(
                 "Weights, means and covariances have the shapes (k,), (k, d) and, from spherical to"
-                f" full, (k,), (k, d) or (k, d, d). These {self.kind} ones have {shapes}."
+                f" full, (k,), (k, d), (d, d) or (k, d, d). These {self.kind} ones have {shapes}."
             )
+        if self.names is not None and len(self.names) != d:
+            raise InputError(f"A mixture in {d}-D needs {d} names, not {len(self.names)}.")
         if self.weights.min() < 0 or abs(self.weights.sum() - 1) > _WEIGHT_SLACK:
             raise InputError("The weights of a mixture must not be negative, and must sum to 1.")
         if not (self._factors[1] > 0).all() or not self._symmetric():
             raise InputError("Each covariance must be symmetric and positive definite.")
 
+    @property
+    def _has_matrices(self) -> bool:
+        return self.kind in ("tied", "full")
+
     def _symmetric(self) -> bool:
-        if self.kind != "full":
+        if not self._has_matrices:
             return True
-        deviations = np.sqrt(self.covariances.diagonal(axis1=1, axis2=2))
-        skew = abs(self.covariances - self.covariances.swapaxes(1, 2))
+        deviations = self.deviations
+        skew = abs(self.covariances - self.covariances.mT)
         return bool((skew <= _SYMMETRY_SLACK * deviations[:, None] * deviations[:, :, None]).all())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -106,7 +147,7 @@ class Mixture(Result, Multivariate, kind="mixture"):
 
     def __repr__(self) -> str:
         return (
-            f"<Mixture of {self.components} {self.kind} Gaussians in {self.dimension}-D,"
+            f"<Mixture of {self.components} {self.structure} Gaussians in {self.dimension}-D,"
             f" log-likelihood {self.log_likelihood:.6g}>"
         )
 
@@ -122,13 +163,12 @@ class Mixture(Result, Multivariate, kind="mixture"):
     def deviations(self) -> Floats:
         """Each component's standard deviation along each axis, of shape (k, d)."""
         spreads, d = self._member[:, 1 + self.dimension :], self.dimension
-        return np.sqrt(spreads[:, :: d + 1] if self.kind == "full" else spreads)
+        return np.sqrt(spreads[:, :: d + 1] if self._has_matrices else spreads)
 
     @property
     def free_parameters(self) -> int:
         """The number of free parameters."""
-        d = self.dimension
-        return self.components * (1 + d + (1, d, d * (d + 1) // 2)[KINDS.index(self.kind)]) - 1
+        return count_parameters(self.structure, self.components, self.dimension)
 
     @property
     def aic(self) -> float:
@@ -152,8 +192,8 @@ class Mixture(Result, Multivariate, kind="mixture"):
         """The covariance matrix: that within the components plus that between their means."""
         shares = self.weights / self.weights.sum()
         gaps = self.means - shares @ self.means
-        if self.kind == "full":
-            within = np.tensordot(shares, self.covariances, 1)
+        if self._has_matrices:
+            within = (shares @ self._spreads).reshape(self.dimension, self.dimension)
         else:
             within = np.diag(shares @ self.deviations**2)
         return within + (gaps.T * shares) @ gaps
@@ -181,9 +221,16 @@ class Mixture(Result, Multivariate, kind="mixture"):
         draws += self.means.take(labels, axis=0)
         return draws if self.dimension > 1 else draws[..., 0][()]
 
+    @property
+    def _spreads(self) -> Floats:
+        """The covariances, with a flat row for each component."""
+        if self.kind == "tied":
+            return np.tile(self.covariances.ravel(), (self.components, 1))
+        return self.covariances.reshape(self.components, -1)
+
     @functools.cached_property
     def _member(self) -> Floats:
-        spreads = self.covariances.reshape(self.components, -1)
+        spreads = self._spreads
         if self.kind == "spherical":
             spreads = spreads.repeat(self.dimension, axis=1)
         return np.column_stack([np.maximum(self.weights, LEAST_WEIGHT), self.means, spreads]).copy()
@@ -191,7 +238,7 @@ class Mixture(Result, Multivariate, kind="mixture"):
     @functools.cached_property
     def _factors(self) -> tuple[Floats, Floats]:
         k, d = self.means.shape
-        side = d if self.kind == "full" and d > 1 else 0
+        side = d if self._has_matrices and d > 1 else 0
         lower, pivots = np.zeros((k, side, side)), np.empty((k, d))
         for c in range(k):
             decompose(self._member[c, 1 + d :], lower[c], pivots[c])
@@ -199,7 +246,11 @@ class Mixture(Result, Multivariate, kind="mixture"):
 
     def _evaluate(self, x: ArrayLike, part: int) -> Any:
         """One of the results of `pointwise`, shaped like the points."""
-        array, d = read_floats(x), self.dimension
+        d = self.dimension
+        # In one dimension a series is many points, and its index names no variable.
+        if self.names and (d > 1 or hasattr(x, "columns")):
+            x = columns_by_name(x, self.names)
+        array = read_floats(x)
         if d == 1 and not (array.ndim == 2 and array.shape[1] == 1):
             array = array[..., None]
         if array.shape[-1:] != (d,):
@@ -224,10 +275,16 @@ class Mixture(Result, Multivariate, kind="mixture"):
     @classmethod
     def _record(cls) -> Field:
         def build(covariance: str, means: Floats, spreads: Floats, **others: Any) -> Mixture:
-            (count, dimension), axes = means.shape, KINDS.index(covariance)
-            need(spreads.shape == (count, dimension**axes), "the spreads do not go with the means")
-            covariances = spreads.reshape((count,) + (dimension,) * axes)
+            shape = shape_of(covariance, *means.shape)
+            need(
+                spreads.shape == (shape[0], math.prod(shape[1:])),
+                "the spreads do not go with the means",
+            )
+            covariances = spreads.reshape(shape)
             return Mixture(means=means, covariances=covariances, kind=covariance, **others)
+
+        def chosen_structure(mixture: Mixture) -> str | None:
+            return None if mixture.structure == mixture.kind else mixture.structure
 
         def read_samples(data: object) -> float:
             count = FLOAT.read(data)
@@ -238,12 +295,14 @@ class Mixture(Result, Multivariate, kind="mixture"):
             covariance=(one_of(KINDS), "kind"),
             weights=floats(1),
             means=floats(2),
-            spreads=(floats(2), lambda self: self.covariances.reshape(self.components, -1)),
+            spreads=(floats(2), lambda self: self.covariances.reshape(len(self.covariances), -1)),
             history=floats(1),
             samples=Field(FLOAT.write, read_samples),
             log_likelihood=FLOAT,
             converged=FLAG,
             candidates=mapping(whole(1), FLOAT),
+            structure=(optional(one_of(KINDS)), chosen_structure),
+            names=optional(listed(TEXT)),
         )
 
     def _drawings(self) -> Drawings:
@@ -253,6 +312,11 @@ class Mixture(Result, Multivariate, kind="mixture"):
             "pdf": functools.partial(clusters.draw_clusters, self),
             "convergence": functools.partial(convergence.draw_history, self),
         }
+
+    def _plane(self) -> "Mixture":
+        """The marginal of the first two variables."""
+        corner = tuple(map(slice, shape_of(self.kind, self.components, 2)))
+        return Mixture(self.weights, self.means[:, :2], self.covariances[corner], self.kind)
 
     def _legend_name(self) -> str:
         return f"mixture of {self.components}"

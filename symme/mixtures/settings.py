@@ -2,8 +2,8 @@
 
 import math
 import numbers
+import sys
 from dataclasses import dataclass
-from typing import Any
 
 from symme.errors import InputError
 
@@ -22,14 +22,16 @@ class Settings:
     mutation: float
 
 
-def whole_setting(name: str, value: Any, least: int, most: float = math.inf) -> int:
+def whole_setting(name: str, value: object, least: int, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise InputError(f"{name} must be a whole number, not {value!r:.60}.")
     return int(real_setting(name, value, least, most))
 
 
-def real_setting(name: str, value: Any, least: float, most: float = math.inf) -> float:
-    if not (isinstance(value, numbers.Real) and least <= float(value) <= min(most, 1e300)):
+def real_setting(name: str, value: object, least: float, most: float = math.inf) -> float:
+    if not (
+        isinstance(value, numbers.Real) and least <= float(value) <= min(most, sys.float_info.max)
+    ):
         span = f"from {least:,} " + ("up" if most == math.inf else f"to {most:,}")
         raise InputError(f"{name} must be a number {span}, not {value!r:.60}.")
     return float(value)

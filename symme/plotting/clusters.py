@@ -1,7 +1,5 @@
 """A mixture in the plane."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from symme._core.numbers import Floats, Integers
@@ -36,8 +34,7 @@ def draw_clusters(mixture: Gaussians, canvas: Canvas) -> None:
     dimension = mixture.means.shape[1]
     rows, shares = canvas.rows(dimension)
     names = canvas.titles(*(f"x{axis + 1}" for axis in range(dimension)))
-    corner = (slice(None), slice(2), slice(2))[: mixture.covariances.ndim]
-    plane = replace(mixture, means=mixture.means[:, :2], covariances=mixture.covariances[corner])
+    plane = mixture._plane()
     box, axes = canvas.box(2), []
     for axis in range(2):
         # Each component brings its own lines of the grid, so that none is too narrow to be seen.

@@ -1,7 +1,6 @@
 """What the drawings ask of a result. They know no result class."""
 
-from dataclasses import Field
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike
 
@@ -56,9 +55,7 @@ class Approximate(Signed, Protocol):
 
 
 class Gaussians(Protocol):
-    """A mixture of Gaussians. It is a dataclass, so a drawing can replace its parameters."""
-
-    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    """A mixture of Gaussians."""
 
     @property
     def weights(self) -> Floats: ...
@@ -73,6 +70,7 @@ class Gaussians(Protocol):
     def logpdf(self, x: ArrayLike) -> Any: ...
     def rvs(self, size: int, random_state: int) -> Floats: ...
     def predict(self, x: ArrayLike, /) -> Integers: ...
+    def _plane(self) -> "Gaussians": ...
     def _legend_name(self) -> str: ...
 
 

@@ -17,7 +17,7 @@ def columns_by_name(x: Any, names: Sequence[Hashable]) -> Floats:
     A frame, a row of one, a mapping or a structured array that has all the names is read by name,
     and its other columns are left out. Anything else is read in order.
     """
-    labels = _labels(x)
+    labels = column_labels(x)
     if all(name in labels for name in names):
         if repeated := [name for name in names if labels.count(name) > 1]:
             raise InputError(f"Two columns are called {repeated[0]!r}. Rename one.")
@@ -36,7 +36,7 @@ def columns_by_name(x: Any, names: Sequence[Hashable]) -> Floats:
     return points
 
 
-def _labels(x: Any) -> list[Any]:
+def column_labels(x: Any) -> list[Any]:
     if isinstance(x, np.ndarray | np.void):
         return list(x.dtype.names or ())
     if hasattr(x, "column_names"):  # Arrow's `columns` holds the values

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import mixture
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -24,7 +25,7 @@ def test_check_estimator(estimator):
 
 
 @pytest.mark.parametrize("columns", [1, 2])
-@pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
 def test_it_stands_in_for_gaussian_mixture(kind, columns):
     rows = X[:, :columns]
     options = {"covariance_type": kind, "means_init": MEANS[:, :columns], "random_state": 0}
@@ -48,20 +49,22 @@ def test_a_start_is_taken_as_given():
     model = GaussianMixture(2, search="em", max_iter=0, warm_start=True, **start).fit(X)
     assert_allclose(model.precisions_, precisions)
     assert_allclose(model.weights_, [0.3, 0.7])
-    scores = [model.set_params(max_iter=1).fit(X).score(X) for _ in range(2)]
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        scores = [model.set_params(max_iter=1).fit(X).score(X) for _ in range(2)]
     assert scores[0] < scores[1]
 
 
 def test_more_starts_and_a_floor():
     def score(starts, seed):
-        return GaussianMixture(5, search="em", n_init=starts, random_state=seed).fit(X).score(X)
+        model = GaussianMixture(5, search="em", tol=1e-6, n_init=starts, random_state=seed)
+        return model.fit(X).density_.history[-1] / len(X)
 
     gains = [score(8, seed) - score(1, seed) for seed in range(4)]
     assert min(gains) >= 0 and max(gains) > 1e-3
     floored = GaussianMixture(2, covariance_type="diag", reg_covar=0.8, random_state=0).fit(X)
     assert_allclose(floored.covariances_.min(), 0.8)
     with pytest.raises(symme.InputError, match="covariance_type is one of"):
-        GaussianMixture(covariance_type="tied").fit(X)
+        GaussianMixture(covariance_type="round").fit(X)
 
 
 def test_the_density_in_a_grid_search():
@@ -76,8 +79,17 @@ def test_the_density_in_a_grid_search():
 def test_the_density_is_that_of_fit():
     weights = np.arange(len(X))
     model = MaximumEntropyDensity(3, support=(-5, 9)).fit(X[:, :1], sample_weight=weights)
-    wanted = symme.fit(X[:, 0], 3, (-5, 9), weights).logpdf(X[:, 0])
+    wanted = symme.fit(X[:, 0], 3, (-5, 9), counts=weights).logpdf(X[:, 0])
     assert_array_equal(model.score_samples(X[:, :1]), wanted, strict=True)
+
+
+def test_sample_weights_are_repeats_if_whole_and_otherwise_relative():
+    x, whole = X[:, :1], 1 + np.arange(len(X)) % 3
+    for keyword, weights in (("counts", whole), ("weights", whole / 7)):
+        model = MaximumEntropyDensity().fit(x, sample_weight=weights)
+        assert_array_equal(
+            model.score_samples(x), symme.fit(x, **{keyword: weights}).logpdf(x[:, 0])
+        )
 
 
 def test_by_default_the_density_chooses_itself():

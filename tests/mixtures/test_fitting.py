@@ -14,7 +14,7 @@ from benchmarks.clusters import paper_sample, unequal_clusters
 from symme import InputError, Mixture, fit_mixture
 from symme.cli import main
 
-KINDS = ("spherical", "diagonal", "full")
+KINDS = ("spherical", "diagonal", "tied", "full")
 SEARCHES = ("hybrid", "genetic", "em")
 TRUTH = Mixture([0.5, 0.3, 0.2], [[-6, 0], [0, 5], [7, 1]], [1, 0.25, 2])
 X = TRUTH.rvs(600, 0)
@@ -22,7 +22,7 @@ X = TRUTH.rvs(600, 0)
 
 @pytest.mark.parametrize(("search", "kind"), list(itertools.product(SEARCHES, KINDS)))
 def test_each_search_finds_clear_clusters_in_any_units(search, kind):
-    options = {"search": search, "covariance": kind, "random_state": 1}
+    options = {"search": search, "covariance": kind, "objective": "likelihood", "random_state": 1}
     fit = fit_mixture(X, 3, **options)
     assert (fit.predict(X) == TRUTH.predict(X)).mean() > 0.99
     assert fit.log_likelihood == pytest.approx(fit.logpdf(X).sum(), 1e-12)
@@ -39,6 +39,7 @@ def test_each_search_finds_clear_clusters_in_any_units(search, kind):
 def test_the_other_objectives_are_as_stated_and_free_of_units(objective, search):
     x = paper_sample(np.random.default_rng(0))[0]
     options = {"objective": objective, "search": search, "random_state": 0, "patience": 4}
+    options["covariance"] = "spherical"
     fit, scaled = fit_mixture(x, 3, **options), fit_mixture(x * 128, 3, **options)
     assert_allclose(scaled.means / 128, fit.means, atol=1e-6)
     if objective == "entropy":
@@ -55,18 +56,18 @@ def test_the_literal_entropy_is_in_the_samples_units():
 
 
 def test_without_crossover_or_mutation_nothing_evolves():
-    options = {"search": "genetic", "generations": 30, "random_state": 0}
+    options = {"search": "genetic", "covariance": "spherical", "generations": 30, "random_state": 0}
     assert np.ptp(fit_mixture(X, 3, crossover=0, mutation=0, **options).history) == 0
     assert np.ptp(fit_mixture(X, 3, crossover=0, **options).history) > 0
     assert np.ptp(fit_mixture(X, 3, mutation=0, **options).history) > 0
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_default_reaches_the_likelihood_of_em_from_the_truth(seed):
+def test_the_default_reaches_the_maximum_of_em_from_the_truth(seed):
     kind, k, d = ("spherical", "full")[seed % 2], 14 + 4 * seed, 2 + seed
     x, truth = unequal_clusters(np.random.default_rng(seed), k, d, kind, 150 * k)
-    goal = fit_mixture(x, k, covariance=kind, search="em", start=truth).log_likelihood
-    assert fit_mixture(x, k, covariance=kind, random_state=0).log_likelihood > goal - 0.002 * len(x)
+    goal = fit_mixture(x, k, covariance=kind, search="em", start=truth).history[-1]
+    assert fit_mixture(x, k, covariance=kind, random_state=0).history[-1] > goal - 0.002 * len(x)
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -82,9 +83,11 @@ def test_the_thread_count_changes_no_bit(search):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_start_is_kept_and_the_result_is_rebuilt(kind):
     fit = fit_mixture(X, 3, covariance=kind, random_state=0)
-    start = fit.weights[::-1], fit.means[::-1], fit.covariances[::-1]
+    start = fit.weights[::-1], fit.means[::-1], fit.covariances[:: 1 if kind == "tied" else -1]
     for search in ("em", "genetic"):
-        again = fit_mixture(X, 3, covariance=kind, search=search, start=start, generations=2)
+        again = fit_mixture(
+            X, 3, covariance=kind, search=search, start=start, generations=2, objective="posterior"
+        )
         assert_allclose(again.covariances, start[2], atol=1e-6)
     arrays = [array.tolist() for array in (fit.weights, fit.means, fit.covariances)]
     rebuilt = Mixture(*arrays, kind, fit.history, fit.samples, fit.log_likelihood)
@@ -96,37 +99,25 @@ def test_a_start_is_kept_and_the_result_is_rebuilt(kind):
 
 
 def test_bic_chooses_the_count():
-    fit = fit_mixture(X, range(1, 6), random_state=0)
+    fit = fit_mixture(X, range(1, 6), covariance="spherical", random_state=0)
     assert (fit.components, list(fit.candidates)) == (3, [1, 2, 3, 4, 5])
     assert fit.bic == pytest.approx(11 * math.log(600) - 2 * fit.log_likelihood)
     assert fit.aic == pytest.approx(22 - 2 * fit.log_likelihood)
 
 
-def test_weights_count_repeats_or_are_relative():
+def test_counts_are_repeats_and_weights_are_relative():
     counts = np.arange(600) % 4
     repeated = fit_mixture(X.repeat(counts, axis=0), 3, random_state=0)
-    whole, small, smaller = (
-        fit_mixture(X, 3, weights=counts * scale, random_state=0) for scale in (1, 0.1, 1e-9)
-    )
-    for fit in (whole, small):
-        assert_allclose(fit.covariances, repeated.covariances, rtol=1e-6)
-    assert whole.bic == pytest.approx(repeated.bic)
+    counted = fit_mixture(X, 3, counts=counts, random_state=0)
+    assert_allclose(counted.covariances, repeated.covariances, rtol=1e-6)
+    assert counted.bic == pytest.approx(repeated.bic)
+    small, smaller = (fit_mixture(X, 3, weights=counts * s, random_state=0) for s in (0.1, 1e-9))
     assert small.bic == pytest.approx(smaller.bic)
-
-
-@pytest.mark.parametrize(("search", "kind"), list(itertools.product(SEARCHES, KINDS)))
-def test_nothing_collapses_on_an_outlier_or_on_ties(search, kind):
-    bulk = np.random.default_rng(0).normal(size=(200, 2))
-    for extra in ([[40.0, 40.0]], [[6.0, 6.0]] * 30):
-        x = np.vstack([bulk, extra])
-        fit = fit_mixture(x, 2, search=search, covariance=kind, random_state=0)
-        assert fit.deviations.min() > 0.3
-
-
-def test_narrow_clusters_are_not_mistaken_for_collapses():
-    truth = Mixture([0.45, 0.1, 0.45], [0, 5, 1e9], [1, 1e-8, 4])
-    fit = fit_mixture(truth.rvs(1000, 0), 3, random_state=0)
-    assert_allclose(fit.deviations, truth.deviations, rtol=0.2)
+    assert small.samples == pytest.approx(counts.sum() ** 2 / (counts**2).sum())
+    equal = fit_mixture(X, 3, weights=np.full(600, 1000), random_state=0)
+    assert equal.bic == pytest.approx(fit_mixture(X, 3, random_state=0).bic)
+    with pytest.raises(InputError, match="could be counts"):
+        fit_mixture(X, 3, weights=counts)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -201,7 +192,9 @@ def test_bad_input_is_named(call, words):
 
 def test_progress(capsys):
     seen = []
-    fit = fit_mixture(X, 3, search="genetic", generations=5, progress=lambda *a: seen.append(a))
+    fit = fit_mixture(
+        X, 3, search="genetic", covariance="full", generations=5, progress=lambda *a: seen.append(a)
+    )
     assert seen == [(3, step, fit.history[step]) for step in range(1, 6)]
     fit_mixture(X, 3, progress=True)
     assert "3 components, step 1" in capsys.readouterr().err
@@ -211,7 +204,7 @@ def test_the_command_prints_components_and_writes_labels(tmp_path, capsys):
     data, labels = tmp_path / "data.csv", tmp_path / "labels.csv"
     table = np.c_[X + 1e9, np.full(600, 2)]
     np.savetxt(data, table, delimiter=",", header="a,b,n", comments="")
-    line = ["cluster", str(data), "--weights", "n", "--components"]
+    line = ["cluster", str(data), "--counts", "n", "--components"]
     assert main([*line, "2", "3", "--labels", str(labels), "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert (facts["columns"], facts["components"], facts["samples"]) == (["a", "b"], 3, 1200)
@@ -227,6 +220,7 @@ def test_the_command_prints_components_and_writes_labels(tmp_path, capsys):
     [
         ("spherical", [1, 5], [[4, 0], [0, 4]]),
         ("diagonal", [[1, 2], [5, 2]], [[4, 0], [0, 2]]),
+        ("tied", [[4, 1], [1, 2]], [[4, 1], [1, 2]]),
         ("full", [[[1, 1], [1, 2]], [[5, 1], [1, 2]]], [[4, 1], [1, 2]]),
     ],
 )

@@ -1,0 +1,100 @@
+"""The likelihood kernel's two matrix products by BLAS, for full covariances of many variables.
+
+Both matrices are triangular, so each product goes by panels of rows, which skips half of it.
+"""
+
+import numpy as np
+
+from symme._core.jit import compiled, vectorised
+from symme._core.numbers import Floats
+
+LEAST_DIMENSION = 16
+"""In fewer dimensions, plain loops are as fast."""
+_PANEL = 16
+"""Rows to a product. Fewer would starve BLAS, and more would multiply many zeros."""
+
+
+@compiled
+def same_spread(member: Floats, c: int, d: int) -> bool:
+    """Whether component c has the covariance of the one before it."""
+    if c == 0:
+        return False
+    for j in range(1 + d, member.shape[1]):  # noqa: SIM110 (numba takes no generator)
+        if member[c, j] != member[c - 1, j]:
+            return False
+    return True
+
+
+@vectorised
+def subtract_squares(
+    size: int, member: Floats, whitening: Floats, c: int, work: Floats, scratch: Floats, out: Floats
+) -> None:
+    """Take |W·(x - μ)|² of component c from `out`. The first d rows of `work` are the points.
+
+    `scratch` keeps the whitened points, so that a tied component has only to shift them.
+    """
+    d = len(scratch) // 2
+    matrix = whitening.reshape(d, d)
+    shared = same_spread(member, c, d)
+    if not shared:
+        for a in range(d):
+            mean = member[c, 1 + a]
+            for i in range(size):
+                scratch[d + a, i] = work[a, i] - mean
+        for start in range(0, d, _PANEL):
+            end = min(start + _PANEL, d)
+            np.dot(matrix[start:end, :end].copy(), scratch[d : d + end], scratch[start:end])
+    for a in range(d):
+        if shared:
+            shift = 0.0
+            for b in range(a + 1):
+                shift += matrix[a, b] * (member[c - 1, 1 + b] - member[c, 1 + b])
+            for i in range(size):
+                scratch[a, i] += shift
+        for i in range(size):
+            out[i] -= scratch[a, i] * scratch[a, i]
+
+
+@vectorised
+def add_moments(
+    size: int,
+    row: Floats,
+    shares: Floats,
+    least: float,
+    work: Floats,
+    scratch: Floats,
+    sums: Floats,
+) -> None:
+    """Add one component's first and second moments, from the points with a share over `least`.
+
+    In many dimensions most points belong to one component alone, so this leaves out most of them.
+    """
+    d = len(scratch) // 2
+    chosen, own, count = np.empty(size, np.uint64), np.empty(size), 0
+    for i in range(size):
+        chosen[count], own[count] = i, shares[i]
+        count += abs(shares[i]) > least
+    if not count:
+        return
+    cells = scratch.reshape(scratch.size)
+    gaps = cells[: d * count].reshape(d, count)
+    weighted = cells[d * count : 2 * d * count].reshape(d, count)
+    for a in range(d):
+        mean, total = row[1 + a], 0.0
+        if count == size:
+            for i in range(count):
+                gaps[a, i] = work[a, i] - mean
+        else:
+            for i in range(count):
+                gaps[a, i] = work[a, chosen[i]] - mean
+        for i in range(count):
+            weighted[a, i] = own[i] * gaps[a, i]
+            total += weighted[a, i]
+        sums[1 + a] += total
+    for start in range(0, d, _PANEL):
+        end = min(start + _PANEL, d)
+        products = np.dot(weighted[start:end], gaps[:end].T)
+        for a in range(start, end):
+            line = sums[1 + d + a * d :]
+            for b in range(a + 1):
+                line[b] += products[a - start, b]
