@@ -42,7 +42,7 @@ from symme.storage.fields import (
 if TYPE_CHECKING:
     import sympy
 
-_LEAST_PANELS = 32
+_LEAST_PANELS = 72
 """Panels for a flat series. Any other adds more by the root of its curvature."""
 _TAIL_EDGES = 2.0 ** np.arange(10)
 """Ends of panels past a piece's frame, in its widths. A tail falls by e**-1024 to the last."""

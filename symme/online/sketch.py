@@ -28,7 +28,7 @@ from symme.storage.fields import Field
 
 _LONGEST_CALL = 1 << 27
 """The most samples for one compiled call, during which Python cannot be interrupted."""
-_MOST_PENDING = 1024
+_MOST_PENDING = 2048
 """Single samples wait in a list until there are this many, and are then added in one call."""
 
 
@@ -184,10 +184,15 @@ class MomentSketch(Savable, kind="sketch"):
         >>> symme.MomentSketch(2).update([1, 2]).update(4, weights=0.5).weight
         2.5
         """
-        plain = isinstance(samples, float) and weights is None and counts is None
-        if plain and self._lower <= samples <= self._upper:  # type: ignore[operator]
+        if (
+            weights is None
+            and counts is None
+            and (type(samples) is float or isinstance(samples, float))
+            and self._lower <= samples
+            and samples <= self._upper
+        ):
             pending = self._pending
-            pending.append(samples)  # type: ignore[arg-type]
+            pending.append(samples)
             if len(pending) >= _MOST_PENDING:
                 self._flush()
         elif counts is not None or not self._add_quickly(samples, weights):
