@@ -33,6 +33,12 @@ HOMES = {
     "warped": "samples.warp",
     "warp": "samples.warp",
     "pieces": "online.pieces",
+    "blended": "samples.warp",
+    "blend": "samples.warp",
+    "normals": "samples.parts",
+    "gamma": "samples.parts",
+    "beta": "samples.parts",
+    "uniform": "samples.parts",
     "line": "distributions.bands",
 }
 """The module that declares each kind, so that a file loads only the code that it needs."""

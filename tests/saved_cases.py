@@ -71,6 +71,9 @@ CASES = {
     "density-fit-formulas": lambda: fit(UNIT, support=(0, 1), constraints=["x", "log(x)"]),
     "density-fit-automatic": lambda: fit(CLOUD[:, 0]),
     "density-fit-flat": lambda: fit(stats.beta(2, 3).cdf(UNIT), support=(0, 1)),
+    "density-fit-gamma": lambda: fit(stats.gamma(0.5).ppf(stats.beta(2, 3).cdf(UNIT))),
+    "density-fit-beta": lambda: fit(UNIT, support=(0, 1)),
+    "atoms": lambda: fit(UNIT.clip(0.2)),
     "density-of-sketch": lambda: symme.MomentSketch(2).update(UNIT, 1 + UNIT).solve(),
     "density-pieces": lambda: (
         symme.MomentSketch(None, (-inf, inf)).update(CLOUD[:, 0] ** 3).solve()
@@ -112,7 +115,7 @@ CASES = {
 LEVELS = np.array([0, 1e-12, 0.01, 0.3, 0.5, 0.9, 1])
 PLACES = np.array([-1, 0, 0.1, 0.4, 0.75, 1, 3])
 _ATTRIBUTES = """multipliers report mass choice standard_errors points digits residual algorithm
-    coefficients negative_mass status reasons negative order range count weight bounds aic"""
+    atoms coefficients negative_mass status reasons negative order range count weight bounds aic"""
 
 
 def observe(result):

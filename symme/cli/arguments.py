@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _EQUATION = re.compile(r"(.*[^<>=!])=([^=]*)", re.DOTALL)
 _ERROR = re.compile(r"\+-|\+/-|±")
 _STATISTICS = {"mean", "std", "skewness", "excess_kurtosis", "pearson_kurtosis", "kurtosis"}
-_UNIVARIATE = ("algorithm", "points", "prior", "table", "at", "band", "by", "formulas", "criterion")
+_UNIVARIATE = ("algorithm", "points", "prior", "table", "at", "band", "by", "formulas", "discrete")
 
 
 class Parser(argparse.ArgumentParser):

@@ -73,6 +73,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     model.add_argument("--criterion", choices=("bic", "aic", "cv"), help="what chooses the model")
     parser.add_argument(
+        "--discrete",
+        action=argparse.BooleanOptionalAction,
+        help="make every value a point mass, or none; by default, ties decide",
+    )
+    parser.add_argument(
         "--band", type=float, metavar="LEVEL", help="add confidence limits, at a level such as 0.95"
     )
     add_domain(parser)
@@ -124,7 +129,13 @@ def _run_joint(options: argparse.Namespace) -> Output:
     variables = table.names if named else "xyzw"
     support = {v: ranges.get(column) for v, column in zip(variables, table.names, strict=False)}
     rows = np.column_stack(table.columns)
-    result: Answer = symme.fit(rows, options.order, support, **weighting(options, table.weights))
+    result: Answer = symme.fit(
+        rows,
+        options.order,
+        support,
+        criterion=options.criterion,
+        **weighting(options, table.weights),
+    )
     if options.digits is not None:
         from symme.references.reference import reference_of
 
@@ -145,7 +156,11 @@ def _run_example(options: argparse.Namespace) -> Output:
         if getattr(options, name) is not None:
             flag = name.replace("_", "-")
             raise InputError(f"The example has no columns to choose from. Leave out --{flag}.")
-    if options.order is None and not (options.formulas or options.criterion):
+    if (
+        options.order is None
+        and not (options.formulas or options.criterion)
+        and options.discrete is None
+    ):
         options.order = _EXAMPLE_ORDER
     options.support = options.support or _EXAMPLE_SUPPORT
     _check_model(options)
@@ -165,6 +180,8 @@ def example_samples() -> Floats:
 
 
 def _check_model(options: argparse.Namespace) -> None:
+    if options.discrete is not None and (options.order is not None or options.formulas):
+        raise InputError("--discrete and --no-discrete are for automatic fits. Leave that out.")
     for name in ("algorithm", "points", "prior", "digits"):
         if getattr(options, name) is None:
             continue
@@ -242,6 +259,7 @@ def _fitted(options: argparse.Namespace, values: Floats, weights: Floats | None)
         result = symme.solve(symme.Moments.from_samples(values, options.order, weights), **domain)
     else:
         model = {"constraints": options.formulas, "criterion": options.criterion}
+        model["discrete"] = options.discrete
         result = symme.fit(
             values, options.order, options.support, **weighting(options, weights), **model
         )

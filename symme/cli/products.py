@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from symme._core.numbers import Floats
     from symme.approximations.approximation import Approximation
+    from symme.distributions.atoms import DensityWithAtoms
     from symme.distributions.joint import JointDensity
     from symme.distributions.maxent import Density, DiscreteDensity, MaximumEntropy
     from symme.references.joint import JointReference
@@ -73,7 +74,7 @@ def describe(
     """The summary, with what the options add. Groups share one generator, `random`."""
     import numpy as np
 
-    joint = len(result.problem.domain.variables) > 1
+    joint = not hasattr(result, "smooth") and len(result.problem.domain.variables) > 1
     output = _describe_joint(result, options) if joint else _describe_univariate(result, options)
     if not options.draws:
         return output
@@ -106,6 +107,8 @@ def _describe_univariate(result: Answer, options: argparse.Namespace) -> Output:
         output = summary.summarise_reference(cast("Reference", result), options.quantiles or ())
     elif options.algorithm is not None:
         output = summary.summarise_approximation(cast("Approximation", result), levels)
+    elif hasattr(result, "smooth"):
+        output = summary.summarise_with_atoms(cast("DensityWithAtoms", result), levels)
     else:
         output = summary.summarise(cast("MaximumEntropy", result), levels)
     sections, facts, sheet = [output.text], dict(output.facts), None

@@ -10,6 +10,7 @@ from symme.cli.output import Output, aligned
 
 if TYPE_CHECKING:
     from symme.approximations.approximation import Approximation
+    from symme.distributions.atoms import DensityWithAtoms
     from symme.distributions.joint import JointDensity
     from symme.distributions.maxent import MaximumEntropy
     from symme.mixtures.mixture import Mixture
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 
+_MOST_ATOMS = 20
+"""Only the heaviest point masses are listed."""
 _FLOAT_DIGITS = 17
 """More digits than these say nothing of a float."""
 
@@ -42,6 +45,30 @@ def summarise(density: MaximumEntropy, levels: Sequence[float]) -> Output:
         _form(problem),
         *_accuracy(density, facts),
     ]
+    return Output("\n\n".join(sections), facts)
+
+
+def summarise_with_atoms(density: DensityWithAtoms, levels: Sequence[float]) -> Output:
+    atoms = density.atoms
+    facts: dict[str, Any] = {
+        "support": list(density.support()),
+        "mass": 1.0,
+        **{key: float(getattr(density, key)()) for key in ("entropy", "mean", "std")},
+        "quantiles": by_level(levels, density.ppf(levels).tolist()),
+        "atoms": [{"value": value, "probability": mass} for value, mass in atoms.items()],
+    }
+    shown = sorted(sorted(atoms, key=lambda value: -atoms[value])[:_MOST_ATOMS])
+    rows = [("point mass", "probability"), *((f"{x:.15g}", f"{atoms[x]:.6g}") for x in shown)]
+    if others := len(atoms) - len(shown):
+        rest = math.fsum(mass for value, mass in atoms.items() if value not in shown)
+        rows.append((f"{others:,} more", f"{rest:.6g}"))
+    sections = ["A distribution with point masses", _statistics(facts), aligned(rows)]
+    if density.smooth is not None:
+        smooth = summarise(density.smooth, levels)
+        facts["smooth"] = {"probability": density.smooth_share, **smooth.facts}
+        sections.append(f"The other values have a probability of {density.smooth_share:.6g}.")
+        if density.smooth.choice:
+            sections[-1] += f" Theirs is this:\n\n{smooth.text}"
     return Output("\n\n".join(sections), facts)
 
 

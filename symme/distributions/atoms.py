@@ -19,15 +19,7 @@ from symme.results import Drawings
 from symme.storage.fields import Field, checked, floats, need, need_shape, optional, record
 from symme.storage.stored import Stored, stored
 
-_OF_SMOOTH_PART = (
-    "problem",
-    "solution",
-    "multipliers",
-    "standard_errors",
-    "report",
-    "means",
-    "remarks",
-)
+_OF_SMOOTH_PART = ("multipliers", "standard_errors", "report", "means", "remarks")
 _SUM_ROUNDING = 1e-9
 """How far the masses of a distribution with no smooth part may be from summing to 1."""
 _SCAN_STEPS = 2048
@@ -39,7 +31,7 @@ class DensityWithAtoms(Distribution, kind="atoms"):
 
     `symme.fit` returns one for counts, and for ties that rounding cannot explain. At an atom `pdf`
     is the atom's probability, and elsewhere it is the density. `multipliers`, `standard_errors`,
-    `report`, `means` and `problem` are those of the smooth part.
+    `report` and `means` are those of the smooth part.
 
     Attributes
     ----------
@@ -108,7 +100,7 @@ class DensityWithAtoms(Distribution, kind="atoms"):
         entropy, share = -self._masses @ np.log(self._masses), self.smooth_share
         if self.smooth is not None:
             entropy += share * (self.smooth.entropy() - math.log(share))
-        return entropy
+        return np.float64(entropy)
 
     def band(self, kind: str, at: ArrayLike, confidence: float = 0.95) -> Band:
         """Pointwise confidence limits for a fit, as `Density.band` gives."""
@@ -186,12 +178,12 @@ class DensityWithAtoms(Distribution, kind="atoms"):
         moment = self._masses @ ((self._points - centre - shift) / scale) ** order
         if self.smooth is not None:
             moment += self.smooth_share * self.smooth._moment(order, centre, shift, scale)
-        return moment
+        return float(moment)
 
     def _expect(self, function: Quantity, lower: float, upper: float, conditional: bool) -> float:
         chosen = (lower <= self._points) & (self._points <= upper)
         mass = self._masses[chosen].sum()
-        mean = self._masses[chosen] @ function(self._points[chosen]) if mass else 0.0
+        mean = np.dot(self._masses[chosen], function(self._points[chosen])) if mass else 0.0
         if self.smooth is not None:
             mean += self.smooth_share * self.smooth._expect(function, lower, upper, False)
             side = ABOVE if lower > self.smooth.median() else BELOW

@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 
 from symme.problem.limits import MAX_ORDER
-from symme.storage.fields import FINITE, FLOAT, POSITIVE, checked, listed, one_of, record, whole
+from symme.storage.fields import (
+    FINITE,
+    FLOAT,
+    POSITIVE,
+    TEXT,
+    checked,
+    listed,
+    one_of,
+    optional,
+    record,
+    whole,
+)
 
 CRITERIA = ("bic", "aic", "cv")
 WARPED_NAMES = (
@@ -14,24 +25,43 @@ _WHOLE = 1e-6
 
 
 @dataclass(frozen=True)
+class Family:
+    """A candidate for the prior.
+
+    Attributes
+    ----------
+    name : str
+        Such as "gamma" or "3 × normal".
+    parameters : int
+        How many of its numbers were fitted.
+    score : float
+        -2·log likelihood with a penalty for those, so less is better.
+    weight : float
+        Its share of the prior.
+    """
+
+    name: str
+    parameters: int
+    score: float
+    weight: float
+
+
+@dataclass(frozen=True)
 class Trial:
-    """The best order for one prior.
+    """The orders that were tried on a prior.
 
     Attributes
     ----------
     prior : str
-        "symmetric", "skewed", "free" or "uniform".
-    widening : float
-        How many times wider the prior is than the sample suggests.
+        The name of its heaviest family.
     order : int
-        The number of constraints with the best score.
+        The number of constraints that were kept.
     scores : tuple of float
-        The score of each order tried, from 0 up; inf if unsolved or too long-tailed. A score is
-        -2·log likelihood with the criterion's penalty, so less is better.
-    parameters : tuple of float
-        The prior's centre, scale, shift and width; none for the uniform prior.
-    padding : float
-        The weight of the prior that was added to the sample's, to blunt very narrow peaks.
+        The score of each order tried, from 0 up; inf if unsolved. A score is -2·log likelihood with
+        the criterion's penalty, so less is better.
+    widening, parameters, padding
+        For a fit in version 1 of the file format: how much its prior was widened, that prior's
+        centre, scale, shift and width, and the weight of it that was added to the sample's.
     """
 
     prior: str
@@ -43,7 +73,7 @@ class Trial:
 
     @property
     def score(self) -> float:
-        """The score of the best order."""
+        """The score of the order that was kept."""
         return self.scores[self.order]
 
 
@@ -61,6 +91,8 @@ class Choice:
         The effective number of samples, (Σw)² / Σw².
     tied : float
         The share of the weight that was on repeated values, and was spread out.
+    families : tuple of Family
+        The best candidates for the prior, with their weights in it.
 
     Examples
     --------
@@ -74,6 +106,7 @@ class Choice:
     trials: tuple[Trial, ...]
     size: float
     tied: float
+    families: tuple[Family, ...] | None = None
 
     @property
     def order(self) -> int:
@@ -89,32 +122,26 @@ class Choice:
         best, name = self.trials[0], self.criterion.upper()
         unit = "samples" if abs(self.size - round(self.size)) < _WHOLE else "effective samples"
         lines = [
-            f"{name} chose order {best.order} on a {best.prior} prior ({self.size:,.0f} {unit})."
+            f"{name} chose order {best.order} on the prior {best.prior} ({self.size:,.0f} {unit})."
         ]
-        if best.parameters:
-            lines.append(
-                "The prior is Johnson's SU: centre {:.12g}, scale {:.6g}, shift {:.6g},"
-                " width {:.6g}.".format(*best.parameters)
-            )
-        if best.parameters and best.order:
+        if best.order:
             lines.append(WARPED_NAMES)
-        if best.padding:
-            lines.append(f"Narrow peaks were blunted by adding {best.padding:.0%} of the prior.")
         if self.tied:
-            lines.append(f"Repeated values, {self.tied:.1%} of the sample, were spread out.")
-        lines.append(f"{'prior':9}  widening  orders tried  best order  {name:>12}")
-        for trial in self.trials:
-            tried, note = f"0 to {len(trial.scores) - 1}", "  padded" if trial.padding else ""
-            lines.append(
-                f"{trial.prior:9}  {trial.widening:8g}  {tried:>12}"
-                f"  {trial.order:10}  {trial.score:12.1f}{note}"
-            )
+            lines.append(f"Repeated values, {self.tied:.1%} of the sample, were taken as rounded.")
+        if self.families:
+            width = max(len("prior"), *(len(family.name) for family in self.families))
+            lines.append(f"{'prior':{width}}  parameters         score  weight")
+            lines += [
+                f"{each.name:{width}}  {each.parameters:10}  {each.score:12.1f}  {each.weight:6.2f}"
+                for each in self.families
+            ]
         return "\n".join(lines)
 
 
+_FAMILY = record(Family, name=TEXT, parameters=whole(0), score=FLOAT, weight=FINITE)
 _TRIAL = record(
     Trial,
-    prior=one_of(("symmetric", "skewed", "free", "uniform")),
+    prior=TEXT,
     widening=POSITIVE,
     order=whole(0, MAX_ORDER),
     scores=listed(FLOAT),
@@ -127,4 +154,5 @@ CHOICE = record(
     trials=listed(checked(_TRIAL, lambda trial: trial.order < len(trial.scores), "more scores"), 1),
     size=POSITIVE,
     tied=FINITE,
+    families=optional(listed(_FAMILY)),
 )

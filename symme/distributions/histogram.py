@@ -59,7 +59,7 @@ class Histogram:
         if kind == "ppf":
             ends = np.concatenate([[first], self.edges, [last]])
             under = upper.searchsorted(at)
-            past = np.where(under > 0, np.nextafter(ends[under], math.inf), first)
+            past = np.where(under > 0, np.nextafter(ends[under], math.inf) + 0.0, first)
             limits = np.array([past, ends[lower.searchsorted(at) + 1]]).clip(first, last)
             return np.where((at > 0) & (at < 1), limits, fit.ppf(at))
         # Beyond the outer edges, the limits of the nearer tail still hold.

@@ -372,7 +372,7 @@ def _read_distribution(distribution: Any, support: Support) -> tuple[Prior, Supp
         if not np.isfinite(logs.max()):
             raise InputError("The prior must be finite at every point, and positive at some.")
         return prior, support
-    if _is_discrete(distribution):
+    if _is_discrete(distribution) or getattr(distribution, "atoms", None):
         raise InputError(
             "The prior is discrete, so give ",
             Option("points"),

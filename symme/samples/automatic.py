@@ -1,240 +1,211 @@
-"""Choosing the prior and the order from the sample."""
+"""The fit that chooses its own model, and goes on searching until it agrees with its sample."""
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
-from symme._core.clenshaw import chebyshev_rows
 from symme._core.numbers import Floats
-from symme.distributions.bands import SumSampling
-from symme.distributions.choice import Choice, Trial
+from symme.distributions.atoms import DensityWithAtoms
+from symme.distributions.bands import LazySampling, SumSampling
+from symme.distributions.choice import Choice, Family, Trial
+from symme.distributions.histogram import Histogram
 from symme.distributions.maxent import Density
-from symme.errors import ConvergenceError, InputError
-from symme.problem.domains import Interval
-from symme.problem.limits import MAX_ORDER
+from symme.errors import ConvergenceError, InputError, Option
+from symme.problem.domains import REAL_LINE, Interval
 from symme.problem.samples import Samples
-from symme.problem.tally import Tally
-from symme.samples.fixed import state_sums
-from symme.samples.ties import Spread, spread_out
-from symme.samples.warp import Flat, Warp, WarpedSolution
-from symme.solvers import chebyshev_kernel as chebyshev
-from symme.solvers.chebyshev_solution import ChebyshevSolution
-from symme.solvers.series import Series
-from symme.solvers.solution import IntervalSolution
+from symme.samples.candidates import Ends, Search
+from symme.samples.parts import Part
+from symme.samples.prior import average, body_ends, guarded, steps
+from symme.samples.ties import Frequencies, Spread
+from symme.samples.tilt import FOLDS, tilt
+from symme.samples.warp import WarpedSolution
 
-FOLDS = 5
-WIDENINGS = (1.0, 1.5, 2.2)
-"""A wider prior needs more constraints for the bulk, but lets them reach into the tails."""
-PSEUDO_COUNT = 3.0
-"""Samples' worth of the unwidened prior that join the data, so that no gap is left empty."""
-MOST_SPREAD = 2.0
-"""The most that a fit's standard deviation may be, as a multiple of the sample's."""
-SPARE_ORDERS = 4
-"""Orders past the chosen one that bands let vary, to allow for the fitted prior and the choice."""
-_PATIENCE = 8
-"""Solved orders tried past the best so far. Narrow peaks can defeat a run of low orders."""
-_PADDING = 0.1
-"""The weight of the prior that is added to blunt peaks too narrow for the Chebyshev route."""
-_SAMPLES_PER_ORDER = 3
-_SCALES = 2.0 ** np.arange(-4, 2)
-"""The scales of the prior that are tried, in robust standard deviations."""
-_NORMAL_INTERDECILE = 2.56
-"""The distance from a normal's first decile to its last, in standard deviations."""
-_FARTHEST = 1e100
-"""In ranges of the sample, the distance at which a tail is clipped so that its square is finite."""
-# Chebyshev nodes, with the weights that make them stand for the uniform distribution of v.
-_PSEUDO_POINTS = -np.cos((np.arange(128) + 0.5) * math.pi / 128)
-_PSEUDO_SHARES = np.sqrt(1 - _PSEUDO_POINTS**2) / np.sqrt(1 - _PSEUDO_POINTS**2).sum()
+_SAMPLES_PER_ORDER, _VALUES_PER_ORDER = 3, 2
+_PRICE = 0.8
+"""What a parameter of a prior costs, as a share of BIC's log n."""
+_LEAST_SMOOTH = 3
+"""Fewer distinct values than this beside the atoms show no shape."""
+_LEAST_LATTICE, _MOST_LATTICE = 6, 4096
+"""Whole numbers get smoothed probabilities if they have this many values, in so short a range."""
+_UNSEEN = 0.5
+"""Samples' worth of probability that is kept for values other than the atoms."""
+_OFF_LATTICE = 0.01
+"""The same, where every whole number within reach is an atom."""
+
+
+def fit_automatically(
+    samples: Samples, support: Interval, criterion: str, discrete: bool | None = None
+) -> Density | DensityWithAtoms:
+    """The first of the models, from the plainest on, whose cdf is within Kolmogorov's limit."""
+    sample = Frequencies.of(samples)
+    least = FOLDS if criterion == "cv" else 2
+    if sample.size < least - 0.5:
+        raise InputError(
+            f"The sample counts as only {sample.size:.3g} values, and this choice of a model needs"
+            f" {least}. Use more samples, or more even weights."
+        )
+    models = _Models(sample, support, body_ends(sample, support), criterion, samples.mass)
+    nearest = math.inf
+    for fit, seen in models.in_order(discrete):
+        if (misfit := sample.misfit(fit.cdf(sample.between))) < 1:
+            if isinstance(fit, Density):
+                return _with_bands(fit, seen)
+            histogram = Histogram.of(fit, seen.values, seen.shares, seen.squares)
+            return DensityWithAtoms(fit.smooth, fit._points, fit._masses, histogram, fit.choice)
+        nearest = min(nearest, misfit)
+    advice = ("Leave out ", Option("discrete")) if discrete is False else ("Rescale the sample",)
+    raise ConvergenceError(
+        f"No model agrees with this sample: the nearest cdf misses it by {nearest:.3g} times"
+        " Kolmogorov's 99% limit. ",
+        *advice,
+        ", or give an order.",
+    )
+
+
+_Fit = tuple[Density | DensityWithAtoms, Spread | Frequencies]
+"""A fit, and the sample as that fit sees it, with any rounding undone."""
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """A prior, with the number of its parameters that were fitted to the sample."""
+class _Models:
+    sample: Frequencies
+    support: Interval
+    ends: Ends
+    """The ends of the support, or zero in place of one."""
+    criterion: str
+    mass: float
 
-    name: str
-    fitted: int
-    prior: Warp | Flat
-    pseudo_points: Floats
-    """Samples of the unwidened prior, as values of v."""
-    widening: float = 1.0
-    padding: float = 0.0
-    """The weight of the pseudo-points against the sample's, besides PSEUDO_COUNT."""
+    def in_order(self, discrete: bool | None) -> Iterator[_Fit]:
+        sample, ties = self.sample, (self.sample.counts > 1).astype(np.float64)
+        fractions = 0 * ties if discrete is False else sample.atom_fractions()
+        if discrete or (discrete is None and (sample.are_counts() or sample.are_listed())):
+            on_lattice = sample.are_whole() and np.ptp(sample.values) < _MOST_LATTICE
+            shaped = (fractions == 0).sum() >= _LEAST_LATTICE and not sample.are_listed()
+            if on_lattice and shaped:
+                yield from self._counts(fractions)
+            if discrete or on_lattice or sample.are_listed():
+                yield self._only_atoms(np.ones(len(ties), bool))
+        if discrete is None and ties.any():
+            yield from self._with_atoms(fractions, last_resort=False)
+            # No smooth density explains these ties after all.
+            fractions = ties
+        yield from self._with_atoms(fractions, last_resort=True)
 
-    def sums(self, values: Floats, shares: Floats, order: int) -> Floats:
-        """Σ share·T_j(v) for j = 0 … order, with a row for each row of shares."""
-        variable = self.prior.variable(values).clip(-1, 1)
-        return np.array([_sums(variable, row, order) for row in shares])
+    def _with_atoms(self, fractions: Floats, last_resort: bool) -> Iterator[_Fit]:
+        """Fits in which this fraction of each value's samples is a point mass."""
+        sample, is_atom = self.sample, fractions > 0
+        if not is_atom.any():
+            yield from self._smooth(sample, self.support, self.ends, self.ends, last_resort)
+            return
+        if (fractions < 1).sum() < _LEAST_SMOOTH:
+            yield self._only_atoms(sample.counts > 1)
+            return
+        points, masses = sample.values[is_atom], (sample.shares * fractions)[is_atom]
+        rest, share = sample.part(1 - fractions), 1 - masses.sum()
+        # An atom at an end, as of a top code or a detection limit, is where the others stop.
+        cut = np.where(fractions[[0, -1]] == 1, sample.values[[0, -1]], self.ends).tolist()
+        for smooth, spread in self._smooth(rest, self.support, self.ends, tuple(cut), last_resort):
+            values = np.append(points, spread.values)
+            shares = np.append(masses, share * spread.shares)
+            squares = np.append((sample.squares * fractions)[is_atom], share**2 * spread.squares)
+            order = values.argsort()
+            seen = Spread(values[order], shares[order], squares[order], np.zeros(len(order)))
+            fit = DensityWithAtoms(_with_bands(smooth, spread), points, masses, None, smooth.choice)
+            yield fit, seen
 
-    def targets(self, sums: Floats, size: float) -> Floats:
-        """The means that a fit matches, from sums over shares of a sample of this size."""
-        pseudo = _sums(self.pseudo_points, _PSEUDO_SHARES, sums.shape[-1] - 1)
-        total = sums + (PSEUDO_COUNT / size + self.padding) * pseudo
-        return total / total[..., :1]
+    def _only_atoms(self, chosen: np.ndarray) -> _Fit:
+        """The sample's own frequencies at the chosen values."""
+        sample = self.sample
+        masses = sample.shares[chosen] * (1 - _UNSEEN / (sample.size + 1))
+        return DensityWithAtoms(self._reserve(), sample.values[chosen], masses), sample
 
+    def _counts(self, fractions: Floats) -> Iterator[_Fit]:
+        """Whole numbers, with the probabilities of a smooth fit that is rounded to them."""
+        sample, spikes = self.sample, self.sample.shares * fractions
+        first, last = np.ceil(self.ends[0]), np.floor(self.ends[1])
+        rest = sample.part(1 - fractions)
+        # The cell of an atom at an end is not part of the smooth fit.
+        ends = first - 0.5 + (first == sample.values[0] and fractions[0] == 1), last + 0.5
+        for smooth, _ in self._smooth(rest, REAL_LINE, ends, ends, last_resort=False):
+            lower, upper = smooth.interval(1 - _OFF_LATTICE / sample.size)
+            lower = max(
+                min(np.rint(lower), sample.values[0]), first, sample.values[0] - _MOST_LATTICE
+            )
+            upper = min(
+                max(np.rint(upper), sample.values[-1]), last, sample.values[-1] + _MOST_LATTICE
+            )
+            points = np.arange(lower, upper + 1)
+            masses = np.diff(smooth.cdf(np.append(points - 0.5, upper + 0.5))) * (1 - spikes.sum())
+            masses[points.searchsorted(sample.values)] += spikes
+            masses *= (1 - _OFF_LATTICE / sample.size) / masses.sum()
+            kept = masses > 0
+            fit = DensityWithAtoms(self._reserve(), points[kept], masses[kept], None, smooth.choice)
+            yield fit, sample
 
-def fit_automatically(samples: Samples, support: Interval, criterion: str) -> Density:
-    """Score each prior and order on an outline of the sample, and solve the best on all of it."""
-    spread = spread_out(samples, support, FOLDS if criterion == "cv" else 1)
-    size, outline = spread.size, spread.outline()
-    least = FOLDS if criterion == "cv" else 2
-    if size < least - 0.5:
-        raise InputError(
-            f"The sample counts as only {size:.3g} values, and this choice of a model needs"
-            f" {least}. Use more samples, or more even weights."
+    def _reserve(self) -> Density:
+        """A broad density for the values that a discrete fit has not seen."""
+        values = self.sample.values
+        even = np.full(len(values), 1 / len(values))
+        spread = Spread(values, even, even**2, np.zeros(len(values)))
+        density = self._tilted([], (), spread, spread, self.support, self.ends, 0, 0.0)
+        return _with_bands(Density(density.solution, density._sampling), spread)
+
+    def _smooth(
+        self, sample: Frequencies, support: Interval, ends: Ends, cut: Ends, last_resort: bool
+    ) -> Iterator[tuple[Density, Spread]]:
+        """A frugal search, a patient one, and perhaps a histogram. Only tails go past `cut`."""
+        spread = sample.spread(*cut)
+        outline, size = spread.outline(), spread.size
+        # The effective size of 30 equal weights may round to just under 30.
+        most = min(int(size / _SAMPLES_PER_ORDER + 0.01), len(sample.values) // _VALUES_PER_ORDER)
+        most = 0 if self.criterion == "cv" and len(outline.values) < FOLDS else most
+        price = max(2.0, math.log(size) * (1 if self.criterion == "bic" else _PRICE))
+        tilted = functools.partial(
+            self._tilted,
+            sample=spread,
+            outline=outline,
+            support=support,
+            ends=ends,
+            tied=sample.tied,
         )
-    tried = [
-        (_score_orders(each, outline, criterion), each) for each in _candidates(outline, support)
-    ]
-    trial, best = min(tried, key=lambda pair: pair[0].score)
-    if math.inf in trial.scores[trial.order :]:
-        # A higher order failed. Peaks too narrow to solve may be solved on a higher floor.
-        padded = replace(best, padding=_PADDING)
-        tried.append((_score_orders(padded, outline, criterion), padded))
-    shares = spread.shares.sum(axis=0, keepdims=True)
-    while True:
-        tried.sort(key=lambda pair: pair[0].score)
-        trial, best = tried[0]
-        if not trial.score < math.inf:
-            raise ConvergenceError("No model could be fitted to this sample. Give an order.")
-        free = trial.order + SPARE_ORDERS
-        sums, squares = best.sums(spread.values, np.vstack([shares, spread.squares]), 2 * free)
-        targets = best.targets(sums[: trial.order + 1], size)
-        *_, series = _solutions(targets)
-        if series is not None:
-            break
-        # The outline had a solution that the whole sample lacks.
-        scores = (*trial.scores[: trial.order], math.inf, *trial.scores[trial.order + 1 :])
-        tried[0] = replace(trial, scores=scores, order=int(np.argmin(scores))), best
-    choice = Choice(criterion, tuple(trial for trial, _ in tried), size, spread.tied)
-    sampling = functools.partial(SumSampling, best.prior, sums[: free + 1], squares)
-    return Density(_solution(series, best.prior, targets, samples.mass, support), sampling, choice)
+        for search in ((price, 2), (2.0, 4)):
+            if found := Search(spread, outline, cut, *search).candidates():
+                yield tilted(*average(found), most=most), spread
+        if last_resort:
+            bins = steps(sample, cut)
+            yield tilted(bins, (Family("histogram", len(bins), math.nan, 1.0),), most=0), spread
+
+    def _tilted(
+        self,
+        body: list[tuple[float, Part]],
+        families: tuple[Family, ...],
+        sample: Spread,
+        outline: Spread,
+        support: Interval,
+        ends: Ends,
+        most: int,
+        tied: float,
+    ) -> Density:
+        prior = guarded(body, sample, ends, support)
+        most = most if all(part.elementary for _, part in body) else 0
+        name, parameters = (families[0].name, families[0].parameters) if families else ("", 0)
+        series, means, scores, rows = tilt(prior, outline, most, self.criterion, parameters)
+        trial = Trial(name, 1.0, series.order, scores, ())
+        choice = Choice(self.criterion, (trial,), sample.size, tied, families)
+        sums = rows[: series.order + 1] @ outline.shares
+        squares = rows[: 2 * series.order + 1] @ outline.squares
+        sampling = functools.partial(SumSampling, prior, sums, squares)
+        return Density(WarpedSolution(series, prior, means, self.mass), sampling, choice)
 
 
-def _solution(
-    series: Series, prior: Warp | Flat, targets: Floats, mass: float, support: Interval
-) -> IntervalSolution:
-    if isinstance(prior, Warp):
-        return WarpedSolution(series, prior, targets, mass)
-    ends = support.floats()
-    statement = functools.partial(state_sums, targets * mass, ends, support)
-    return ChebyshevSolution(series, *ends, statement)
-
-
-def _candidates(sample: Spread, support: Interval) -> Iterator[Candidate]:
-    if support.bounded:
-        yield Candidate("uniform", 0, Flat(*support.floats()), _PSEUDO_POINTS)
-    for name, fitted, warp in _warps(sample, support):
-        points = warp.position(_PSEUDO_POINTS)
-        for widening in WIDENINGS:
-            wide = replace(warp, width=warp.width * widening)
-            yield Candidate(name, fitted, wide, wide.variable(points), widening)
-
-
-def _warps(sample: Spread, support: Interval) -> Iterator[tuple[str, int, Warp]]:
-    """The likeliest warps with two, three and four free parameters, from a grid."""
-    values, shares = sample.values, sample.shares.sum(axis=0)
-    marks = sample.quantiles(np.array([0.5, 0.1, 0.9, 0.25, 0.75]))
-    median, first_decile, last_decile = marks[:3]
-    unit = (last_decile - first_decile) / _NORMAL_INTERDECILE or values[-1] - values[0]
-    beyond = np.array([0, 0.25, 1, 3]) * unit
-    skewed = [(c, s) for c in (values[0], values[-1]) for s in _SCALES[:3] * unit]
-    skewed += [(c, unit / 4) for c in (*(values[0] - beyond[1:]), *(values[-1] + beyond[1:]))]
-    grids = {
-        "symmetric": [(median, 4 * unit)],
-        "skewed": skewed,
-        "free": [(c, s) for c in marks for s in _SCALES * unit],
-    }
-    for fitted, (name, grid) in enumerate(grids.items(), 2):
-        centres, scales = np.array(grid).T
-        # The greatest likelihood for each centre and scale is that of a normal in the asinh.
-        warped = np.arcsinh((values - centres[:, None]) / scales[:, None])
-        shifts = warped @ shares
-        variances = (warped - shifts[:, None]) ** 2 @ shares
-        losses = np.log(variances) / 2 + np.log(np.cosh(warped)) @ shares + np.log(scales / unit)
-        # Rounded, so that rounding errors cannot break a tie differently in other units.
-        best = losses.round(9).argmin()
-        # The variance of a new point about an estimated mean is larger by (n + 1) / (n - 1).
-        width = math.sqrt(2 * variances[best] * min((sample.size + 1) / (sample.size - 1), 2))
-        centre, scale, shift = float(centres[best]), float(scales[best]), float(shifts[best])
-        yield name, fitted, Warp(centre, scale, shift, width, support)
-
-
-def _score_orders(candidate: Candidate, sample: Spread, criterion: str) -> Trial:
-    """Score rising orders until they stop improving."""
-    size, prior = sample.size, candidate.prior
-    # The effective size of 30 equal weights may round to just under 30.
-    most = min(MAX_ORDER, int(size / _SAMPLES_PER_ORDER + 0.01))
-    held = candidate.sums(sample.values, sample.shares, most)
-    training = held.sum(axis=0) - held if criterion == "cv" else held
-    base = sample.shares.sum(axis=0) @ prior.logpdf(sample.values) + math.log(2)
-    price = max(2.0, math.log(size)) if criterion == "bic" else 2.0
-    too_wide = _tail_test(candidate, sample, most)
-    scores: list[float] = []
-    folds = map(_solutions, candidate.targets(training, size))
-    for order, found in enumerate(zip(*folds, strict=True)):
-        loss = sum(
-            math.inf if series is None else series.coefficients @ sums[: order + 1]
-            for series, sums in zip(found, held, strict=True)
-        )
-        if found[0] is not None and too_wide(found[0]):
-            loss = math.inf
-        # The folds share the prior, so they cannot charge for its parameters.
-        charged: float = candidate.fitted + (0 if criterion == "cv" else order)
-        if criterion == "aic":
-            # Hurvich and Tsai's correction for small samples.
-            charged *= size / max(size - charged - 1, 1)
-        scores.append(float(2 * size * (loss - base) + price * charged))
-        if np.isfinite(scores[np.argmin(scores) :]).sum() > _PATIENCE:
-            break
-    parts = () if isinstance(prior, Flat) else (prior.centre, prior.scale, prior.shift, prior.width)
-    best = int(np.argmin(scores))
-    return Trial(candidate.name, candidate.widening, best, tuple(scores), parts, candidate.padding)
-
-
-def _tail_test(candidate: Candidate, sample: Spread, most: int) -> Callable[[Series], bool]:
-    """A test for a fit whose standard deviation is far above the sample's.
-
-    Likelihood hardly notices a faint tail, which may yet carry most of the mean or the variance.
-    """
-    if isinstance(prior := candidate.prior, Flat):
-        return lambda series: False
-    shares, span = sample.shares.sum(axis=0), sample.values[-1] - sample.values[0]
-    mean = sample.values[0] + (sample.values - sample.values[0]) @ shares
-    variance = ((sample.values - mean) / span) ** 2 @ shares
-    x, log_weights = prior.rule()
-    table = chebyshev_rows(prior.variable(x), most)
-    squares = ((x - mean).clip(-_FARTHEST * span, _FARTHEST * span) / span) ** 2
-
-    def too_wide(series: Series) -> bool:
-        coefficients = series.coefficients
-        logs = log_weights - coefficients @ table[: len(coefficients)]
-        masses = np.exp(logs - logs.max())
-        return masses @ squares > MOST_SPREAD**2 * variance * masses.sum()
-
-    return too_wide
-
-
-def _solutions(means: Floats) -> Iterator[Series | None]:
-    """The series at each order from 0, or None if it fails. Each starts from the last one found."""
-    last = np.array([math.log(2)])
-    yield Series.of(last)
-    tables = chebyshev.tables()
-    for order in range(1, len(means)):
-        series = Series.empty(order)
-        series.packed.fill(0.0)
-        coefficients = series.coefficients
-        coefficients[: len(last)] = last
-        if chebyshev.solve_sums(means[: order + 1], series.packed, tables, True):
-            last = coefficients
-            yield series
-        else:
-            yield None
-
-
-def _sums(variable: Floats, shares: Floats, order: int) -> Floats:
-    tally = Tally.empty(order, (-1.0, 1.0))
-    tally.add(variable, np.ascontiguousarray(shares))
-    return tally.sums
+def _with_bands(fit: Density, seen: Spread | Frequencies) -> Density:
+    """The fit, with the counts of its sample from which its bands come."""
+    sampling = cast(SumSampling, cast(LazySampling, fit._sampling)())
+    histogram = Histogram.of(fit, seen.values, seen.shares, seen.squares)
+    return Density(
+        fit.solution, functools.partial(replace, sampling, histogram=histogram), fit.choice
+    )

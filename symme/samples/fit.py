@@ -24,6 +24,7 @@ from symme.samples.fixed import fit_order
 if TYPE_CHECKING:
     import sympy
 
+    from symme.distributions.atoms import DensityWithAtoms
     from symme.distributions.joint import JointDensity
 
 Criterion: TypeAlias = Literal["aic", "bic", "cv"]
@@ -46,14 +47,23 @@ def fit(
 @overload
 def fit(
     samples: _Column,
-    order: int | None = None,
+    order: int,
+    support: IntervalLike | None = None,
+    weights: Data | None = None,
+    *,
+    counts: Data | None = None,
+) -> Density: ...
+@overload
+def fit(
+    samples: _Column,
+    order: None = None,
     support: IntervalLike | None = None,
     weights: Data | None = None,
     *,
     counts: Data | None = None,
     criterion: Criterion | None = None,
     discrete: bool | None = None,
-) -> Density: ...
+) -> "Density | DensityWithAtoms": ...
 @overload
 def fit(
     samples: _Rows,
@@ -75,7 +85,7 @@ def fit(
     criterion: Criterion | None = None,
     discrete: bool | None = None,
     constraints: "_Formulas | None" = None,
-) -> "Density | JointDensity": ...
+) -> "Density | DensityWithAtoms | JointDensity": ...
 def fit(
     samples: Data | _Rows,
     order: int | None = None,
@@ -86,7 +96,7 @@ def fit(
     criterion: Criterion | None = None,
     discrete: bool | None = None,
     constraints: "_Formulas | None" = None,
-) -> "Density | JointDensity":
+) -> "Density | DensityWithAtoms | JointDensity":
     """The density of greatest entropy that has a sample's moments, or means of other functions.
 
     Parameters
@@ -109,14 +119,14 @@ def fit(
         How an automatic fit chooses: "aic", the default, predicts new samples best, "bic" keeps
         fewer constraints, and "cv" is five-fold cross-validation. Several columns use "bic".
     discrete : bool, optional
-        Whether an automatic fit of one column takes ties for point masses. By default it does so
-        for those that rounding cannot explain.
+        For an automatic fit of one column: True makes every value a point mass, and False none.
+        By default, counts and ties that rounding cannot explain are point masses.
     constraints : sequence of formulas, optional
         In place of `order`, formulas such as ["x", "log(x)"], whose sample means are matched.
 
     Returns
     -------
-    Density or JointDensity
+    Density, DensityWithAtoms or JointDensity
         For one column, a density with the methods of a frozen SciPy distribution,
         `standard_errors` and `band`. For several, a joint density.
 
@@ -125,7 +135,7 @@ def fit(
     InputError
         If the samples have no density, or an argument does not apply to this kind of fit.
     InfeasibleError, NoMaximumError, PrecisionError, ConvergenceError
-        As in `solve`.
+        As in `solve`. The last also if no automatic fit agrees with the sample's cdf.
 
     Examples
     --------
@@ -172,7 +182,9 @@ def fit(
     from symme.samples.automatic import fit_automatically
 
     column.weighting.require_known_size(column.values)
-    return fit_automatically(column, interval, criterion or "aic")
+    return fit_automatically(
+        column, interval, criterion or "aic", None if discrete is None else bool(discrete)
+    )
 
 
 def _check_model(

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gmpy2 import mpq
-from scipy.special import erf, erfinv
 
 from symme._core.clenshaw import chebyshev_rows, chebyshev_sum
 from symme._core.linalg import identity
@@ -20,84 +19,57 @@ from symme._core.numbers import (
     Floats,
     Objects,
     exact_array,
-    is_infinite,
     rational,
 )
-from symme.distributions.bands import Line, Map
+from symme.distributions.bands import Map
 from symme.problem.constraints import Constraints, Formulas, Powers, Span
 from symme.problem.domains import Interval
 from symme.problem.priors import FormulaPrior
 from symme.problem.problem import Problem
 from symme.problem.targets import Targets
 from symme.quadrature.mesh import Anchors, Mesh, Nodes
-from symme.quadrature.rules import gauss
-from symme.samples.warp_kernel import scaled_erf
+from symme.samples.parts import Normals, Part
+from symme.samples.warp_kernel import log_sum
 from symme.solvers.chebyshev_solution import diagnostics_of
 from symme.solvers.exponent import Exponent
 from symme.solvers.series import Series
 from symme.solvers.solution import Diagnostics, IntervalSolution
-from symme.storage.fields import FINITE, POSITIVE, Field, floats, need, need_shape, record
+from symme.storage.fields import FINITE, POSITIVE, Field, floats, listed, need, need_shape, record
+from symme.storage.stored import stored
 
 if TYPE_CHECKING:
     import sympy
 
-_FAR = np.array([3.0, 3.5, 4, 5, 6, 8, 11, 15, 20, 28])
-"""Ends of panels in the tails, as values of y. The prior has fallen by e**-784 at the last."""
-_RULE_END, _RULE_NODES = 8.0, 256
-"""Rough means are taken over |y| up to the first, where the prior has fallen by e**-64."""
-_LOG_LARGEST = 690
-"""exp of this is still a float, with room to add the centre."""
-_LEAST_PANELS = 12
-"""Panels for the prior alone. A series adds more by the root of its curvature."""
+_RUNGS = math.exp(6) ** np.arange(117)
+"""Ends of panels beside an anchor, as multiples of its finest scale."""
 _CACHED = 8192
 """Points to evaluate at a time, so that the arrays between stay in the cache."""
+_SUM_ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
-class Warp(Map, kind="warp"):
-    """Johnson's unbounded distribution, cut to the support: q ∝ exp(-y²)·dy/dx.
+@dataclass(frozen=True, eq=False)
+class Warp(Map, kind="blend"):
+    """A prior, as a mixture of parts that lie within the support."""
 
-    Here y = (asinh((x - centre) / scale) - shift) / width. It is nearly normal within `scale` of
-    the centre and lognormal beyond, so its tails are long and yet it has all its moments.
-    """
-
-    centre: float
-    scale: float
-    shift: float
-    width: float
+    weights: tuple[float, ...]
+    parts: tuple[Part, ...]
     support: Interval
 
     def variable(self, x: Floats, low: Floats | float = 0.0) -> Floats:
         """v at x + low."""
-        y = np.asarray(self._normal(x, low))
-        return scaled_erf(y.ravel(), *self._window).reshape(y.shape)
+        lows, v = np.zeros(len(x)) + low, np.full(len(x), -1.0)
+        with np.errstate(all="ignore"):
+            for weight, part in zip(self.weights, self.parts, strict=True):
+                v += 2 * weight * part.cdf(x, lows)
+        return np.minimum(v, 1)
 
-    def logpdf(self, x: Floats, low: Floats | float = 0.0, series: Floats | None = None) -> Floats:
-        """log q at x + low, less the Chebyshev series in v, if there is one."""
-        middle, half = self._window
-        constant = math.log(math.sqrt(math.pi) * self.width * half) + math.log(self.scale)
-        with np.errstate(over="ignore"):
-            angle = self._angle(x, low)
-            y = (angle - self.shift) / self.width
-            logs = -constant - y * y - np.log(np.cosh(angle))
-        if series is not None:
-            logs -= chebyshev_sum(series, scaled_erf(y, middle, half))
-        return logs
-
-    def pdf(self, x: Floats) -> Floats:
-        return np.exp(self.logpdf(x))
-
-    def position(self, v: Floats) -> Floats:
-        """The inverse of `variable`."""
-        middle, half = self._window
-        return self._at(erfinv(middle + half * v))
-
-    def rule(self) -> tuple[Floats, Floats]:
-        """Points, and the logarithms of weights, for rough means over the prior and its tails."""
-        first, last = self._normal(np.array(self.support.floats())).clip(-_RULE_END, _RULE_END)
-        nodes, weights = gauss(_RULE_NODES)
-        y = first + (last - first) * nodes
-        return self._at(y), np.log(weights) - y**2
+    def logpdf(self, x: Floats, low: Floats | float = 0.0) -> Floats:
+        """log q at x + low."""
+        lows, rows = np.zeros(len(x)) + low, np.empty((len(self.parts), len(x)))
+        with np.errstate(all="ignore"):
+            for row, weight, part in zip(rows, self.weights, self.parts, strict=True):
+                np.add(part.logpdf(x, lows), math.log(weight), out=row)
+        return log_sum(rows)
 
     def matrix(self, order: int) -> Objects:
         """The identity, since T_1 … T_k are themselves the constraints."""
@@ -109,81 +81,74 @@ class Warp(Map, kind="warp"):
 
         from symme.problem.formulas import X
 
-        middle, half = self._window
-        if half < 1:
-            # Rounding must not carry v past ±1 at an end of the support.
-            half += 8 * EPSILON
-        parts = self.centre, self.scale, self.shift, self.width, middle, half
-        centre, scale, shift, width, middle, half = (rational(mpq(part)) for part in parts)
-        # SymPy would multiply out a plain 1/scale, and x/scale - centre/scale cancels far from 0.
-        slope = sympy.exp(-rational(mpq(math.log(self.scale))))
-        y = (sympy.asinh((X - centre) * slope) - shift) / width
-        constant = sympy.log(sympy.sqrt(sympy.pi) * width * half)
-        log_prior = -(y**2) - sympy.log((X - centre) ** 2 + scale**2) / 2 - constant
-        return (sympy.erf(y) - middle) / half, log_prior
+        weights = [rational(mpq(weight)) for weight in self.weights]
+        pairs = [part.formulas(X, self.support.floats()) for part in self.parts]
+        cdf, pdf = (sympy.Add(*map(sympy.Mul, weights, each)) for each in zip(*pairs, strict=True))
+        # Rounding must not carry v past ±1.
+        return (2 * cdf - 1) * rational(mpq(1 - 8 * EPSILON)), sympy.log(pdf, evaluate=False)
 
-    def mesh(self, panels: int) -> Mesh:
-        """About this many panels of equal angle acos(v), and more for the tails."""
+    def mesh(self) -> Mesh:
+        """Panels that end wherever a part does, and that resolve each part."""
         lower, upper = self.support.floats()
-        ends = [end for end in (self.support.lower, self.support.upper) if not is_infinite(end)]
-        inner = min(max(self.centre, lower), upper)
-        points = sorted({float(point): point for point in (mpq(inner), *ends)}.values())
-        anchors = Anchors(tuple(points), (None,) * len(points))
-        places = anchors.pairs[:, 0]
+        marks = np.concatenate([part.marks() for part in self.parts])
+        finest = {end: math.inf for part in self.parts for end in (part.lower, part.upper)}
+        for point, scale in (pair for part in self.parts for pair in part.anchors()):
+            finest[point] = min(scale, finest.get(point, math.inf))
+        if len(own := self.parts[0].marks()):
+            finest.setdefault(min(max(float(own[len(own) // 2]), lower), upper), math.inf)
+        exact = {lower: self.support.lower, upper: self.support.upper}
+        places = np.array(sorted(x for x in finest if lower <= x <= upper and math.isfinite(x)))
+        points = tuple(exact[x] if x in exact else mpq(x) for x in places.tolist())
         between = places[:-1] / 2 + places[1:] / 2
-        bulk = self.position(np.cos(np.linspace(0, math.pi, panels + 1)[1:-1]))
-        edges = np.concatenate([bulk, self._at(_FAR), self._at(-_FAR), places, between])
-        edges = np.unique(edges.clip(lower, upper))
+        edges = np.unique(np.concatenate([marks.clip(lower, upper), places, between]))
         # Each anchor has the edges up to halfway to its neighbours.
-        halfway = [-math.inf, *between, math.inf]
-        offsets = [
-            edges[(halfway[i] <= edges) & (edges <= halfway[i + 1])] - place
-            for i, place in enumerate(places)
-        ]
+        starts, offsets = [0, *edges.searchsorted(between), len(edges)], []
+        span = min(float(np.ptp(own)) if len(own) else math.inf, upper - lower)
+        for i, place in enumerate(places.tolist()):
+            own = edges[starts[i] : starts[i + 1] + 1] - place
+            if finest[place] < math.inf:
+                rungs = finest[place] * _RUNGS[: _RUNGS.searchsorted(span / finest[place])]
+                own = np.concatenate([own, rungs[rungs < own[-1]], -rungs[-rungs > own[0]]])
+            offsets.append(np.unique(own))
+        anchors = Anchors(points, (None,) * len(points))
         return Mesh.from_edges(
             anchors, offsets, cut_below=math.isinf(lower), cut_above=math.isinf(upper)
         )
-
-    def _normal(self, x: Floats, low: Floats | float = 0.0) -> Floats:
-        """y at x + low."""
-        with np.errstate(over="ignore"):
-            return (self._angle(x, low) - self.shift) / self.width
-
-    def _angle(self, x: Floats, low: Floats | float) -> Floats:
-        return np.arcsinh(((x - self.centre) + low) / self.scale)
-
-    def _at(self, y: Floats) -> Floats:
-        """The inverse of `_normal`."""
-        limit = _LOG_LARGEST - max(math.log(self.scale), 0)
-        return self.centre + self.scale * np.sinh((self.shift + self.width * y).clip(-limit, limit))
-
-    @functools.cached_property
-    def _window(self) -> tuple[float, float]:
-        """The middle and half the range of erf(y) on the support."""
-        first, last = erf(self._normal(np.array(self.support.floats()))).tolist()
-        return (first + last) / 2, (last - first) / 2
 
     @classmethod
     def _record(cls) -> Field:
         from symme.problem.records import INTERVAL
 
-        def read(**fields: Any) -> Warp:
-            warp = Warp(**fields)
+        def read(weights: tuple[float, ...], parts: tuple[Part, ...], support: Interval) -> Warp:
+            need_shape("weights", weights, len(parts))
+            need(abs(sum(weights) - 1) < _SUM_ROUNDING, "the weights must sum to 1")
+            ends = min(part.lower for part in parts), max(part.upper for part in parts)
+            need(ends == support.floats(), "the parts must span the support")
+            return Warp(weights, parts, support)
+
+        parts = listed(stored(Part), 1)
+        return record(read, weights=listed(POSITIVE, 1), parts=parts, support=INTERVAL)
+
+
+class _JohnsonWarp(Map, kind="warp"):
+    """Version 1 of the format has one Johnson SU for a prior, which reads as a `Warp`."""
+
+    @classmethod
+    def _record(cls) -> Field:
+        from symme.problem.records import INTERVAL
+
+        def read(
+            centre: float, scale: float, shift: float, width: float, support: Interval
+        ) -> Warp:
+            components = np.array([[1.0], [shift], [width / math.sqrt(2)]])
+            part = Normals(*support.floats(), components, centre, scale)
             with np.errstate(all="ignore"):
-                first, last = warp.variable(np.array(warp.support.floats()))
-            need(first < last, "the warp has no mass on its support")
-            return warp
+                need(part.window[1] > 0, "the warp has no mass on its support")
+            return Warp((1.0,), (part,), support)
 
         return record(
             read, centre=FINITE, scale=POSITIVE, shift=FINITE, width=POSITIVE, support=INTERVAL
         )
-
-
-class Flat(Line):
-    """The uniform prior on a bounded support, for which the constraints span the powers of x."""
-
-    def logpdf(self, x: Floats) -> Floats:
-        return np.full(len(x), -math.log(self.upper - self.lower))
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,7 +174,7 @@ class WarpedBasis:
 
 
 @dataclass(frozen=True, eq=False)
-class WarpedSolution(IntervalSolution, kind="warped"):
+class WarpedSolution(IntervalSolution, kind="blended"):
     """A Chebyshev series in the variable of a warp, with the means that it matches."""
 
     route = "Chebyshev series in the prior's cdf"
@@ -239,7 +204,7 @@ class WarpedSolution(IntervalSolution, kind="warped"):
         return Problem(
             Constraints(tuple(f"T{j}(v)" for j in orders), functions, span),
             self.warp.support,
-            FormulaPrior(log_prior, text="Johnson SU"),
+            FormulaPrior(log_prior, text="of the automatic fit"),
             Targets(table, mpq(self.mass), sampled=True),
         )
 
@@ -255,8 +220,20 @@ class WarpedSolution(IntervalSolution, kind="warped"):
 
     @functools.cached_property
     def mesh(self) -> Mesh:  # type: ignore[override]
+        mesh = self.warp.mesh()
+        if not self.series.order:
+            return mesh
+        # A series varies evenly in acos(v), as fast as the root of its curvature.
         curvature = abs(self.exponent.coefficients) @ np.arange(self.series.order + 1) ** 2
-        return self.warp.mesh(_LEAST_PANELS + int(math.sqrt(curvature)))
+        places = mesh.anchors.pairs[mesh.anchor, 0]
+        v = self.warp.variable(np.append(places + mesh.start, places[-1] + mesh.stop[-1]))
+        turns = abs(np.diff(np.arccos(v))) * mesh.divisible()
+        return mesh.split(1 + (turns * math.sqrt(curvature)).astype(np.int64))
+
+    def means(self) -> Floats:
+        nodes = self.bulk.mesh(self.anchors).nodes()
+        masses = np.exp(self.log_at(nodes) + nodes.log_weight)
+        return self.exponent.basis.table(nodes)[1:] @ masses / masses.sum()
 
     def logpdf(self, x: Floats) -> Floats:
         logs = np.empty(len(x))
@@ -269,18 +246,32 @@ class WarpedSolution(IntervalSolution, kind="warped"):
         return self._log(nodes.high, nodes.low)
 
     def _log(self, x: Floats, low: Floats | float) -> Floats:
-        return self.warp.logpdf(x, low, self.exponent.coefficients)
+        series, logs = self.exponent.coefficients, self.warp.logpdf(x, low)
+        if len(series) == 1:
+            return logs - series[0]
+        return logs - chebyshev_sum(series, self.warp.variable(x, low))
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.series, self.warp, self.matched, self.mass)
 
     @classmethod
     def _record(cls) -> Field:
-        from symme.solvers.records import SERIES_FIELDS, series_of
+        return _solution_record(Warp._record())
 
-        def read(warp: Warp, means: Floats, mass: float, **series: Any) -> WarpedSolution:
-            need_shape("means", means, len(series["coefficients"]))
-            return WarpedSolution(series_of(**series), warp, means, mass)
 
-        means = floats(1), "matched"
-        return record(read, warp=Warp._record(), means=means, mass=POSITIVE, **SERIES_FIELDS)
+class _JohnsonSolution(IntervalSolution, kind="warped"):
+    """The same in version 1 of the format."""
+
+    @classmethod
+    def _record(cls) -> Field:
+        return _solution_record(_JohnsonWarp._record())
+
+
+def _solution_record(warp: Field) -> Field:
+    from symme.solvers.records import SERIES_FIELDS, series_of
+
+    def read(warp: Warp, means: Floats, mass: float, **series: Any) -> WarpedSolution:
+        need_shape("means", means, len(series["coefficients"]))
+        return WarpedSolution(series_of(**series), warp, means, mass)
+
+    return record(read, warp=warp, means=(floats(1), "matched"), mass=POSITIVE, **SERIES_FIELDS)

@@ -1,11 +1,11 @@
-"""The compiled error function, which is most of the cost of evaluating an automatic fit."""
+"""Compiled sums of normals, which are most of the cost of evaluating an automatic fit."""
 
 import math
 
 import numpy as np
 from numpy.polynomial.hermite import hermvander
 
-from symme._core.jit import compiled, fma
+from symme._core.jit import compiled, exp, fma, log, vectorised
 from symme._core.numbers import Floats
 
 _SATURATED = 6
@@ -26,20 +26,61 @@ _TAYLOR = _taylor_table()
 
 
 @compiled
-def scaled_erf(y: Floats, middle: float, half: float) -> Floats:
-    """(erf(y) - middle) / half, within ±1.
+def erf(y: float) -> float:
+    """SciPy's erf branches on the size of y, so it is five times slower on unsorted points."""
+    size = abs(y)
+    # The two clamps differ at NaN, which must pick a valid row and yet reach the result.
+    row = np.uint64((size if size < _SATURATED else _SATURATED) * _STEPS + 0.5)
+    rest = (_SATURATED if size > _SATURATED else size) - row / _STEPS
+    total = 0.0
+    for n in range(_DEGREE, -1, -1):
+        total = fma(total, rest, _TAYLOR[row, n])
+    return math.copysign(total, y)
 
-    SciPy's erf branches on the size of y, which makes it five times slower on unsorted points.
-    """
-    values = np.empty(len(y))
-    for i in range(len(y)):
-        size = abs(y[i])
-        # The two clamps differ at NaN, which must pick a valid row and yet reach the result.
-        row = np.uint64((size if size < _SATURATED else _SATURATED) * _STEPS + 0.5)
-        rest = (_SATURATED if size > _SATURATED else size) - row / _STEPS
-        total = 0.0
-        for n in range(_DEGREE, -1, -1):
-            total = fma(total, rest, _TAYLOR[row, n])
-        v = (math.copysign(total, y[i]) - middle) / half
-        values[i] = -1.0 if v < -1 else 1.0 if v > 1 else v
-    return values
+
+@compiled
+def normals_cdf(t: Floats, low: Floats, components: Floats) -> Floats:
+    """At t + low, the cdf of a mixture whose rows are its weights, means and deviations."""
+    total = np.zeros(len(t))
+    for c in range(components.shape[1]):
+        half, mean, rate = components[0, c] / 2, components[1, c], 0.5**0.5 / components[2, c]
+        for i in range(len(t)):
+            total[i] += half * (1 + erf(((t[i] - mean) + low[i]) * rate))
+    return total
+
+
+@compiled
+def normals_logpdf(t: Floats, low: Floats, components: Floats) -> Floats:
+    """The log density of that mixture."""
+    count = components.shape[1]
+    peak, total, rows = np.empty(len(t)), np.zeros(len(t)), np.empty((count, len(t)))
+    for c in range(count):
+        level = math.log(components[0, c] / math.sqrt(2 * math.pi)) - math.log(components[2, c])
+        mean, rate = components[1, c], 1 / components[2, c]
+        for i in range(len(t)):
+            z = ((t[i] - mean) + low[i]) * rate
+            rows[c, i] = level - 0.5 * z * z
+            peak[i] = rows[c, i] if c == 0 or rows[c, i] > peak[i] else peak[i]
+    if count > 1:
+        _add_log_sums(rows, peak, total)
+    return peak
+
+
+@vectorised
+def _add_log_sums(rows: Floats, peak: Floats, total: Floats) -> None:
+    for row in rows:
+        for i in range(len(peak)):
+            total[i] += exp(row[i] - peak[i])
+    for i in range(len(peak)):
+        peak[i] += log(total[i]) if total[i] >= 1 else 0.0
+
+
+@compiled
+def log_sum(rows: Floats) -> Floats:
+    """log Σ exp, down each column."""
+    peak = np.empty(rows.shape[1])
+    for c in range(len(rows)):
+        for i in range(len(peak)):
+            peak[i] = rows[c, i] if c == 0 or rows[c, i] > peak[i] else peak[i]
+    _add_log_sums(rows, peak, np.zeros(len(peak)))
+    return peak

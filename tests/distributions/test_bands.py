@@ -53,10 +53,37 @@ def test_bands_cover_the_best_member_of_a_wrong_family():
     assert list(coverage(fits, stats.norm(0, 2**0.5))) == pytest.approx([0.95] * 3, abs=0.03)
 
 
-def test_automatic_bands_cover_a_normal():
-    random = np.random.default_rng(0)
-    fits = [symme.fit(random.normal(size=200)) for _ in range(100)]
-    assert all(0.9 < share < 0.99 for share in coverage(fits, stats.norm()))
+@pytest.mark.parametrize("truth", [stats.norm(), stats.expon(), stats.t(3)])
+def test_automatic_bands_cover_every_level(truth):
+    random, levels = np.random.default_rng(0), np.array([1e-5, 1e-3, 0.02, 0.5, 0.9, 0.999])
+    fits = [symme.fit(truth.rvs(300, random_state=random)) for _ in range(100)]
+    for kind in ("pdf", "cdf", "sf", "ppf"):
+        at = levels if kind == "ppf" else truth.ppf(levels)
+        values, bands = getattr(truth, kind)(at), [fit.band(kind, at) for fit in fits]
+        hits = np.mean([(lower <= values) & (values <= upper) for lower, upper in bands], axis=0)
+        assert hits.min() >= 0.9, kind
+
+
+def test_past_the_sample_a_band_is_that_of_order_statistics():
+    density = symme.fit(SAMPLES)
+    lower, upper = density.band("sf", 50)
+    assert (lower, upper) == (0, pytest.approx(1 - 0.025 ** (1 / 200)))
+    assert density.band("ppf", 0.999).upper == inf
+    assert density.band("pdf", 50).upper < 3 * upper / 49
+    assert np.ptp([*density.band("cdf", 0.3)]) < 1.3 * 2 * Z * (0.25 / 200) ** 0.5
+
+
+def test_an_atom_has_the_band_of_its_count():
+    density = symme.fit(np.r_[SAMPLES, np.zeros(300)])
+    assert tuple(density.band("pdf", 0)) == pytest.approx(stats.binomtest(300, 500).proportion_ci())
+    assert tuple(density.band("ppf", 0.3)) == (0, 0)
+
+
+def test_the_band_of_a_fixed_order_does_not_explode_in_a_tail():
+    density = symme.fit(RANDOM.normal(size=50), 8, (-9, 9))
+    assert density.band("pdf", np.linspace(-9, 9, 99)).upper.max() < 10
+    lower, upper = density.band("cdf", 1)
+    assert tuple(density.band("sf", 1)) == pytest.approx((1 - upper, 1 - lower))
 
 
 def test_the_median_of_a_normal_fit_has_the_error_of_the_mean_at_any_offset():
@@ -80,7 +107,7 @@ def test_ends_and_shapes():
 
 @pytest.mark.parametrize("model", [{}, {"order": 3}, {"constraints": ["x", "log(x)"]}])
 def test_a_fit_lets_go_of_its_samples(model):
-    samples, weights = SAMPLES.copy(), WEIGHTS * 1e140
+    samples, weights = SAMPLES.copy(), WEIGHTS * 1e-140
     density = symme.fit(samples, support=(0, 1), weights=weights, **model)
     samples[:] = weights[:] = 0.5
     held = weakref.ref(samples), weakref.ref(weights)

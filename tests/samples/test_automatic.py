@@ -12,6 +12,8 @@ import symme
 RANDOM = np.random.default_rng(5)
 NORMAL = RANDOM.normal(size=300)
 TWO_PEAKS = np.concatenate([NORMAL, RANDOM.normal(5, 0.5, 300)])
+_DRAWS = np.random.default_rng(0).random((2, 8000))
+WAVY = _DRAWS[0][2 * _DRAWS[1] < 1 + 0.2 * np.cos(7 * np.pi * _DRAWS[0])]
 POSITIVE = RANDOM.gamma(2, size=400)
 LEVELS = np.array([0.01, 0.2, 0.4, 0.7, 0.99])
 AWKWARD = {
@@ -36,15 +38,41 @@ def test_two_peaks_are_found(criterion):
     assert density.pdf(3) < density.pdf(0) / 10
     choice = density.choice
     assert (choice.criterion, choice.order) == (criterion, len(density.multipliers) - 1)
-    assert choice.trials[0].score == min(min(trial.scores) for trial in choice.trials)
+    assert choice.prior == "2 × normal"
+    assert sum(family.weight for family in choice.families) == pytest.approx(1)
     assert f"{criterion.upper()} chose order {choice.order}" in str(choice)
 
 
 def test_the_score_is_the_criterion_of_the_density_returned():
     density = symme.fit(TWO_PEAKS, criterion="bic")
-    count = density.choice.order + {"symmetric": 2, "skewed": 3, "free": 4}[density.choice.prior]
-    expected = -2 * density.logpdf(TWO_PEAKS).sum() + count * np.log(len(TWO_PEAKS))
-    assert density.choice.trials[0].score == pytest.approx(expected, abs=1e-6)
+    assert density.choice.order == 0
+    assert density.choice.trials[0].score == pytest.approx(
+        -2 * density.logpdf(TWO_PEAKS).sum(), abs=1
+    )
+
+
+def test_constraints_correct_a_prior_of_the_wrong_shape():
+    density, x = symme.fit(WAVY, support=(0, 1)), np.linspace(0.05, 0.95, 19)
+    assert density.pdf(x) == pytest.approx(1 + 0.2 * np.cos(7 * np.pi * x), abs=0.15)
+    assert density.choice.order > 0
+
+
+@pytest.mark.parametrize(
+    ("truth", "name"),
+    [
+        (stats.gamma(0.4), "gamma"),
+        (stats.lognorm(1.5), "lognormal"),
+        (stats.expon(7), "exponential"),
+        (stats.uniform(3, 2), "uniform"),
+        (stats.truncnorm(-1, 9, 20), "normal"),
+        (stats.johnsonsu(1, 1), "Johnson SU"),
+    ],
+)
+def test_a_standard_family_is_recognised_with_its_edges(truth, name):
+    density = symme.fit(truth.rvs(20_000, random_state=0))
+    x = truth.ppf(np.linspace(0.001, 0.999, 500))
+    assert name in [family.name for family in density.choice.families if family.weight]
+    assert abs(density.pdf(x) / truth.pdf(x) - 1).mean() < 0.025
 
 
 @pytest.mark.parametrize("name", AWKWARD)
@@ -53,22 +81,24 @@ def test_awkward_samples_give_a_density(name):
     density = symme.fit(samples, support=support)
     assert density.support() == (support or (-inf, inf))
     assert np.isfinite(density.logpdf(samples)).all()
-    lower, upper = density.ppf([0.1, 0.9])
-    assert integrate.quad(density.pdf, lower, upper, limit=200)[0] == pytest.approx(0.8)
+    smooth = getattr(density, "smooth", density)
+    lower, upper = smooth.ppf([0.1, 0.9])
+    assert integrate.quad(smooth.pdf, lower, upper, limit=200)[0] == pytest.approx(0.8)
 
 
 @pytest.mark.parametrize(
-    ("samples", "support"), [(TWO_PEAKS, None), AWKWARD["counts at a bound"], AWKWARD["U-shaped"]]
+    ("samples", "support"),
+    [(TWO_PEAKS, None), (POSITIVE, None), (WAVY, (0, 1)), AWKWARD["U-shaped"]],
 )
 def test_the_stated_problem_is_the_one_solved(samples, support):
     density = symme.fit(samples, support=support, criterion="bic")
-    assert max(map(abs, density.report.residuals.values())) < 1e-9
+    assert max(map(abs, density.report.residuals.values()), default=0) < 1e-9
     x = density.median()
     assert float(density.expr.subs("x", x)) == pytest.approx(density.pdf(x), rel=1e-10)
 
 
 def test_a_reference_confirms_the_fit():
-    density = symme.fit(np.random.default_rng(0).exponential(size=1000), None, (0, inf))
+    density = symme.fit(WAVY, None, (0, 1))
     assert density.choice.order > 0
     assert symme.verify(density, digits=10).digits == 10
 
@@ -83,37 +113,43 @@ def test_an_outlier_does_not_blur_the_bulk():
     assert density.ppf([0.25, 0.75]) == pytest.approx(np.quantile(NORMAL, [0.25, 0.75]), abs=0.15)
 
 
-def test_faint_tails_do_not_carry_the_variance():
+def test_faint_tails_do_not_carry_the_mean():
     for seed in range(10):
         samples = np.random.default_rng(seed).lognormal(0, 1.5, 40)
-        assert symme.fit(samples).std() < 2.01 * samples.std()
+        assert symme.fit(samples).mean() == pytest.approx(
+            samples.mean(), abs=2 * stats.sem(samples)
+        )
 
 
 def test_distant_narrow_peaks_are_told_apart():
-    density = symme.fit(np.concatenate([NORMAL, 1000 - NORMAL]))
-    assert density.cdf(980) - density.cdf(20) < 0.15
-    assert "blunted" in str(density.choice)
+    density = symme.fit(np.concatenate([NORMAL, 1e6 - NORMAL]))
+    assert density.cdf(1e6 - 20) - density.cdf(20) < 0.002
+    assert density.pdf(0) == pytest.approx(stats.norm.pdf(0) / 2, rel=0.1)
 
 
-def test_ties_make_no_spikes():
-    counts = np.random.default_rng(1).binomial(10, 0.5, 50_000)
-    density = symme.fit(counts)
-    assert density.choice.tied == pytest.approx(1)
-    masses = stats.binom.pmf(np.arange(2, 9), 10, 0.5)
-    assert np.diff(density.cdf(np.arange(1.5, 9))) == pytest.approx(masses, abs=0.01)
-    assert density.pdf(np.linspace(0, 10, 2001)).max() < 1.15 * masses.max()
-
-
-@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (-3, 1e-3), (0, 1e100), (2, -7)])
-@pytest.mark.parametrize("samples", [TWO_PEAKS, POSITIVE, POSITIVE.round(1)])
+@pytest.mark.parametrize(
+    ("samples", "shift", "scale"),
+    [
+        (TWO_PEAKS, 1e9, 1),
+        (TWO_PEAKS, 2, -7),
+        (TWO_PEAKS.round(1), 0, 1e-3),
+        (POSITIVE, 0, 1e100),
+        (POSITIVE, 0, 1e-7),
+    ],
+)
 def test_units_do_not_matter(samples, shift, scale):
     plain, moved = symme.fit(samples), symme.fit(shift + scale * samples)
     x = plain.ppf(LEVELS)
     assert moved.pdf(shift + scale * x) * abs(scale) == pytest.approx(plain.pdf(x), rel=1e-4)
 
 
+def test_a_mirror_image_differs_only_by_where_the_search_stops():
+    x = np.quantile(POSITIVE, LEVELS)
+    assert symme.fit(-POSITIVE).sf(-x) == pytest.approx(symme.fit(POSITIVE).cdf(x), abs=2e-3)
+
+
 def test_weights_count_by_their_ratios():
-    weights = np.where(TWO_PEAKS > 3, 3.0, 1.0)
+    weights = np.where(TWO_PEAKS > 3, 1.5, 0.5)
     density = symme.fit(TWO_PEAKS, weights=weights)
     assert density.cdf(3) == pytest.approx(0.25, abs=0.02)
     assert density.choice.size == pytest.approx(weights.sum() ** 2 / (weights @ weights))

@@ -4,10 +4,11 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.polynomial.chebyshev import chebval
+from scipy import special, stats
 
 import symme
 from symme._core.clenshaw import chebyshev_sum
-from symme.samples.warp_kernel import scaled_erf
+from symme.samples.warp_kernel import erf, normals_cdf, normals_logpdf
 
 
 def test_erf_is_right_to_rounding():
@@ -15,11 +16,15 @@ def test_erf_is_right_to_rounding():
     y = np.r_[random.uniform(-7, 7, 1000), 10 ** random.uniform(-20, 0, 500), 0, np.inf, -np.inf]
     with mpmath.workdps(30):
         expected = [float(mpmath.erf(value)) for value in y]
-    np.testing.assert_allclose(scaled_erf(y, 0.0, 1.0), expected, rtol=5e-16, atol=0)
+    np.testing.assert_allclose(list(map(erf, y)), expected, rtol=5e-16, atol=0)
 
 
-def test_scaled_erf_is_clipped_and_keeps_nan():
-    np.testing.assert_equal(scaled_erf(np.array([-3, 3, np.nan]), 0.1, 0.5), [-1, 1, np.nan])
+def test_sums_of_normals_are_scipys():
+    rows, x = np.array([[0.3, 0.7], [-1, 2], [0.5, 3]]), np.array([-500, -1, 0.3, 9, np.nan])
+    parts, low = stats.norm(rows[1], rows[2]), np.zeros(len(x))
+    expected = special.logsumexp(parts.logpdf(x[:, None]), b=rows[0], axis=1)
+    np.testing.assert_allclose(normals_logpdf(x, low, rows), expected, rtol=1e-14)
+    np.testing.assert_allclose(normals_cdf(x, low, rows), parts.cdf(x[:, None]) @ rows[0])
 
 
 @pytest.mark.parametrize("order", [0, 1, 2, 40])
