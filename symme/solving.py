@@ -20,6 +20,8 @@ def solve(
     constraints: ConstraintsLike,
     support: BoxLike,
     *,
+    points: BoxLike | None = None,
+    prior: object = None,
     errors: ErrorsLike | None = None,
     covariance: "ArrayLike | None" = None,
 ) -> "JointDensity": ...

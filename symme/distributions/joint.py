@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from symme._core.numbers import Floats, quietly, rational, to_float, to_floats
 from symme.distributions.continuous import Continuous
-from symme.distributions.marginal import WarpedMarginal, marginal_of, surface_of
+from symme.distributions.marginal import WarpedMarginal, marginal_of, of_its_kind, surface_of
 from symme.distributions.methods import Multivariate
 from symme.distributions.rejection import Sampler
 from symme.distributions.report import Report, account, statements
@@ -68,7 +68,8 @@ _BLURRED = 1e-14
 class JointDensity(Result, Multivariate, kind="joint"):
     """The density f = exp(-λ0 - Σ λr·gr) of two to four variables.
 
-    A point is the last axis of an array, with the variables in the order of `names`.
+    With a prior q, it is q times that. A point is the last axis of an array, with the variables in
+    the order of `names`; a frame's columns are matched by name. Discrete variables come first.
 
     Examples
     --------
@@ -98,6 +99,11 @@ class JointDensity(Result, Multivariate, kind="joint"):
         return len(self.names)
 
     @property
+    def discrete(self) -> tuple[str, ...]:
+        """The names of the variables that take only certain points."""
+        return tuple(self.names[axis] for axis in self.problem.box.discrete)
+
+    @property
     def mass(self) -> float:
         """The mass stated as "1". The density itself is normalised."""
         return to_float(self.problem.targets.mass)
@@ -114,6 +120,8 @@ class JointDensity(Result, Multivariate, kind="joint"):
         rows = points.reshape(-1, self.dimension)
         lower, upper = np.array(list(self.support().values())).T
         inside = ((lower <= rows) & (rows <= upper) & np.isfinite(rows)).all(axis=1)
+        for axis, side in self.problem.box.discrete.items():
+            inside &= side.holds(rows[:, axis])
         logs = np.where(np.isnan(rows).any(axis=1), math.nan, -math.inf)
         with np.errstate(all="ignore"):
             found = self._log_inside(rows[inside])
@@ -180,13 +188,16 @@ class JointDensity(Result, Multivariate, kind="joint"):
 
     def entropy(self) -> float:
         """The differential entropy -∫ f·log f, in nats."""
-        exponent, problem = self.solution.exponent, self.problem
-        if problem.targets.noise is not None:
-            problem = problem.settled(self.solution.multipliers())
-        means, _ = problem.independent_targets.in_floats(exponent.basis.matrix[1:])
-        return exponent.coefficients[0] + exponent.coefficients[1:] @ means[:, 0]
+        exponent, grid = self.solution.exponent, self.solution.grid
+        if self.problem.prior is None:
+            return self.solution.relative_entropy()
+        return mean_in_window(exponent, grid, lambda points: exponent.at(points).reshape(1, -1))[0]
 
-    def marginal(self, name: str | int) -> Continuous:
+    def relative_entropy(self) -> float:
+        """-∫ f·log(f/q) for the prior q, which is what is maximised."""
+        return self.entropy() if self.problem.prior is None else self.solution.relative_entropy()
+
+    def marginal(self, name: str | int) -> Any:
         """The distribution of one variable, with the others integrated out.
 
         Parameters
@@ -196,10 +207,10 @@ class JointDensity(Result, Multivariate, kind="joint"):
 
         Returns
         -------
-        Continuous
-            It has every method of a density of one variable.
+        Continuous or Discrete
+            It has every method of a distribution of one variable.
         """
-        return marginal_of(self.solution, self._axis(name))
+        return of_its_kind(marginal_of(self.solution, self._axis(name)))
 
     def surface(self) -> tuple[Floats, Floats, Floats, Floats]:
         """For drawing the first two variables: x, y, their density, and the mass near each point.
@@ -226,6 +237,8 @@ class JointDensity(Result, Multivariate, kind="joint"):
         digits = _FLOAT_DIGITS + int(math.log10(cancellation))
         pairs = zip(weights, (1, *self.problem.stated_formulas), strict=True)
         exponent = sympy.Add(*(sympy.Float(rational(-w), digits) * g for w, g in pairs if w))
+        if self.problem.prior is not None:
+            exponent += self.problem.prior.log_formula
         exponent = exponent.xreplace({symbol(name): sympy.Symbol(name) for name in self.names})
         # Evaluating would move exp(-λ0) out in front, where it can overflow.
         return sympy.exp(exponent, evaluate=False)
@@ -283,8 +296,7 @@ class JointDensity(Result, Multivariate, kind="joint"):
             used = [i for i, name in enumerate(self.names) if formula.has(symbol(name))]
             kinks = functools.partial(kinks_in, expansion, (formula,), self._box)
             return self._mean_of(formula_integrand((formula,), self.names), used, kinks)[0]
-        walls = np.array(list(self.support().values()))
-        breaks = probed_breaks(quantity.values, self._probes, walls)
+        breaks = probed_breaks(quantity.values, self._probes, self._box)
         probed = Kinks(breaks, [()] * self.dimension)
         is_rounded = any(b.origin is not None and b.point for own in breaks for b in own)
 

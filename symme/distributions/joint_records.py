@@ -10,12 +10,12 @@ from symme._core.numbers import Floats, Objects
 from symme.distributions.transformed import TanhMap
 from symme.problem.domains import Box
 from symme.problem.evaluation import Expressions
-from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER, MAX_TERMS
+from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER, MAX_POINTS, MAX_TERMS
 from symme.problem.problem import Problem
 from symme.problem.records import BOX, JOINT_PROBLEM, need_variables
 from symme.problem.terms import Expansion, Term
 from symme.quadrature.mesh import Anchors, Mesh
-from symme.quadrature.tensor import Axis, Frame, TensorGrid
+from symme.quadrature.tensor import Axis, Frame, TensorGrid, discrete_axis
 from symme.solvers.joint.basis import TensorBasis, TensorExponent
 from symme.solvers.joint.kinks import FormulaCuts
 from symme.solvers.joint.solution import JointSolution
@@ -69,11 +69,15 @@ def _expansion(
     terms: tuple[Term, ...],
     extras: Expressions,
     matrix: Objects,
+    prior_powers: Objects | None,
+    prior_rest: Expressions | None,
 ) -> Expansion:
     need(len(factors) == len(degrees), "each axis needs a list of factors")
     _need_terms(terms, degrees, factors)
     need_shape("matrix", matrix, len(matrix), len(terms) + len(extras))
-    return Expansion(degrees, factors, terms, extras, matrix)
+    if prior_powers is not None:
+        need_shape("prior_powers", prior_powers, matrix.shape[1])
+    return Expansion(degrees, factors, terms, extras, matrix, prior_powers, prior_rest or ())
 
 
 def _axis(
@@ -90,7 +94,13 @@ def _grid(frame: Frame, axes: Sequence[_AxisFields]) -> _GridOn:
         for index, (mesh, nodes, walls, cuts) in enumerate(axes):
             need_variables(cuts, earlier := box.names[:index])
             moving = FormulaCuts(cuts, earlier)
-            made.append(Axis(mesh, nodes, walls, moving if cuts else None))
+            if (points := box.discrete.get(index)) is None:
+                made.append(Axis(mesh, nodes, walls, moving if cuts else None))
+                continue
+            width = np.ptp(mesh.anchors.pairs[:, 0])
+            need(points.bounded or width <= MAX_POINTS * points.gaps[0], "too many points")
+            made.append(discrete_axis(mesh, points.between))
+            need(len(mesh) == 1 and made[-1].count > 0, "points need one panel that holds some")
         need(math.prod(axis.size for axis in made) <= _MAX_NODES, "the grid is too large")
         return TensorGrid(frame, tuple(made))
 
@@ -102,13 +112,18 @@ def _exponent(coefficients: Floats, **fields: Any) -> TensorExponent:
     box, expansion, size = basis.box, basis.expansion, len(coefficients)
     need(len(expansion.degrees) == len(basis.frame.centre) == len(box), "an axis is missing")
     need(len(expansion.coefficients) == size, "each function needs a coefficient")
-    need_variables(expansion.extras, box.names)
+    need_variables(expansion.extras + expansion.prior_rest, box.names)
     # A shear passes the powers of later variables on to earlier ones.
     degrees = [sum(expansion.degrees)] * len(box) if expansion.polynomial else expansion.degrees
     _need_terms(basis.terms, degrees, expansion.factors)
     rows = np.eye(size) if basis.rows is None else basis.rows
     need_shape("rows", rows, size, len(basis.terms) + len(expansion.extras))
     need_shape("matrix", basis.matrix, size, size)
+    if basis.offset is not None:
+        need(basis.rows is not None, "an offset needs rows")
+        need_shape("offset", basis.offset, rows.shape[1])
+    if basis.absorbed is not None:
+        need_shape("absorbed", basis.absorbed, size)
     return TensorExponent(basis, coefficients)
 
 
@@ -125,12 +140,14 @@ _EXPANSION = record(
     terms=_TERMS,
     extras=listed(EXPRESSION, 0, MAX_TERMS),
     matrix=(exacts(2), "coefficients"),
+    prior_powers=optional(exacts(1)),
+    prior_rest=(optional(listed(EXPRESSION, 1, MAX_TERMS)), lambda own: own.prior_rest or None),
 )
 _AXIS = record(
     _axis,
     anchors=(ANCHORS, "mesh.anchors"),
     panels=(PANELS, "mesh"),
-    nodes=(whole(1, _MAX_COUNT), "count"),
+    nodes=(whole(1, _MAX_COUNT), lambda axis: axis.count if axis.atoms is None else 1),
     walls=optional(listed(FLOAT, 2, 2)),
     cuts=(
         listed(EXPRESSION, 0, MAX_CONSTRAINTS),
@@ -146,6 +163,8 @@ _EXPONENT = record(
     terms=(_TERMS, "basis.terms"),
     rows=(optional(floats(2)), "basis.rows"),
     matrix=(exacts(2), "basis.matrix"),
+    offset=(optional(floats(1)), "basis.offset"),
+    absorbed=(optional(exacts(1)), "basis.absorbed"),
     coefficients=floats(1),
 )
 _WARP = checked(

@@ -11,6 +11,7 @@ from gmpy2 import mpq
 
 from symme._core.numbers import Floats, rational
 from symme.distributions.continuous import Continuous
+from symme.distributions.discrete import Discrete
 from symme.distributions.transformed import TanhMap
 from symme.errors import ConvergenceError, Wording
 from symme.problem.domains import Box
@@ -29,7 +30,7 @@ from symme.quadrature.tensor import (
 )
 from symme.quadrature.tensor_sums import refine_until_accepted
 from symme.solvers.joint.basis import TensorExponent
-from symme.solvers.joint.dimensions import BY_DIMENSION
+from symme.solvers.joint.dimensions import BY_DIMENSION, node_limit
 from symme.solvers.joint.expectation import AGREEMENT, MAX_REFINEMENTS, grid_for, mean_on_support
 from symme.solvers.joint.kinks import kinks_in
 from symme.solvers.joint.layout import GridLayout
@@ -99,7 +100,7 @@ class Marginal(Continuous, kind="marginal"):
                 logs = grid.log_mass(self.exponent, lines)
                 peak = np.nan_to_num(logs.max(axis=others, keepdims=True))
                 total = np.exp(np.maximum(logs - peak, _LEAST_LOG)).sum(axis=others)
-                result[start : start + step] = np.log(total) + peak.ravel()
+                result[start : start + step] = np.log(total) + logs.max(axis=others)
         return result
 
     def _moment(self, order: int, centre: float, shift: float, scale: float) -> float:
@@ -157,9 +158,9 @@ class Marginal(Continuous, kind="marginal"):
 
         def build(
             exponent: TensorExponent, grid: TensorGrid, axis: int, warp: TanhMap | None
-        ) -> Continuous:
+        ) -> Continuous | Discrete:
             inner = Marginal(exponent, grid, axis)
-            return inner if warp is None else WarpedMarginal(inner, warp)
+            return of_its_kind(inner) if warp is None else WarpedMarginal(inner, warp)
 
         return marginal_record(build)
 
@@ -199,6 +200,41 @@ class WarpedMarginal(Continuous):
         return mesh_between(sorted(map(mpq, set(knots.tolist()))))
 
 
+class DiscreteMarginal(Discrete):
+    """A discrete variable with the others summed out; it has the methods of a frozen SciPy one."""
+
+    _kind = "marginal"
+
+    inner: Marginal
+
+    def __init__(self, inner: Marginal) -> None:
+        self.__dict__.update(inner=inner)
+
+    @functools.cached_property
+    def points(self) -> Floats:
+        """The points in increasing order, less any in tails too light to count."""
+        return self.inner.grid.lines[self.inner.axis].nodes.x
+
+    def support(self) -> tuple[float, float]:
+        """The least and the greatest point."""
+        return self.inner.support()
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self.inner,)
+
+    def __repr__(self) -> str:
+        return repr(self.inner)
+
+    @functools.cached_property
+    def _log_masses(self) -> Floats:
+        return self.inner._log_at(self.inner.grid.lines[self.inner.axis].nodes)
+
+
+def of_its_kind(marginal: Marginal) -> Marginal | DiscreteMarginal:
+    is_discrete = marginal.grid.axes[marginal.axis].atoms is not None
+    return DiscreteMarginal(marginal) if is_discrete else marginal
+
+
 def surface_of(solution: JointSolution) -> tuple[Floats, Floats, Floats, Floats]:
     """The first two variables on a lattice, their density there, and the mass near each point."""
     grid = solution.grid
@@ -228,9 +264,9 @@ def marginal_of(solution: JointSolution, axis: int) -> Marginal:
     The solution's own grid may not do: errors that cancel in a mean over all the variables need
     not cancel at one value of one.
     """
-    if axis and (solution.grid.slides or solution.grid.frame.sheared):
+    box, grid = solution.problem.box, solution.grid
+    if axis and axis not in box.discrete and (grid.slides or grid.frame.sheared):
         # On such a grid only the first variable has nodes of its own, so solve with this one first.
-        box = solution.problem.box
         order = sorted(range(len(box)), key=lambda i: i != axis)
         turned = Box(tuple(box.names[i] for i in order), tuple(box.sides[i] for i in order))
         with np.errstate(all="ignore"):
@@ -248,7 +284,7 @@ def marginal_of(solution: JointSolution, axis: int) -> Marginal:
             return Marginal(exponent, grid.checking().with_axis(axis, own), axis)
         return grid.refined().with_axis(axis, own)
 
-    max_nodes = BY_DIMENSION[len(first.axes)].max_nodes
+    max_nodes = node_limit(first)
     found: Marginal | None = refine_until_accepted(first, attempt, max_nodes, MAX_REFINEMENTS)
     if found is None:
         advice = Wording("Use draws from rvs instead.", "Use random draws instead.")

@@ -40,6 +40,8 @@ class Sampler:
         logs = grid.log_mass(exponent, corners)
         logs = np.fmax(logs, np.nanmax(logs) - _LOG_RANGE)
         for i, count in enumerate(self.counts):
+            if grid.axes[i].atoms is not None:
+                continue  # each point is a cell
             panels = np.moveaxis(logs, i, -1)
             panels = panels.reshape(*panels.shape[:-1], -1, count + 1)
             # A parabola rises over its chord by an eighth of its second difference; allow twice.
@@ -76,6 +78,8 @@ class Sampler:
 
 def _line(axis: Axis, count: int, cells: Integers, uniform: Floats) -> Line:
     """A point in each cell, weighted by the rate at which it moves along its panel."""
+    if axis.atoms is not None:
+        return axis.line().take(cells)
     mesh, share = axis.mesh, (cells % count + uniform) / count
     piece, panel = np.divmod(cells // count, len(mesh))
     span = np.array(list(map(log_span, mesh.start, mesh.stop)))[panel]

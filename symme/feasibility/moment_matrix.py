@@ -66,6 +66,9 @@ def require_possible(problem: Problem, expansion: Expansion) -> None:
         weights /= abs(weights[1:]).max()
         mean, *roundings = weights @ problem.targets.table
         slack = ROUNDINGS * sum(map(abs, roundings))
+        on_points = any(term[axis] for term in polynomial for axis in box.discrete)
+        if on_points and mean >= -slack:
+            continue  # points can hold all the mass where a polynomial is zero
         if mean <= -slack:
             raise below_its_bound(problem, weights, "over", -weights[0], certain=True)
         if mean <= 0 and max(map(sum, polynomial)) <= 2:

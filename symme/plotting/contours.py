@@ -1,5 +1,6 @@
 """A joint density in the plane."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,17 @@ _DARKEST = 0.02
 """The densest part, with this share of the mass, has one shade, so that no pole sets the scale."""
 _MARGIN = 0.04
 """The blank border, as a share of the view's width."""
+_MAX_SLICES = 10
+"""A discrete variable with no more points than this is drawn as a curve for each."""
 _MAX_MISS = 0.02
 """A contour is left out if the mass within it is this far from its share, as on a plateau."""
 
 
 def draw_contours(density: Surface, canvas: Canvas) -> None:
     """The density in shades, and contours that enclose `MASSES`; past two variables, a marginal."""
+    frame: Any = canvas.samples
+    if set(density.names) <= set(getattr(frame, "columns", ())):
+        canvas = replace(canvas, samples=frame[list(density.names)])
     rows, shares = canvas.rows(len(density.names))
     names, box = canvas.titles(*map(plain, density.names)), canvas.box(2)
     x, y, heights, mass = density.surface()
@@ -34,6 +40,18 @@ def draw_contours(density: Surface, canvas: Canvas) -> None:
         box = (box + np.diff(box) * [-_MARGIN, _MARGIN]).clip(ends[:, :1], ends[:, 1:])
 
     ax = canvas.ax
+    if len(density.discrete) == 1 and len(x) <= _MAX_SLICES:
+        # A curve for each point of the discrete variable, whose area is that point's probability.
+        for point, along, height in zip(x[:, 0], y, heights, strict=True):
+            note = f"{', ' if canvas.label else ''}{names[0]} = {point:g}"
+            (line,) = ax.plot(along, height, **canvas.pen("", note))
+            if (own := rows[:, 0] == point).any():
+                edges = np.histogram_bin_edges(rows[own, 1], "sturges")
+                masses = np.histogram(rows[own, 1], edges, weights=shares[own])[0]
+                ax.stairs(masses / np.diff(edges), edges, color=line.get_color(), alpha=0.5)
+        ax.set(xlim=box[1], ylim=(0, None))
+        canvas.finish(names[1], "density")
+        return
     shades = np.linspace(0, top * 1.001, 17)[1:]
     ax.contourf(x, y, heights, shades, cmap="Blues", extend="max", vmax=1.5 * top)
     if len(rows):

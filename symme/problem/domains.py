@@ -11,13 +11,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gmpy2 import mpq
 
-from symme._core.numbers import Context, Exact, Floats, Integers, is_infinite, show, to_float, to_mp
+from symme._core.numbers import (
+    Context,
+    Exact,
+    Floats,
+    Integers,
+    Mask,
+    is_infinite,
+    show,
+    to_float,
+    to_mp,
+)
 from symme.errors import InputError, Option
 from symme.problem.arguments import as_entries, is_sequence, read_bound, read_number
 from symme.problem.constraints import formula_table
 from symme.problem.limits import MAX_POINTS, MAX_VARIABLES
 from symme.storage.fields import END, EXACT, TEXT, Field, floats, listed, need, optional, record
-from symme.storage.stored import Stored
+from symme.storage.stored import Stored, stored
 
 if TYPE_CHECKING:
     import sympy
@@ -185,6 +195,20 @@ class Points(FiniteDomain, kind="points"):
     def floats(self) -> tuple[float, float]:
         return self.values[0], self.values[-1]
 
+    def holds(self, x: Floats) -> Mask:
+        """Which of these are among the points."""
+        return np.isin(x, self.values)
+
+    def between(self, lower: float, upper: float) -> Floats:
+        """The points in this closed range."""
+        return self.values[(lower <= self.values) & (self.values <= upper)]
+
+    @functools.cached_property
+    def gaps(self) -> tuple[float, float]:
+        """The least and the greatest distance between neighbours."""
+        steps = np.diff(self.values)
+        return steps.min(), steps.max()
+
     def as_listed(self) -> Floats:
         """The points in the user's order."""
         points = np.empty(len(self.values))
@@ -221,10 +245,15 @@ class Points(FiniteDomain, kind="points"):
 
 @dataclass(frozen=True)
 class Box(Domain, kind="box"):
-    """An interval for each of several variables."""
+    """An interval or points for each of several variables, of which one at least is continuous."""
 
     names: tuple[str, ...]
-    sides: tuple[Interval, ...]
+    sides: tuple["Support", ...]
+
+    @property
+    def discrete(self) -> dict[int, Points]:
+        """The sides that are points, by their axis."""
+        return {i: side for i, side in enumerate(self.sides) if not isinstance(side, Interval)}
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -243,11 +272,22 @@ class Box(Domain, kind="box"):
 
     @classmethod
     def _record(cls) -> Field:
-        def build(names: tuple[str, ...], sides: tuple[Interval, ...]) -> Box:
+        def build(names: tuple[str, ...], sides: tuple[Interval, ...], points: Any) -> Box:
             need(len(set(names)) == len(names) == len(sides), "each side needs a name of its own")
-            return read_box(dict(zip(names, sides, strict=True)))
+            points = points or (None,) * len(names)
+            need(len(points) == len(names) and None in points, "points do not match the sides")
+            own = (side if each is None else each for side, each in zip(sides, points, strict=True))
+            return read_box(dict(zip(names, own, strict=True)))
 
-        return record(build, names=listed(TEXT), sides=listed(Interval._record()))
+        def points(box: Box) -> list[Points | None] | None:
+            return list(map(box.discrete.get, range(len(box)))) if box.discrete else None
+
+        return record(
+            build,
+            names=listed(TEXT),
+            sides=listed(Interval._record()),
+            points=(optional(listed(optional(stored(Points)))), points),
+        )
 
 
 Support = Interval | Points
@@ -316,20 +356,31 @@ def require_dimension(count: int) -> None:
         )
 
 
-def read_box(support: Mapping[Any, Any]) -> Box:
-    require_dimension(len(support))
-    names = tuple(key.name if getattr(key, "is_Symbol", False) else key for key in support)
-    sides = []
-    for name, side in zip(names, support.values(), strict=True):
+def read_box(support: Mapping[Any, Any], points: Any = None) -> Box:
+    """`points` names the discrete variables, which come first."""
+    if not isinstance(points := {} if points is None else points, Mapping):
+        raise InputError(
+            "Beside a support by name, ", Option("points"), " is a mapping from names to values."
+        )
+    if points and not support:
+        raise InputError("The support names no variable. Leave it out.")
+    require_dimension(len(support) + len(points))
+    given = [*points.items(), *support.items()]
+    names = tuple(key.name if getattr(key, "is_Symbol", False) else key for key, _ in given)
+    sides: list[Support] = []
+    for name, (_, side) in zip(names, given, strict=True):
         if not is_name(name) or names.count(name) > 1:
             raise InputError(
                 f"{name!r:.60} cannot name a variable. Use a word of ASCII letters, digits and"
                 " underscores, once only."
             )
         try:
-            sides.append(read_interval(side))
+            is_discrete = len(sides) < len(points) or isinstance(side, Points)
+            sides.append(_read_points(side) if is_discrete else read_interval(side))
         except InputError as error:
             raise InputError(f"For {name}: ", error) from None
+        if sides[-1].lower == sides[-1].upper:
+            raise InputError(f"{name} has one value only. Write that in its place.")
     return Box(names, tuple(sides))
 
 

@@ -12,7 +12,7 @@ from symme._core.numbers import Floats, Objects, context, to_floats
 from symme._core.threads import uses_sympy
 from symme.errors import InputError, Option, PrecisionError
 from symme.problem.arguments import as_entries, is_sequence, read_bound, read_number
-from symme.problem.domains import REAL_LINE, Domain, FiniteDomain, Interval, Points, Support
+from symme.problem.domains import REAL_LINE, Box, Domain, FiniteDomain, Interval, Points, Support
 from symme.problem.log_densities import FAMILIES
 from symme.problem.opaque import SUBNORMAL_LOGS, Opaque
 from symme.problem.scipy_families import DISTRIBUTION, Member, member_of
@@ -295,6 +295,8 @@ def read_prior(prior: Any, domain: Domain) -> tuple[Prior | None, Domain]:
 
         log_formula = _read_formula(as_formula(prior, domain.variables), domain)
         return FormulaPrior(log_formula, prior if isinstance(prior, str) else None, domain), domain
+    if isinstance(domain, Box):
+        raise InputError("In several variables, a prior is a formula.")
     if isinstance(domain, Support) and (hasattr(prior, "logpdf") or hasattr(prior, "logpmf")):
         return _read_distribution(prior, domain)
     if not isinstance(domain, FiniteDomain) or not is_sequence(prior):
@@ -317,6 +319,8 @@ def _read_formula(formula: "sympy.Expr", support: Domain) -> "sympy.Expr":
     from symme.problem.breakpoints import find_breaks, interior_points
 
     log_formula = logarithm(formula)
+    if isinstance(support, Box):
+        return log_formula  # it is checked at the nodes of each grid
     if isinstance(support, FiniteDomain):
         x = support.values
     else:

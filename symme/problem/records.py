@@ -93,7 +93,8 @@ def _problem(
     for each in (formulas, intervals):
         need(each is None or len(each) == count, "expected an entry for each constraint")
     joint, spanning = isinstance(support, Box), _formulas_of(span.functions)
-    need(not joint or not (prior or None in (formulas, spanning)), "a box takes only formulas")
+    all_formulas = isinstance(prior, FormulaPrior | None) and None not in (formulas, spanning)
+    need(all_formulas or not joint, "a box takes only formulas")
     need_variables((*(formulas or ()), *(spanning or ())), support.variables)
     need(values[0] == 1 and mass > 0, "the mass is wrong")
     need(spanning or len(span.matrix) <= MAX_ORDER + 1, "the order is too high")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symme._core.numbers import show
-from symme.errors import InputError, Option, Wording
+from symme.errors import InputError, Wording
 from symme.problem.arguments import as_entries, is_sequence, read_number
 from symme.problem.constraints import Functions, Powers, key_name, power_names, read_mapping
 from symme.problem.domains import Domain, read_box, read_support
@@ -34,10 +34,6 @@ def state(
     covariance: Any = None,
 ) -> Problem:
     """The problem that these arguments of `solve` state. `support` may also be a `Domain`."""
-    if isinstance(support, Mapping) and (points is not None or prior is not None):
-        raise InputError(
-            Option("points"), " and ", Option("prior"), " are for one variable. Leave them out."
-        )
     prior, domain = read_prior(prior, _read_domain(support, points))
     names, functions, targets, mass_index = _read_constraints(constraints, domain)
     if isinstance(errors, Mapping):
@@ -60,7 +56,9 @@ def state(
 def _read_domain(support: Any, points: Any) -> Domain:
     if isinstance(support, Domain) and points is None:
         return support
-    return read_box(support) if isinstance(support, Mapping) else read_support(support, points)
+    if isinstance(support, Mapping):
+        return read_box(support, points)
+    return read_support(support, points)
 
 
 def _read_constraints(

@@ -159,8 +159,10 @@ def _is_thin(cells: Cells) -> Mask:
 
 def _is_noise(cells: Cells, bound: Bound, width: Floats) -> Mask:
     """Whether rounding or overflow, at both corners and the middle, makes up the enclosure."""
-    points = np.hstack([cells.lower, cells.middle(), cells.upper])
-    at_points = bound(Cells(points, points)).width.reshape(3, -1)
+    # The mixed corner is off the diagonal, which may lie along a jump.
+    mixed = np.where(np.arange(len(cells.lower))[:, None] % 2, cells.lower, cells.upper)
+    points = np.hstack([cells.lower, cells.middle(), cells.upper, mixed])
+    at_points = bound(Cells(points, points)).width.reshape(4, -1)
     return ~(width > _NOISE * functools.reduce(np.minimum, at_points))
 
 

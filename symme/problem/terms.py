@@ -17,7 +17,7 @@ from symme._core.numbers import ONE, ZERO, Exact, Objects
 from symme.errors import InputError
 from symme.problem.arguments import read_bound
 from symme.problem.constraints import Formulas, Span, power_formulas
-from symme.problem.domains import Box, Interval
+from symme.problem.domains import Box, Interval, Support
 from symme.problem.evaluation import Expressions
 from symme.problem.formulas import X, indicator, is_whole_power, symbol
 from symme.problem.limits import MAX_TERMS
@@ -50,15 +50,25 @@ class Expansion:
     """The terms that are no such product."""
     coefficients: Objects
     """A row for 1 and for each formula; a column for each term, then for each extra."""
+    prior_powers: Objects | None = None
+    """The polynomial part of -log q, as another such row."""
+    prior_rest: Expressions = ()
+    """The other summands of -log q."""
 
     @property
     def polynomial(self) -> bool:
-        return not (self.extras or any(self.factors))
+        return not (self.extras or any(self.factors) or self.prior_rest)
+
+    @property
+    def separable(self) -> bool:
+        """Whether the terms and the prior are all products over the axes."""
+        return not self.extras and all(len(part.free_symbols) == 1 for part in self.prior_rest)
 
     def parts(self, symbols: Expressions) -> Expressions:
         """The formulas in it that are no powers, in these variables."""
         pairs = zip(symbols, self.factors, strict=True)
-        return (*(g.xreplace({X: s}) for s, factors in pairs for g in factors), *self.extras)
+        factors = (g.xreplace({X: s}) for s, own in pairs for g in own)
+        return (*factors, *self.extras, *self.prior_rest)
 
 
 @functools.lru_cache(maxsize=256)
@@ -76,10 +86,14 @@ def span_on_box(formulas: Expressions, box: Box) -> Span:
 
 
 @functools.lru_cache(maxsize=256)
-def expand(formulas: Expressions, box: Box) -> Expansion:
-    """The expansion of 1 and these formulas."""
+def expand(formulas: Expressions, box: Box, log_prior: sympy.Expr | None = None) -> Expansion:
+    """The expansion of 1 and these formulas, and of any prior."""
     symbols = [symbol(name) for name in box.names]
-    sums = [_expand(formula, symbols) for formula in (sympy.S.One, *formulas)]
+    summands = () if log_prior is None else sympy.Add.make_args(-log_prior)
+    rest = tuple(part for part in summands if not part.is_polynomial(*symbols))
+    powers = [part for part in summands if part not in rest]
+    expanded = (sympy.S.One, *formulas, *([sympy.Add(*powers)] if powers else []))
+    sums = [_expand(formula, symbols) for formula in expanded]
     parts = {key: _separate(*key, symbols) for each in sums for key in each}
     extras = tuple(dict.fromkeys(part for part in parts.values() if not isinstance(part, list)))
     products = [part for part in parts.values() if isinstance(part, list)]
@@ -98,8 +112,9 @@ def expand(formulas: Expressions, box: Box) -> Expansion:
                 term, weights = zip(*choice, strict=True)
                 row[term] += coefficient * math.prod(weights)
     terms = ordered({key for row in rows for key in row if isinstance(key, tuple)})
-    table = [[row.get(key, ZERO) for key in (*terms, *extras)] for row in rows]
-    return Expansion(degrees, factors, terms, extras, np.array(table, dtype=object))
+    table = np.array([[row.get(key, ZERO) for key in (*terms, *extras)] for row in rows], object)
+    stated = table[: len(formulas) + 1]
+    return Expansion(degrees, factors, terms, extras, stated, table[-1] if powers else None, rest)
 
 
 def ordered(terms: Collection[Term]) -> tuple[Term, ...]:
@@ -145,14 +160,18 @@ def _require_few(count: int) -> None:
 
 
 def _axis(
-    used: list[_Factor], side: Interval
+    used: list[_Factor], side: Support
 ) -> tuple[int, Expressions, dict[_Factor, list[tuple[int, Exact]]]]:
     """An axis's degree, its independent factors, and each used one as a combination of them."""
     degree = max(each for each in used if isinstance(each, int))
     require_degree(degree)
     others = tuple(dict.fromkeys(each for each in used if not isinstance(each, int)))
     keys = [*range(degree + 1), *others]
-    relations = find_span((*power_formulas(degree), *others), side).relations if others else ()
+    # On n points, the powers from the nth on follow from the lower ones.
+    count = len(side.values) if side.bounded and not isinstance(side, Interval) else math.inf
+    may_depend = others or degree >= count
+    relations = find_span((*power_formulas(degree), *others), side).relations if may_depend else ()
+    degree = int(min(degree, count - 1))
     redundant = {int(np.flatnonzero(relation)[-1]): relation for relation in relations}
     kept = [index for index in range(len(keys)) if index not in redundant]
     combinations = {keys[index]: [(place, ONE)] for place, index in enumerate(kept)}

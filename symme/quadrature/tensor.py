@@ -110,7 +110,7 @@ class Line(NamedTuple):
     nodes: Nodes
     piece: Integers
 
-    def take(self, chosen: slice | Mask) -> "Line":
+    def take(self, chosen: slice | Mask | Integers) -> "Line":
         return Line(self.nodes.take(chosen), self.piece[chosen])
 
 
@@ -128,6 +128,8 @@ class Axis:
     rule: Callable[[int], Rule] = gauss
     blurred: float = 0.0
     """How near to the ends of the mesh a function's values are lost to rounding."""
+    atoms: Floats | None = None
+    """For a discrete variable, its points on the mesh's one panel. They are an exact rule."""
 
     @property
     def cut_formulas(self) -> tuple["Expr", ...]:
@@ -142,6 +144,8 @@ class Axis:
         return self.pieces * len(self.mesh) * self.count
 
     def line(self, rule: Rule | None = None) -> Line:
+        if self.atoms is not None:
+            return Line(self.mesh.anchors.locate(self.atoms), np.zeros(self.count, np.int64))
         nodes = self.mesh.nodes(rule or self.rule(self.count))
         piece, node = np.divmod(np.arange(self.pieces * len(nodes.high)), len(nodes.high))
         return Line(nodes.take(node) if self.cuts else nodes, piece)
@@ -152,6 +156,8 @@ class Axis:
 
     def checking(self) -> "Axis":
         """A finer rule. Its parity differs, so that one of the two has no node at the middle."""
+        if self.atoms is not None:
+            return self
         odd_step = (self.count // 8 | 1) + 2
         return replace(self, count=self.count + odd_step)
 
@@ -159,7 +165,7 @@ class Axis:
         """With more nodes on every panel or, if few are rough, with those halved."""
         if rough is None:
             rough = np.ones(len(self.mesh), dtype=bool)
-        if not rough.any():
+        if not rough.any() or self.atoms is not None:
             return self
         max_count = MAX_COUNT if len(self.mesh) == 1 else _MAX_COUNT_OF_MANY
         if rough.mean() > _MOSTLY_ROUGH and self.count < max_count:
@@ -309,6 +315,12 @@ def mesh_between(
             panels += [(index + 1, -far, -near, cut) for near, far, cut in reversed(graded)]
     anchors = Anchors(tuple(points), tuple(origins[point] for point in points))
     return Mesh.from_panels(anchors, panels)
+
+
+def discrete_axis(mesh: Mesh, between: Callable[[float, float], Floats]) -> Axis:
+    """The axis whose nodes are the points that `between` gives for the ends of this mesh."""
+    atoms = between(*mesh.anchors.pairs[[0, -1], 0])
+    return Axis(mesh, len(atoms), atoms=atoms)
 
 
 def _graded(nearest: float, length: float, width: float) -> list[tuple[float, float, int]]:

@@ -166,7 +166,8 @@ def panels_hiding_peaks(log_mass: Floats, grid: TensorGrid) -> list[Mask]:
     for i, (axis, line) in enumerate(zip(grid.axes, grid.lines, strict=True)):
         found = np.zeros(axis.size, dtype=bool)
         block = log_mass.reshape(math.prod(log_mass.shape[:i]), axis.size, -1)
-        _mark_hidden_peaks(block, grid.coordinate(i, line).v, found)
+        if axis.atoms is None:
+            _mark_hidden_peaks(block, grid.coordinate(i, line).v, found)
         marks.append(np.asarray(found.reshape(axis.pieces, len(axis.mesh), -1).any(axis=(0, 2))))
     return marks
 

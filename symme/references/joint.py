@@ -225,6 +225,8 @@ def _each_point(function: Callable[[list[Exact]], mpf], x: Nested) -> Nested:
 
 def joint_reference(problem: Problem, digits: int) -> JointReference:
     """Solve on ever larger Gauss rules, until Fejér's rule confirms the solution."""
+    if problem.prior is not None or problem.box.discrete:
+        raise InputError("In two variables, a reference takes neither a prior nor points.")
     solution = solve_as(JointSolution, problem)
     needed, expansion = digits + _SPARE_DIGITS, solution.exponent.basis.expansion
     with np.errstate(all="ignore"):

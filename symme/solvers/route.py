@@ -23,6 +23,7 @@ from symme.feasibility.hankel import first_failure, infeasible
 from symme.feasibility.messages import undetermined
 from symme.problem.constraints import Powers
 from symme.problem.domains import Box, FiniteDomain, Interval, Points, Support
+from symme.problem.priors import FormulaPrior
 from symme.problem.problem import Problem
 from symme.problem.scope import Scope
 from symme.solvers import chebyshev
@@ -62,7 +63,7 @@ def tensor_route(effort: float = float("inf")) -> Route:
 
         return solve_on_grids(problem, effort)
 
-    return Route(Scope("The tensor-grid route", (Box,), priors=()), solve)
+    return Route(Scope("The tensor-grid route", (Box,), priors=(FormulaPrior,)), solve)
 
 
 _HANKEL = Route(

@@ -57,7 +57,9 @@ def test_a_warped_fit_takes_kinks_in_the_users_variables():
 @pytest.mark.parametrize("correlation", [0.9, 0.99, 0.9999])
 def test_correlated_samples_are_fitted_on_product_grids(correlation, monkeypatch):
     newton, dense = TensorSearch._newton, []
-    monkeypatch.setattr(TensorSearch, "_newton", lambda s: dense.append(s.grid.slides) or newton(s))
+    monkeypatch.setattr(
+        TensorSearch, "_newton", lambda s, *more: dense.append(s.grid.slides) or newton(s, *more)
+    )
     covariance = [[1, correlation], [correlation, 1]]
     x = np.random.default_rng(0).multivariate_normal([0, 0], covariance, 300)
     assert symme.fit(x).cov() == pytest.approx(np.cov(x.T, bias=True))

@@ -23,8 +23,10 @@ from symme.problem.constraints import formula_table
 from symme.problem.domains import Box
 from symme.problem.evaluation import float_rows, float_table
 from symme.problem.formulas import X, symbol
-from symme.problem.terms import Expansion, Term, closure, moved
+from symme.problem.problem import Problem
+from symme.problem.terms import Expansion, Term, closure, expand, moved
 from symme.quadrature.tensor import CHUNK, Coordinate, Frame
+from symme.solvers.joint.integrands import formula_rows
 
 _TEMPORARIES = 8
 """About how many arrays an evaluation at scattered points holds at once."""
@@ -43,6 +45,10 @@ class TensorBasis:
     """Row j is φ_j in the problem's independent functions, exactly."""
     rows: Floats | None = None
     """Row j is φ_j in the terms and the extras; None if those are the φ themselves."""
+    offset: Floats | None = None
+    """The polynomial part of -log q in the terms, less what the φ can express."""
+    absorbed: Objects | None = None
+    """What they can express of it, as exact weights of the problem's independent functions."""
 
     @functools.cached_property
     def indices(self) -> Integers:
@@ -83,6 +89,14 @@ class TensorBasis:
         table = table.reshape(len(table), -1)
         return table if self.rows is None else self.rows @ table
 
+    def without_prior(self) -> "TensorBasis":
+        plain = replace(self.expansion, prior_powers=None, prior_rest=())
+        return replace(self, expansion=plain, offset=None, absorbed=None)
+
+    def coefficients_of(self, weights: Objects) -> Floats:
+        """A combination of the problem's independent functions, as one of the φ."""
+        return to_floats(product(weights[None], inverse(self.matrix))[0])
+
     def combined(self, weights: Floats) -> "TensorBasis":
         """The basis of these combinations (rows) of the φ."""
         rows = weights if self.rows is None else weights @ self.rows
@@ -91,19 +105,20 @@ class TensorBasis:
 
 @dataclass(frozen=True, eq=False)
 class TensorExponent:
-    """Σ c_j·φ_j, which is -log f."""
+    """-log f, which is Σ c_j·φ_j and what is left of -log q."""
 
     basis: TensorBasis
     coefficients: Floats
 
     def exact(self) -> Objects:
-        """The weights of the problem's independent functions."""
-        return product(exact_array(self.coefficients)[None], self.basis.matrix)[0]
+        """-log(f/q), as weights of the problem's independent functions."""
+        weights = product(exact_array(self.coefficients)[None], self.basis.matrix)[0]
+        return weights if self.basis.absorbed is None else weights - self.basis.absorbed
 
     def within(self, basis: TensorBasis) -> "TensorExponent":
         """The same function, in another basis with the same span."""
-        coefficients = product(self.exact()[None], inverse(basis.matrix))[0]
-        return TensorExponent(basis, to_floats(coefficients))
+        weights = self.exact() if basis.absorbed is None else self.exact() + basis.absorbed
+        return TensorExponent(basis, basis.coefficients_of(weights))
 
     @property
     def degrees(self) -> Term:
@@ -116,8 +131,9 @@ class TensorExponent:
     @functools.cached_property
     def weights(self) -> Floats:
         """The coefficients of the terms and the extras."""
-        rows = self.basis.rows
-        return self.coefficients if rows is None else self.coefficients @ rows
+        rows, offset = self.basis.rows, self.basis.offset
+        weights = self.coefficients if rows is None else self.coefficients @ rows
+        return weights if offset is None else weights + offset
 
     @functools.cached_property
     def tensor(self) -> Floats:
@@ -143,6 +159,8 @@ class TensorExponent:
         values = values[..., 0]
         if basis.expansion.extras:
             values += np.tensordot(self.weights[len(basis.terms) :], basis.extras(points), 1)
+        if rest := basis.expansion.prior_rest:
+            values += formula_rows(rest, basis.box.names, list(points)).sum(axis=0)
         return values
 
     @uses_sympy
@@ -157,7 +175,7 @@ class TensorExponent:
             )
         terms = (sympy.Mul(*map(list.__getitem__, lines, term)) for term in basis.terms)
         pairs = zip(self.weights.tolist(), (*terms, *basis.expansion.extras), strict=True)
-        return sympy.Add(*(weight * term for weight, term in pairs))
+        return sympy.Add(*(weight * term for weight, term in pairs), *basis.expansion.prior_rest)
 
     def of(self, x: Floats) -> Floats:
         """The values at the rows of x."""
@@ -173,22 +191,36 @@ def basis_in(frame: Frame, expansion: Expansion, box: Box) -> TensorBasis:
     """The best-conditioned basis for these constraints in this frame."""
     terms = closure(expansion.terms, expansion.degrees, sheared=frame.sheared)
     in_powers = _chebyshev_in_powers(frame, terms, _degrees(expansion, terms))
-    stated = expansion.coefficients
-    if len(terms) == len(stated) and not expansion.extras:
+    stated, prior, size = (
+        expansion.coefficients,
+        expansion.prior_powers,
+        len(expansion.coefficients),
+    )
+    if len(terms) == size and not expansion.extras:
         # The constraints span every term, so the terms themselves serve.
-        return TensorBasis(box, expansion, frame, terms, _in_functions(in_powers, expansion))
-    count = len(expansion.terms)
+        absorbed = None if prior is None else _in_functions(prior[None], expansion)[0]
+        matrix = _in_functions(in_powers, expansion)
+        return TensorBasis(box, expansion, frame, terms, matrix, absorbed=absorbed)
+    count, given = len(expansion.terms), stated if prior is None else np.vstack([stated, prior])
     places = [terms.index(term) for term in expansion.terms]
-    rows = np.hstack([product(stated[:, :count], inverse(in_powers)[places]), stated[:, count:]])
-    both = np.hstack([rows, identity(len(rows))])
+    rows = np.hstack([product(given[:, :count], inverse(in_powers)[places]), given[:, count:]])
+    both = np.hstack([rows, identity(len(rows))[:, :size]])
     # Exact elimination takes out what the functions share, which in floats would cancel.
-    for r in range(len(both)):
+    for r in range(size):
         pivot = abs(both[r, : rows.shape[1]]).argmax()
         both[r] /= both[r, pivot]
         for other in np.flatnonzero(both[r + 1 :, pivot]) + r + 1:
             both[other] -= both[other, pivot] * both[r]
     reduced, matrix = np.hsplit(both, [rows.shape[1]])
-    return TensorBasis(box, expansion, frame, terms, matrix, to_floats(reduced))
+    basis = TensorBasis(box, expansion, frame, terms, matrix[:size], to_floats(reduced[:size]))
+    if prior is None:
+        return basis
+    return replace(basis, offset=to_floats(reduced[size]), absorbed=-matrix[size])
+
+
+def expansion_of(problem: Problem) -> Expansion:
+    """Of the independent functions and the prior."""
+    return expand(problem.formulas, problem.box, problem.prior and problem.prior.log_formula)
 
 
 def _degrees(expansion: Expansion, terms: tuple[Term, ...]) -> Term:

@@ -3,9 +3,9 @@
 On a cell, a polynomial is at least the least of its Bernstein coefficients. Any other formula is
 bounded by interval arithmetic.
 
-For the far field, give x the weight 1/a and y the weight 1/b, where a and b are their highest
-powers. The terms of weight 1 outgrow all others, so the exponent confines the mass if their sum is
-positive on the edge of the unit square.
+For the far field, give each variable the weight 1/a, where a is its highest power. The terms of
+weight 1 outgrow all others, so the exponent confines the mass if their sum is positive on the
+surface of the unit cube.
 """
 
 import functools
@@ -31,6 +31,9 @@ Level = Callable[[Floats, Floats, Floats], Floats]
 LEVEL_SLACK = 30.0
 """How far splitting a cell can be expected to lower its `negligible_level`."""
 
+FEW_POINTS = 256
+"""A discrete variable with no more points than this is taken point by point, and whole."""
+
 _MAX_VALUES, _MAX_VALUES_AT_ONCE, _ROUND_COST = 30_000_000, 2_000_000, 100_000
 """The budget of branch and bound, in values of the exponent, and the overhead of each round."""
 
@@ -45,6 +48,9 @@ _FAR, _MAX_RADIUS = 1e12, 1e15
 
 _ROUNDING = 1e-9
 """A weight this near to 1 is 1, and a leading form this small against its terms may be 0."""
+
+_MAX_HALVINGS = 20
+"""Of each axis. The bound's error falls by 4 each time, so it is then under `_ROUNDING`."""
 
 _CLEARANCE = 100
 """Past the confining radius, the exponent is at least this far over the level."""
@@ -62,6 +68,9 @@ def points_below(
     if not basis.expansion.polynomial:
         return _enclosed_below(exponent, lower, upper, level)
     frame, dimension = basis.frame, len(basis.box)
+    if basis.box.discrete:
+        cells = _on_points(basis.box, lower + frame.centre, upper + frame.centre)
+        lower, upper = (corners.T - frame.centre for corners in cells)
     rules = [_bernstein(max(degree, 2)) for degree in basis.degrees]
     values_per_cell = math.prod(len(shares) for shares, _ in rules)
     walls = ends_of(basis.box) - frame.centre
@@ -86,9 +95,9 @@ def points_below(
 
         # In a sheared frame a cell may lie partly or wholly outside the box.
         x, extent = middle @ frame.unshear.T, half @ abs(frame.unshear).T
-        touches = ((x + extent > walls[0]) & (x - extent < walls[1])).all(axis=1)
+        touches = ((x + extent >= walls[0]) & (x - extent <= walls[1])).all(axis=1)
         inside = ((x - extent >= walls[0]) & (x + extent <= walls[1])).all(axis=1)
-        inside |= not frame.sheared
+        touches, inside = touches | (not frame.sheared), inside | (not frame.sheared)
         levels = level(lower, upper, upper - lower)
         if (wholly_under := inside & ~(values.max(axis=cell_axes) > levels)).any():
             return middle[wholly_under]
@@ -122,8 +131,8 @@ def _enclosed_below(exponent: TensorExponent, lower: Floats, upper: Floats, leve
             raise TooManyCellsError
         return undecided
 
-    walls = ends_of(exponent.basis.box)
-    cells = Cells((lower + centre).clip(*walls).T, (upper + centre).clip(*walls).T)
+    box = exponent.basis.box
+    cells = _on_points(box, *((corners + centre).clip(*ends_of(box)) for corners in (lower, upper)))
     try:
         subdivide(cells, lambda part: enclose(formula, symbols, *part), is_open)
     except TooManyCellsError:
@@ -131,11 +140,31 @@ def _enclosed_below(exponent: TensorExponent, lower: Floats, upper: Floats, leve
     return lower[:0]
 
 
+def _on_points(box: Box, lower: Floats, upper: Floats) -> Cells:
+    """These cells, with one for each point where a discrete variable has few.
+
+    Between the points an exponent may be far lower than on them.
+    """
+    cells, copies = Cells(lower.T, upper.T), 1
+    for axis, side in box.discrete.items():
+        if side.bounded and copies * len(side.values) <= FEW_POINTS:
+            copies *= len(side.values)
+            slack, points = side.gaps[0] / 4, side.values[:, None]
+            holds = (cells.lower[axis] - slack <= points) & (points <= cells.upper[axis] + slack)
+            point, cell = np.nonzero(holds)
+            cells = Cells(cells.lower[:, cell], cells.upper[:, cell])
+            cells.lower[axis] = cells.upper[axis] = side.values[point]
+    return cells
+
+
 def negligible_level(basis: TensorBasis, depth: float) -> Level:
     """The exponent above which a cell adds under exp(-depth) to the mean of any constraint."""
 
     def level(lower: Floats, upper: Floats, widths: Floats) -> Floats:
         farthest = np.maximum(np.maximum(-lower, upper) / basis.frame.scale, 1).max(axis=1)
+        widths = widths.copy()
+        for axis, side in basis.box.discrete.items():
+            widths[:, axis] = 1 + widths[:, axis] / side.gaps[0]
         return depth + np.log(widths).sum(axis=1) + basis.order * np.log(farthest)
 
     return level
@@ -172,7 +201,7 @@ def confining_radius(exponent: TensorExponent, level: float = 0.0) -> float | No
     leads = weights > 1 - _ROUNDING
     form = np.zeros_like(powers)
     form[tuple(terms[leads].T)] = powers[tuple(terms[leads].T)]
-    margin = _least_on_square(form) if powers.ndim == 2 else _least_eigenvalue(form)
+    margin = _least_on_cube(form)
     if not margin > _ROUNDING * max(1.0, abs(form).max()):
         return None if is_whole_space(basis.box) else _FAR
     # Past the radius, each lower term is under its share of half the leading ones.
@@ -206,21 +235,44 @@ def _chebyshev_in_powers(degree: int) -> Floats:
     return to_floats(chebyshev_matrix(degree, -ONE, ONE))
 
 
-def _least_on_square(form: Floats) -> float:
-    """The least value of a polynomial in two variables on the edge of the square |u| ≤ 1."""
-    least = np.inf
-    for table, side in itertools.product((form, form.T), (-1, 1)):
-        along = polynomial.polyval(side, table)
-        turns = polynomial.polyroots(polynomial.polyder(along)).real.clip(-1, 1)
-        least = min(least, polynomial.polyval(np.append(turns, [-1, 1]), along).min())
-    return least
+def _least_on_cube(form: Floats) -> float:
+    """A bound under a polynomial on the surface of the cube |u| ≤ 1, or 0 if none is found."""
+    terms = np.argwhere(form)
+    if (terms.sum(axis=1) == 2).all():
+        matrix = np.zeros((form.ndim, form.ndim))
+        for term in terms:
+            matrix[tuple(np.repeat(range(form.ndim), term))] = form[tuple(term)]
+        return np.linalg.eigvalsh((matrix + matrix.T) / 2)[0]
+    faces = itertools.product(range(form.ndim), (-1, 1))
+    tables = (polynomial.polyval(side, np.moveaxis(form, axis, 0)) for axis, side in faces)
+    return min(map(_least_on_face, tables))
 
 
-def _least_eigenvalue(form: Floats) -> float:
-    """Of a quadratic form; 0 for a form of any other degree."""
-    matrix = np.zeros((form.ndim, form.ndim))
-    for term in np.argwhere(form):
-        if term.sum() != 2:
-            return 0.0
-        matrix[tuple(np.repeat(range(form.ndim), term))] = form[tuple(term)]
-    return np.linalg.eigvalsh((matrix + matrix.T) / 2)[0]
+def _least_on_face(powers: Floats) -> float:
+    """A bound on [-1, 1] in each variable, within a factor of 2, by de Casteljau's subdivision."""
+    cells = powers[None]
+    for size in powers.shape:
+        shares, matrix = _bernstein(size - 1)
+        cells = np.tensordot(cells, matrix @ np.vander(2 * shares - 1, increasing=True), (1, 1))
+    axes, least = tuple(range(1, cells.ndim)), np.inf
+    for turn in itertools.count():
+        # The coefficients at the corners are values.
+        corners = cells[(slice(None), *(slice(None, None, max(n - 1, 1)) for n in powers.shape))]
+        least = min(least, corners.min())
+        cells = cells[cells.min(axis=axes) < least / 2]
+        if not len(cells):
+            return least / 2
+        if least <= 0 or cells.size > _MAX_VALUES_AT_ONCE or turn > _MAX_HALVINGS * len(axes):
+            break
+        axis = axes[turn % len(axes)]
+        left = _left_half(cells.shape[axis] - 1)
+        halves = (np.tensordot(cells, half, (axis, 1)) for half in (left, left[::-1, ::-1]))
+        cells = np.moveaxis(np.concatenate(list(halves)), -1, axis)
+    return 0.0
+
+
+@functools.cache
+def _left_half(degree: int) -> Floats:
+    """The matrix from Bernstein coefficients on an interval to those on its first half."""
+    k = range(degree + 1)
+    return np.array([[math.comb(i, j) / 2**i for j in k] for i in k])

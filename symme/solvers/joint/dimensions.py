@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from symme.quadrature.tensor import TensorGrid
+
 
 class DimensionSettings(NamedTuple):
     max_nodes: int
@@ -31,3 +33,9 @@ BY_DIMENSION = {
     4: DimensionSettings(30_000_000, 8,   4,  32,  8,    0.08, 100,    4,    4e8),
 }
 # fmt: on
+
+
+def node_limit(grid: TensorGrid) -> int:
+    """A discrete axis cannot be thinned, so a grid with one may be as large as any."""
+    has_points = any(axis.atoms is not None for axis in grid.axes)
+    return BY_DIMENSION[max(BY_DIMENSION) if has_points else len(grid.axes)].max_nodes

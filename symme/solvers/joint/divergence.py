@@ -43,7 +43,11 @@ def infinite_mean(exponent: TensorExponent, grid: TensorGrid, integrand: Integra
             diverges |= _at_singular_point(exponent, grid, integrand, axis, int(panel))
     open_ends = np.isinf(layout.limits(grid.frame))
     if open_ends.any():
-        wide = layout.grid(grid.frame, _far_knots(grid, open_ends), _SLICE_COUNT)
+        wide = layout.grid(
+            grid.frame,
+            _far_knots(grid, open_ends & [a.atoms is None for a in grid.axes]),
+            _SLICE_COUNT,
+        )
         window = window_of(grid.frame, grid.knots)
         for end, axis in np.argwhere(open_ends).tolist():
             reach = abs(window[:, axis]).max() * (1 if end else -1)

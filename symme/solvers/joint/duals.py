@@ -7,11 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from symme._core.numbers import Floats, Integers
+from symme._core.numbers import Floats, Integers, Mask
 from symme.errors import InputError
+from symme.problem.formulas import symbol
 from symme.problem.terms import Term
-from symme.quadrature.tensor import TensorGrid
+from symme.quadrature.tensor import Coordinate, TensorGrid, log_mass_at
 from symme.solvers.joint.basis import TensorBasis, TensorExponent
+from symme.solvers.joint.integrands import formula_rows
 from symme.solvers.joint.tensor_dual import TensorDual
 from symme.solvers.newton import Dual
 
@@ -36,7 +38,7 @@ def dual_on(
         dual = _dual_of_terms(basis, grid, targets)
     else:
         of_terms = _dual_of_terms(basis, grid, np.zeros(len(basis.terms) - 1))
-        dual = _CombinedDual(of_terms, basis.rows, targets)
+        dual = _CombinedDual(of_terms, basis.rows, basis.offset, targets)
     if noise is None:
         return dual
     from symme.symbolic.lambdified import NoisyDual
@@ -46,7 +48,7 @@ def dual_on(
 
 def needs_table(basis: TensorBasis, grid: TensorGrid) -> bool:
     """Whether the grid or a function is no product over the axes, as the tensor kernel requires."""
-    return grid.slides or bool(basis.expansion.extras)
+    return grid.slides or not basis.expansion.separable
 
 
 def dual_at(dual: Dual, multipliers: Floats) -> tuple[float, Floats, Floats]:
@@ -83,7 +85,11 @@ def _dual_of_terms(basis: TensorBasis, grid: TensorGrid, targets: Floats) -> Ten
         else:
             table = basis.line(i, at, multiple=2)
         tables[i, : len(table), : nodes[i]] = table
-        log_weights[i, : nodes[i]] = line.nodes.log_weight
+        logs, name = line.nodes.log_weight, basis.box.names[i]
+        if own_prior := tuple(g for g in basis.expansion.prior_rest if g.has(symbol(name))):
+            logs = logs - formula_rows(own_prior, (name,), [at]).sum(axis=0)
+            _require_finite("The prior is negative or undefined", logs < math.inf, (name,), [at])
+        log_weights[i, : nodes[i]] = np.maximum(logs, -_LARGEST)
     sizes = np.array([functions, products, nodes])
     return TensorDual(tables, log_weights, sizes, places, folds, targets)
 
@@ -91,14 +97,18 @@ def _dual_of_terms(basis: TensorBasis, grid: TensorGrid, targets: Floats) -> Ten
 class _CombinedDual:
     """The dual of combinations (rows) of the terms, from that of the terms with no targets."""
 
-    def __init__(self, of_terms: Dual, rows: Floats, targets: Floats) -> None:
+    def __init__(
+        self, of_terms: Dual, rows: Floats, offset: Floats | None, targets: Floats
+    ) -> None:
         self.of_terms, self.rows, self.targets = of_terms, rows[1:, 1:], targets - rows[1:, 0]
+        self.offset = np.zeros(rows.shape[1]) if offset is None else offset
 
     def __call__(self, multipliers: Floats, gradient: Floats, hessian: Floats) -> float:
-        value, slopes, covariance = dual_at(self.of_terms, multipliers @ self.rows)
+        weights = multipliers @ self.rows + self.offset[1:]
+        value, slopes, covariance = dual_at(self.of_terms, weights)
         gradient[:] = self.targets + self.rows @ slopes
         hessian[:] = self.rows @ covariance @ self.rows.T
-        return value + float(multipliers @ self.targets)
+        return value + float(multipliers @ self.targets - self.offset[0])
 
 
 class _ChunkedDual:
@@ -126,22 +136,34 @@ class _ChunkedDual:
 
 
 def _tables(basis: TensorBasis, grid: TensorGrid) -> Iterator[Floats]:
-    """For each chunk, the log weights and then φ_1 … φ_k, at the nodes that have weight."""
+    """For each chunk, the log weights and then φ_1 … φ_k, at the nodes that have weight.
+
+    The weights include what is left of the prior.
+    """
+    has_prior = basis.offset is not None or basis.expansion.prior_rest
+    prior, names = TensorExponent(basis, np.zeros(len(basis.matrix))), basis.box.names
     for points, logs in grid.chunks(len(basis.terms) + len(basis.expansion.extras)):
-        table = basis.table(points)
+        if has_prior:
+            logs = log_mass_at(prior, points, logs)
+            _require_finite("The prior is negative or undefined", logs < math.inf, names, points)
+        table, used = basis.table(points), logs > -math.inf
         table[0] = logs.ravel()
-        if not (used := table[0] > -math.inf).all():
-            table = table[:, used]
-        if not np.isfinite(table).all():
-            node = np.flatnonzero(used)[np.isfinite(table).all(axis=0).argmin()]
-            place = (np.broadcast_to(at.x, logs.shape).flat[node] for at in points)
-            where = ", ".join(f"{n} = {x:.6g}" for n, x in zip(basis.box.names, place, strict=True))
-            raise InputError(
-                f"A formula is not a finite real number at {where}, which is in the support."
-                " Narrow the support, or change the formula."
-            )
-        if table.size:
-            yield table
+        is_finite = np.isfinite(table).all(axis=0).reshape(used.shape)
+        _require_finite("A formula is not a finite real number", is_finite | ~used, names, points)
+        if used.any():
+            yield table if used.all() else table[:, used.ravel()]
+
+
+def _require_finite(
+    fault: str, is_finite: Mask, names: tuple[str, ...], points: list[Coordinate]
+) -> None:
+    if not is_finite.all():
+        place = (np.broadcast_to(at.x, is_finite.shape).flat[is_finite.argmin()] for at in points)
+        where = ", ".join(f"{name} = {x:.6g}" for name, x in zip(names, place, strict=True))
+        raise InputError(
+            f"{fault} at {where}, which is in the support. Narrow the support, or change the"
+            " formula."
+        )
 
 
 @functools.lru_cache(maxsize=64)

@@ -16,7 +16,7 @@ from symme.quadrature.tensor_sums import (
     sums,
 )
 from symme.solvers.joint.basis import TensorExponent
-from symme.solvers.joint.dimensions import BY_DIMENSION
+from symme.solvers.joint.dimensions import BY_DIMENSION, node_limit
 from symme.solvers.joint.kinks import KinksIn
 from symme.solvers.joint.layout import GridLayout, window_of
 
@@ -70,7 +70,7 @@ def mean_in_window(
         shares = (mean_on_last_nodes(exponent, each, relative, width) for each in {first, grid})
         return None if any(share > AGREEMENT for share in shares) else fine
 
-    max_nodes = BY_DIMENSION[len(first.axes)].max_nodes
+    max_nodes = node_limit(first)
     if first.size > _FIRST_GRID_ALLOWANCE * max_nodes:
         raise too_rough()
     with np.errstate(all="ignore"):
@@ -98,7 +98,7 @@ def grid_for(
         sides = layout.open_sides(frame, knots)
         if sides.any():
             probe = layout.grid(frame, layout.widened(frame, knots, sides), settings.probe_count)
-            if probe.size > _FIRST_GRID_ALLOWANCE * settings.max_nodes:
+            if probe.size > _FIRST_GRID_ALLOWANCE * node_limit(grid):
                 break
             with np.errstate(all="ignore"):
                 sides &= _sides_that_count(exponent, probe, integrand, window_of(frame, knots))

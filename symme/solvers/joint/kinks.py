@@ -12,9 +12,11 @@ from symme._core.numbers import Floats, is_infinite, rational
 from symme._core.threads import uses_sympy
 from symme.errors import InputError
 from symme.problem.breakpoints import Break, find_breaks, switches
-from symme.problem.domains import Box
+from symme.problem.domains import Box, Interval
 from symme.problem.evaluation import Expressions, float_rows
+from symme.problem.features import too_many
 from symme.problem.formulas import X, symbol
+from symme.problem.limits import MAX_BREAKS
 from symme.problem.terms import Expansion
 from symme.solvers.joint.peaks import Window, find_peaks
 
@@ -72,12 +74,20 @@ def find_kinks(formulas: Expressions, box: Box) -> Kinks:
             waiting += [(factor, singular) for factor in inner.args]
         elif inner.is_Pow or isinstance(inner, sympy.Abs):
             waiting.append((inner.args[0], singular))
+        elif box.discrete.keys() >= set(used):
+            continue
+        elif used[-1] in box.discrete:
+            points = box.discrete[used[-1]]
+            if not points.bounded or len(points.values) > MAX_BREAKS:
+                raise too_many()
+            values = (rational(points.at(point)) for point in points.values)
+            waiting += [(inner.xreplace({symbols[used[-1]]: at}), singular) for at in values]
         elif len(used) == 1:
             # `find_breaks` takes the zeros under a log as singular, and those under a sign as not.
             marker = sympy.log if singular else sympy.sign
             own = inner.xreplace({symbols[used[0]]: X})
             alone[used[0]].append(marker(own, evaluate=False))
-        elif used and not inner.is_positive:
+        elif not inner.is_positive:
             axis = used[-1]
             last, side = symbols[axis], box.sides[axis]
             if not inner.is_polynomial(last) or _tidied(inner.diff(last, 3)) != 0:
@@ -104,8 +114,10 @@ def find_kinks(formulas: Expressions, box: Box) -> Kinks:
             for met in walls + others:
                 waiting.append((_tidied(inner.xreplace({last: met})), singular))
             cuts[axis] |= dict.fromkeys(roots)
-    pairs = zip(alone, box.sides, strict=True)
-    breaks = [find_breaks(tuple(own), side)[1] if own else () for own, side in pairs]
+    breaks = [
+        find_breaks(tuple(own), side)[1] if own and isinstance(side, Interval) else ()
+        for own, side in zip(alone, box.sides, strict=True)
+    ]
     return Kinks(breaks, list(map(tuple, cuts)))
 
 

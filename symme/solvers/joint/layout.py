@@ -21,16 +21,24 @@ from symme._core.numbers import (
     to_float,
     to_floats,
 )
-from symme.errors import InputError
+from symme.errors import ConvergenceError, InputError
 from symme.feasibility.moment_matrix import exact_ldl, known_means
-from symme.problem.domains import Box, Interval
+from symme.problem.domains import Box, Support
 from symme.problem.enclosures import enclose
 from symme.problem.formulas import symbol
+from symme.problem.limits import MAX_POINTS
 from symme.problem.problem import Problem
 from symme.problem.subdivision import Cells
 from symme.problem.terms import Expansion, closure, moved
-from symme.quadrature.tensor import Axis, Frame, TensorGrid, invert_unit_triangle, mesh_between
-from symme.solvers.joint.bounds import ends_of, shells
+from symme.quadrature.tensor import (
+    Axis,
+    Frame,
+    TensorGrid,
+    discrete_axis,
+    invert_unit_triangle,
+    mesh_between,
+)
+from symme.solvers.joint.bounds import FEW_POINTS, ends_of, shells
 from symme.solvers.joint.dimensions import BY_DIMENSION
 from symme.solvers.joint.kinks import FormulaCuts, Kinks, KinksIn, find_kinks, kinks_in
 
@@ -117,7 +125,7 @@ def stated_ellipsoid(problem: Problem, expansion: Expansion) -> tuple[Ellipsoid,
 
 
 def _mean_and_variance(
-    side: Interval, first: Exact | None, second: Exact | None
+    side: Support, first: Exact | None, second: Exact | None
 ) -> tuple[Exact, Exact, bool]:
     """From E[x] and E[x²] where those are stated and possible; and whether both were stated."""
     ends = [end for end in (side.lower, side.upper) if not is_infinite(end)]
@@ -147,12 +155,12 @@ class GridLayout:
         """If `upright`, a mass that lies against a wall is sheared only when extremely thin."""
         lower, upper = ends_of(self.box)
         below, above, deviations = mass.mean - lower, upper - mass.mean, mass.marginal_deviations
-        thin = _THIN
+        deviations, thin = np.maximum(deviations, self._gaps[0] / 2), _THIN
         if upright and (np.minimum(below, above) < _NEAR_WALL * deviations).any():
             thin = BY_DIMENSION[len(self.box)].thin_at_walls
-        if (mass.deviations < thin * deviations).any() and self._may_shear():
-            shear = invert_unit_triangle(mass.unshear)
-            return Frame(mass.mean, _few_bits(SPREAD * mass.deviations), shear)
+        own = np.maximum(mass.deviations, self._gaps[0] / 2)
+        if (own < thin * deviations).any() and self._may_shear():
+            return Frame(mass.mean, _few_bits(SPREAD * own), invert_unit_triangle(mass.unshear))
         below, above = np.minimum(SPREAD * deviations, [below, above])
         scale = _few_bits(np.maximum((below + above) / 2, deviations))
         unit = 2.0 ** np.floor(np.log2(scale) - _CENTRE_BITS)
@@ -162,7 +170,11 @@ class GridLayout:
     def window(self, frame: Frame, mass: Ellipsoid) -> Knots:
         """The first window for this mass."""
         middle, deviations = mass.along(frame)
-        ends = middle + np.outer([-WINDOW, WINDOW], deviations)
+        reach = WINDOW * np.maximum(deviations, self._gaps[1])
+        for axis, side in self.box.discrete.items():
+            if side.bounded and len(side.values) <= FEW_POINTS:
+                reach[axis] = 2 * np.ptp(side.floats())
+        ends = middle + np.outer([-1, 1], reach)
         return [self.clipped(frame, axis, *pair) for axis, pair in enumerate(ends.T.tolist())]
 
     def clipped(self, frame: Frame, axis: int, lower: float, upper: float) -> list[Exact]:
@@ -189,10 +201,10 @@ class GridLayout:
         far = np.where(np.isinf(limits), np.outer([-radius, radius], frame.scale) + window, limits)
         return shells(window, np.where(self.open_sides(frame, knots), far, window))
 
-    def widened(self, frame: Frame, knots: Knots, sides: Mask) -> Knots:
-        """With a panel of half the window's width added on each of these sides."""
+    def widened(self, frame: Frame, knots: Knots, sides: Mask, share: float = 0.5) -> Knots:
+        """With a panel of this share of the window's width added on each of these sides."""
         window = window_of(frame, knots)
-        wider = window + np.outer([-0.5, 0.5], window[1] - window[0])
+        wider = window + np.outer([-share, share], window[1] - window[0])
         return [
             sorted({*own, *itertools.compress(self.clipped(frame, i, *wider[:, i]), sides[:, i])})
             for i, own in enumerate(knots)
@@ -209,7 +221,15 @@ class GridLayout:
     @property
     def nearest(self) -> float:
         """How near to a singular point nodes may come, relatively. Extras see only the float x."""
-        return _FLOAT_GAP if self.expansion.extras else 0.0
+        return 0.0 if self.expansion.separable else _FLOAT_GAP
+
+    @functools.cached_property
+    def _gaps(self) -> Floats:
+        """The least and the greatest gap (rows) between an axis's points; 0 if it is continuous."""
+        gaps = np.zeros((2, len(self.box)))
+        for axis, side in self.box.discrete.items():
+            gaps[:, axis] = side.gaps
+        return gaps
 
     def grid(self, frame: Frame, knots: Knots, count: int) -> TensorGrid:
         """The grid on this window. `count` is the number of nodes on an axis that has one panel."""
@@ -222,6 +242,14 @@ class GridLayout:
         axes = []
         for i, (breaks, cuts) in enumerate(zip(kinks.breaks, kinks.cuts, strict=True)):
             first, last = knots[i][0], knots[i][-1]
+            if (points := self.box.discrete.get(i)) is not None:
+                if not points.bounded and last - first > MAX_POINTS * points.gaps[0]:
+                    raise ConvergenceError(
+                        f"The mass spreads over more than {MAX_POINTS:,} values of"
+                        f" {self.box.names[i]}. End its points, or make it continuous."
+                    )
+                axes.append(discrete_axis(mesh_between([first, last]), points.between))
+                continue
             if frame.shear[i, :i].any():
                 # A fixed x lies across a sheared axis.
                 cuts += tuple(rational(each.point) for each in breaks)
@@ -288,7 +316,7 @@ class GridLayout:
     def _may_shear(self) -> bool:
         """On the plane a shear must add no terms, for the exponent to be shown to confine."""
         terms, degrees = self.expansion.terms, self.expansion.degrees
-        if not self.expansion.polynomial:
+        if not self.expansion.polynomial or any(axis > 0 for axis in self.box.discrete):
             return False
         try:
             count = len(closure(terms, degrees, sheared=True))

@@ -45,7 +45,7 @@ def find_peaks(
     box, ridges = Cells.covering(*window), dict(pair for g in formulas for pair in _ridges(g))
     flat = dict.fromkeys(ridges, sympy.S.One)
     try:
-        parts = [narrow_cells(g.xreplace(flat), symbols, box) for g in formulas]
+        parts = [narrow_cells(_without_logs(g.xreplace(flat)), symbols, box) for g in formulas]
     except TooManyCellsError:
         raise _too_fine() from None
     cells = Cells.joined([box, *parts])
@@ -59,6 +59,15 @@ def find_peaks(
                 levels = (mpq(at) for at in centre + width * _RIDGE_EDGES if low < at < high)
                 switches += [sympy.sign(line - rational(level)) for level in levels]
     return edges, tuple(switches)
+
+
+def _without_logs(formula: sympy.Expr) -> sympy.Expr:
+    """A logarithm has only the peaks of its argument, unless that is a polynomial that dips."""
+    if isinstance(formula, sympy.log) and not formula.args[0].is_polynomial():
+        return formula.args[0]
+    if formula.is_Add or formula.is_Mul:
+        return formula.func(*map(_without_logs, formula.args), evaluate=False)
+    return formula
 
 
 def _ridges(part: sympy.Basic) -> Iterator[tuple[sympy.Expr, sympy.Expr]]:

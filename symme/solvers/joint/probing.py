@@ -16,7 +16,9 @@ from numpy.polynomial import chebyshev
 
 from symme._core.numbers import EPSILON, Floats, Integers, rational
 from symme.problem.breakpoints import Break
+from symme.problem.domains import Box
 from symme.quadrature.tensor import Coordinate, replaced
+from symme.solvers.joint.bounds import ends_of
 from symme.solvers.joint.expectation import too_rough
 from symme.solvers.joint.peaks import MAX_EDGES
 
@@ -55,17 +57,18 @@ _NEAR_END = 1e-3
 
 
 def probed_breaks(
-    function: Callable[..., Floats], probes: Floats, walls: Floats
+    function: Callable[..., Floats], probes: Floats, box: Box
 ) -> list[tuple[Break, ...]]:
-    """The breaks on each axis. `probes` has a row for each variable, and `walls` two ends."""
+    """The breaks on each axis. `probes` has a row for each variable."""
     values = function(*probes)
     if not np.isfinite(values).all():
         raise too_rough()
     breaks = []
-    for axis, (own, wall) in enumerate(zip(probes, walls, strict=True)):
+    for axis, (own, wall) in enumerate(zip(probes, ends_of(box).T, strict=True)):
         ends = np.array([own.min(), own.max()])
         ends = np.where(abs(wall - ends) < _NARROW * np.ptp(ends), wall, ends)
-        breaks.append(_AxisSearch(function, probes, values, axis, *ends).breaks())
+        search = _AxisSearch(function, probes, values, axis, *ends)
+        breaks.append(() if axis in box.discrete else search.breaks())
     return breaks
 
 

@@ -1,7 +1,7 @@
 """The route for a box, with the faces of the dual's domain where the box is unbounded.
 
-The dual is finite only for exponents that confine the mass. On the plane, a face of that cone is
-where the multipliers past some even powers of x and y are zero.
+The dual is finite only for exponents that confine the mass. On the whole space, a face of that
+cone is where the multipliers past some even power of each variable are zero.
 """
 
 import itertools
@@ -11,17 +11,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symme._core.linalg import eliminate, inverse, product
-from symme._core.numbers import ZERO, Floats, Integers, exact_array, to_floats
-from symme.errors import InputError, NoMaximumError
+from symme._core.linalg import eliminate
+from symme._core.numbers import ZERO, Floats, Integers
+from symme.errors import NoMaximumError
 from symme.problem.formulas import symbol
 from symme.problem.problem import Problem
 from symme.problem.targets import ROUNDINGS
-from symme.problem.terms import Expansion, closure, expand, moved
+from symme.problem.terms import Expansion, closure, moved
 from symme.quadrature.tensor import Coordinate, Frame
 from symme.quadrature.tensor_sums import Integrand
 from symme.solvers.faces import solve_inside_or_on_a_face
-from symme.solvers.joint.basis import TensorBasis, basis_in
+from symme.solvers.joint.basis import TensorBasis, TensorExponent, basis_in
 from symme.solvers.joint.bounds import is_whole_space
 from symme.solvers.joint.expectation import mean_in_window
 from symme.solvers.joint.search import TOLERANCE, TensorSearch, solve_bounded
@@ -30,36 +30,27 @@ from symme.solvers.joint.solution import JointSolution
 _ERROR_MARGIN = 10
 """A gap within this many times a solution's estimated error counts as zero."""
 
-_SEMIDEFINITE = 1e-9
-"""An eigenvalue this far under zero, against the matrix's entries, is put down to rounding."""
+_DIRECTIONS, _ZOOMS = 4000, 8
+"""How many directions of escape are tried at once, and how often the useful ones are refined."""
+
+_ESCAPE_ERROR = 1e-9
+"""The share of the gaps that a mass at infinity may leave unexplained."""
 
 _MAX_LISTED = 6
 
 
 def solve_on_grids(problem: Problem, effort: float) -> JointSolution:
     """`effort` limits the search on a bounded box, for a caller that can do without the answer."""
-    _require_supported(problem)
     with np.errstate(all="ignore"):
         if problem.box.bounded:
             return solve_bounded(problem, effort)
         search = TensorSearch(problem)
-        _require_growth(search)
+        if problem.prior is None:
+            _require_growth(search)
         degrees = _confining_degrees(search)
         if degrees is None:
             return search.solve()
-        return solve_inside_or_on_a_face(_PlaneSearch(search, degrees))
-
-
-def _require_supported(problem: Problem) -> None:
-    """In over two variables, only a quadratic exponent can be shown to confine."""
-    box = problem.box
-    if len(box) > 2 and not box.bounded:
-        expansion = expand(problem.formulas, box)
-        if not expansion.polynomial or max(map(sum, expansion.terms)) > 2:
-            raise InputError(
-                "Three or four variables need a bounded interval each, unless the constraints are"
-                " means and covariances alone."
-            )
+        return solve_inside_or_on_a_face(_OpenSearch(search, degrees))
 
 
 def _require_growth(search: TensorSearch) -> None:
@@ -99,8 +90,8 @@ def _has_level_direction(expansion: Expansion) -> bool:
 
 
 def _confining_degrees(search: TensorSearch) -> Integers | None:
-    """The highest even power of each variable, if on the plane those outgrow all even terms."""
-    if not (len(search.box) == 2 and is_whole_space(search.box) and search.expansion.polynomial):
+    """On the whole space, each variable's highest even power, if those outgrow all even terms."""
+    if not (is_whole_space(search.box) and search.expansion.polynomial):
         return None
     # The corners of a confining polynomial's Newton polygon are even in both powers.
     even = _even(np.array(search.expansion.terms))
@@ -119,8 +110,8 @@ def _weights(terms: Integers, degrees: Integers) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class _PlaneSearch:
-    """The search for a polynomial exponent on the whole plane."""
+class _OpenSearch:
+    """The search for a polynomial exponent on the whole space."""
 
     search: TensorSearch
     degrees: Integers
@@ -136,23 +127,25 @@ class _PlaneSearch:
     def solve(self) -> JointSolution:
         return self.search.solve()
 
-    def faces(self, inside: JointSolution | None) -> Iterator["_PlaneFace"]:
+    def faces(self, inside: JointSolution | None) -> Iterator["_OpenFace"]:
         if inside is not None:
             return
         self.search.test_moments()
         problem, expansion = self.search.problem, self.search.expansion
+        seen = set()
         for degrees in itertools.product(*(range(2, top + 1, 2) for top in self.degrees)):
             too_fast = _weights(np.array(expansion.terms), np.array(degrees)) > 1
             dropped = expansion.coefficients[:, too_fast].any(axis=1)
             kept = [int(np.flatnonzero(row)[0]) - 1 for row in problem.span.matrix[~dropped][1:]]
-            if kept and dropped.any():
-                is_largest = not self._can_confine and degrees == tuple(self.degrees)
-                yield _PlaneFace(self, problem.only(kept), is_largest)
+            is_largest = not self._can_confine and degrees == tuple(self.degrees)
+            if kept and dropped.any() and (is_largest or tuple(kept) not in seen):
+                seen.add(tuple(kept))
+                yield _OpenFace(self, problem.only(kept), is_largest)
 
 
 @dataclass(frozen=True, eq=False)
-class _PlaneFace:
-    whole: _PlaneSearch
+class _OpenFace:
+    whole: _OpenSearch
     problem: Problem
     is_largest: bool
     """Whether it holds every exponent that confines, so that its search should not give up."""
@@ -209,26 +202,33 @@ def _functions_from(frame: Frame, basis: TensorBasis) -> Integrand:
 def _can_escape(basis: TensorBasis, gaps: Floats, degrees: Integers) -> bool:
     """Whether a vanishing mass at infinity can make up the gaps in the means of the φ.
 
-    It can if they give every confining exponent a mean of at least zero. Multipliers past the
-    leading terms are zero. The leading terms make a form that is never negative, and so a sum of
-    squares, on which the gaps act through their Hankel matrix.
+    A mass far out in some direction adds to each mean in proportion to the leading terms there, so
+    the gaps must be a non-negative mixture of those. Terms that outgrow the leading ones cancel in
+    every exponent that confines, and may add anything.
     """
-    terms, stated = basis.indices[1:], basis.expansion.coefficients
-    if basis.rows is None:
-        # The leading coefficient of T_n is 2**(n - 1).
-        gaps = gaps / 2.0 ** np.maximum(terms - 1, 0).sum(axis=1)
-    elif len(stated) == len(basis.expansion.terms):
-        # Some powers are not stated, so the φ are no products. The gaps go back to plain powers.
-        terms, own = np.array(basis.expansion.terms)[1:], exact_array(np.append(0.0, gaps))
-        plain = product(inverse(product(basis.matrix, stated)), own[:, None])
-        gaps = to_floats(plain)[1:, 0] / (basis.frame.scale**terms).prod(axis=1)
-    else:
+    from scipy.optimize import nnls
+
+    terms = basis.indices
+    rows = (np.eye(len(terms)) if basis.rows is None else basis.rows)[1:]
+    if basis.absorbed is not None:
+        # The mass escapes at no cost only where the prior has no leading terms.
+        prior = TensorExponent(basis, basis.coefficients_of(basis.absorbed)).weights
+        rows, gaps = np.vstack([rows, prior]), np.append(gaps, 0.0)
+    weights = _weights(terms, degrees)
+    # The leading coefficient of T_n is 2**(n - 1).
+    leading = (rows * 2.0 ** np.maximum(terms - 1, 0).sum(axis=1))[:, weights == 1]
+    faster, powers = rows[:, weights > 1], terms[weights == 1, :, None]
+    if gaps[~(leading.any(axis=1) | faster.any(axis=1))].any():
         return False
-    weights, count = _weights(terms, degrees), math.gcd(*degrees)
-    if gaps[weights < 1].any():
-        return False
-    leading = np.zeros(count + 1)
-    leading[terms[weights == 1, 0] * count // degrees[0]] = gaps[weights == 1]
-    half = np.arange(count // 2 + 1)
-    least = np.linalg.eigvalsh(leading[half[:, None] + half])[0]
-    return least >= -_SEMIDEFINITE * abs(leading).max()
+    random, size = np.random.default_rng(0), len(degrees)
+    directions = np.hstack([np.eye(size), random.normal(size=(size, _DIRECTIONS))])
+    for zoom in range(1, _ZOOMS + 1):
+        directions /= abs(directions).max(axis=0)
+        table = np.hstack([leading @ (directions**powers).prod(axis=1), faster, -faster])
+        shares, miss = nnls(table, gaps / abs(gaps).max(), maxiter=100 * len(gaps) + 1000)
+        used = directions[:, shares[: directions.shape[1]] > 0]
+        if miss <= _ESCAPE_ERROR or not used.size:
+            break
+        near = used.repeat(_DIRECTIONS // used.shape[1], axis=1)
+        directions = np.hstack([used, near + random.normal(0, 4.0**-zoom, near.shape)])
+    return bool(miss <= _ESCAPE_ERROR)

@@ -11,7 +11,6 @@ from symme.errors import ConvergenceError, InputError
 from symme.feasibility.messages import undecided
 from symme.feasibility.moment_matrix import require_possible
 from symme.problem.problem import Problem
-from symme.problem.terms import expand
 from symme.quadrature.tensor import MAX_COUNT, TensorGrid
 from symme.quadrature.tensor_sums import (
     NEGLIGIBLE_DEPTH,
@@ -21,9 +20,9 @@ from symme.quadrature.tensor_sums import (
     refined_for,
     scaled_moments,
 )
-from symme.solvers.joint.basis import TensorBasis, TensorExponent, basis_in
+from symme.solvers.joint.basis import TensorBasis, TensorExponent, basis_in, expansion_of
 from symme.solvers.joint.bounds import LEVEL_SLACK, confining_radius, negligible_level, points_below
-from symme.solvers.joint.dimensions import BY_DIMENSION
+from symme.solvers.joint.dimensions import BY_DIMENSION, node_limit
 from symme.solvers.joint.duals import dual_at, dual_on, gram_root, needs_table
 from symme.solvers.joint.layout import (
     SPREAD,
@@ -35,6 +34,7 @@ from symme.solvers.joint.layout import (
 )
 from symme.solvers.joint.separation import refuse_if_separating
 from symme.solvers.joint.solution import JointSolution
+from symme.solvers.joint.walls import GRADING, knots_for_layers
 from symme.solvers.linearisation import Linearisation
 from symme.solvers.newton import Dual, Settings, minimise
 from symme.solvers.on_nodes import SETTLED, dual_floor
@@ -117,10 +117,10 @@ class TensorSearch:
     def __init__(self, problem: Problem, effort: float = math.inf, upright: bool = False) -> None:
         self.problem, self.box, self.effort = problem, problem.box, effort
         self.settings = BY_DIMENSION[len(self.box)]
-        self.expansion = expand(problem.formulas, self.box)
+        self.expansion = expansion_of(problem)
         self.layout = GridLayout(self.box, self.expansion)
         self.steps = self.failures = self.widenings = self.moves = 0
-        self.moments_tested = False
+        self.moments_tested = self.layered = False
         mass, self.located = stated_ellipsoid(problem, self.expansion)
         self.upright = (
             upright
@@ -151,7 +151,7 @@ class TensorSearch:
 
     def _run(self, confined: bool) -> JointSolution | Declined:
         outcome: JointSolution | Declined | None = refine_until_accepted(
-            self.grid, lambda _: self._round(confined), self.settings.max_nodes, _MAX_ROUNDS
+            self.grid, lambda _: self._round(confined), node_limit(self.grid), _MAX_ROUNDS
         )
         if outcome is None:
             raise self._undecided()
@@ -161,16 +161,22 @@ class TensorSearch:
         """Solve on the grid, and then confirm the solution or make one improvement."""
         nodes = self.grid.size * (_DENSE_NODE_COST if self._dense else 1)
         is_affordable = self.effort >= _ROUND_STEPS * self._step_effort
-        if nodes > self.settings.max_nodes or self.failures > _MAX_FAILURES or not is_affordable:
+        if nodes > node_limit(self.grid) or self.failures > _MAX_FAILURES or not is_affordable:
             return None
-        exponent, converged = self._newton()
+        if (least_log_weight := self._least_log_weight()) is None:
+            return self._look_further()
+        exponent, converged = self._newton(least_log_weight)
         if not converged:
             self.failures += 1
             self.test_moments()
             refuse_if_separating(self.problem, exponent, self.grid, self.targets)
-            if self._enlarge_frame(exponent):
-                return self.grid
+        # Without a prior, a mass at the edge of the window cannot meet the constraints.
+        if (not converged or self.problem.prior) and self._enlarge_frame(exponent):
+            self.failures -= not converged  # the guess failed, and not Newton's method
+            return self.grid
         if self._follow_mass(exponent):
+            return self.grid
+        if converged and not self.located and self._grade_to_walls(exponent):
             return self.grid
         radius = math.inf if self.box.bounded else confining_radius(exponent)
         if confined and radius is None:
@@ -200,8 +206,11 @@ class TensorSearch:
 
     @property
     def _may_move(self) -> bool:
-        """A frame that rests on a stated mean and covariance is right already."""
-        return not self.located and self.moves <= _MAX_MOVES
+        """A frame that rests on a stated mean and covariance is right already.
+
+        A mass in layers along the walls has no one scale, so a frame would never settle on it.
+        """
+        return not (self.located or self.layered) and self.moves <= _MAX_MOVES
 
     def _move_to(self, mass: Ellipsoid) -> None:
         """Take the frame, basis and grid for this mass, and start from a normal like it."""
@@ -216,7 +225,12 @@ class TensorSearch:
     def _use_basis(self, basis: TensorBasis) -> None:
         stated = self.problem.independent_targets
         table, self.noise = replace(stated, table=stated.table[:, :1]).in_floats(basis.matrix[1:])
-        self.basis, self.targets = basis, table[:, 0].copy()
+        self.basis, self.targets, self.noise_floor = basis, table[:, 0].copy(), 0.0
+        if self.noise is not None and basis.absorbed is not None:
+            # The penalty is on the true multipliers, which lack what the basis took from the prior.
+            taken = basis.coefficients_of(basis.absorbed)[1:]
+            self.targets -= self.noise @ taken
+            self.noise_floor = -abs(taken @ self.noise @ taken)
 
     def _lay_grid(self) -> None:
         count = self.settings.base_count + self.settings.count_per_order * self.basis.order
@@ -241,7 +255,25 @@ class TensorSearch:
     def _dual(self, grid: TensorGrid) -> Dual:
         return dual_on(self.basis, grid, self.targets, self.noise, self._dense)
 
-    def _newton(self) -> tuple[TensorExponent, bool]:
+    def _least_log_weight(self) -> float | None:
+        """Of the nodes, with the prior, where it is positive. None if it is zero on them all."""
+        if self.problem.prior is None:
+            return sum(line.nodes.log_weight.min() for line in self.grid.lines)
+        logs = self.grid.log_mass(TensorExponent(self.basis, np.zeros(self.problem.size + 1)))
+        logs = logs[logs != -math.inf]
+        return logs.min() if logs.size else None
+
+    def _look_further(self) -> TensorGrid:
+        """A wider grid, on which the prior may be positive."""
+        frame, window = self.frame, window_of(self.frame, self.knots)
+        if self.moves > _MAX_MOVES or not self.layout.open_sides(frame, self.knots).any():
+            raise InputError(f"The prior is zero wherever it was evaluated on {self.box}.")
+        self.moves, self.located = self.moves + 1, False
+        deviations = np.ptp(window, axis=0) / (2 * WINDOW) * _GROWTH
+        self._move_to(Ellipsoid(frame.centre, frame.unshear, deviations))
+        return self.grid
+
+    def _newton(self, least_log_weight: float) -> tuple[TensorExponent, bool]:
         """The exponent at which Newton's method stops on the grid, and whether it converged."""
         dual = self._dual(self.grid)
         self.multipliers = self._start(dual)
@@ -250,7 +282,7 @@ class TensorSearch:
             scales += abs(self.noise).sum(axis=1)
         # A product of several weights can be far under the least that `dual_floor` allows for one.
         floor = dual_floor(self.problem, _SLIDING_LOG_STRETCH if self.grid.slides else 0.0)
-        floor += sum(line.nodes.log_weight.min() for line in self.grid.lines)
+        floor += least_log_weight + self.noise_floor
         is_cheap = self.grid.size < _CHEAP_GRID and not self._dense
         limit = min(_MAX_CHEAP_STEPS if is_cheap else _MAX_STEPS, self.effort / self._step_effort)
         settings = Settings(SETTLED / 10, int(limit), float(floor))
@@ -297,7 +329,6 @@ class TensorSearch:
         if not at_edge.any():
             return False
         self.moves += 1
-        self.failures -= 1  # the guess failed, and not Newton's method
         centre = frame.centre + frame.unshear @ window.mean(axis=0)
         deviations = width / (2 * WINDOW) * np.where(at_edge.any(axis=0), _GROWTH, 1)
         self._move_to(Ellipsoid(centre, frame.unshear, deviations))
@@ -343,9 +374,21 @@ class TensorSearch:
         is_telling = not self._may_move or (radius is None and converged)
         if is_telling and (sides & np.isinf(self.layout.limits(frame))).any():
             self.widenings += 1
-        if self.widenings > _MAX_WIDENINGS or abs(window / frame.scale).max() > _MAX_WINDOW:
+        is_too_wide = abs(window / frame.scale).max() > _MAX_WINDOW and not self.layered
+        if self.widenings > _MAX_WIDENINGS * (1 + self.layered) or is_too_wide:
             raise self._undecided()
-        self.knots = self.layout.widened(frame, self.knots, sides)
+        share = GRADING - 1 if self.layered else 0.5
+        self.knots = self.layout.widened(frame, self.knots, sides, share)
+        self._lay_grid()
+        return True
+
+    def _grade_to_walls(self, exponent: TensorExponent) -> bool:
+        """Add panels for any layers along the walls that the grid misses; say whether it did."""
+        added = knots_for_layers(exponent, self.grid)
+        if not any(added):
+            return False
+        self.layered = True
+        self.knots = [sorted({*own, *new}) for own, new in zip(self.knots, added, strict=True)]
         self._lay_grid()
         return True
 
@@ -362,7 +405,7 @@ class TensorSearch:
         error = max(float(np.linalg.norm(whitening @ gradient)), drift, residual)
 
         if converged and error <= max(TOLERANCE, _ROUNDING_MARGIN * rounding) <= _WORST_ERROR:
-            if self._refine_at_hidden_peaks(checked, checking):
+            if self._refine_at_hidden_peaks(checked, checking) or self._grade_to_walls(checked):
                 return None
             is_rounded = self.problem.targets.rounded
             sensitivity = linearisation.sensitivity(self.problem) if is_rounded else 0.0
@@ -426,7 +469,9 @@ class TensorSearch:
         """Identities between formulas of several variables show only in their values."""
         log_weights = (line.nodes.log_weight for line in self.grid.lines)
         log_volume = sum(np.log(logs.size) + logs.max() for logs in log_weights)
-        uniform = TensorExponent(self.basis, np.append(log_volume, np.zeros(self.problem.size)))
+        uniform = TensorExponent(
+            self.basis.without_prior(), np.append(log_volume, np.zeros(self.problem.size))
+        )
         root = gram_root(uniform, self.grid)
         dependent = ~(abs(np.diag(root)) / np.linalg.norm(root, axis=0) > _DEPENDENT)
         if dependent.any():

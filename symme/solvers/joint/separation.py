@@ -4,12 +4,13 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from gmpy2 import mpq
 
-from symme._core.numbers import Floats
+from symme._core.numbers import Floats, to_float
 from symme.errors import ConvergenceError
-from symme.feasibility.separation import impossible
+from symme.feasibility.separation import impossible, is_proved_above, stated_weights
 from symme.problem.problem import Problem
-from symme.quadrature.tensor import TensorGrid
+from symme.quadrature.tensor import TensorGrid, log_mass_at
 from symme.solvers.joint.basis import TensorExponent, basis_in
 from symme.solvers.joint.bounds import confining_radius, points_below, shells
 from symme.solvers.joint.layout import GridLayout
@@ -22,21 +23,26 @@ _CORE = 4
 
 
 def refuse_if_separating(
-    problem: Problem, exponent: TensorExponent, grid: TensorGrid, targets: Floats
+    problem: Problem, found: TensorExponent, grid: TensorGrid, targets: Floats
 ) -> None:
     """Raise if the exponent proves the values impossible. `targets` are those of its φ_1 … φ_k."""
-    multipliers = exponent.coefficients[1:]
-    highest_mean = exponent.coefficients[0] + multipliers @ targets
-    if problem.targets.noise is not None:
-        highest_mean += problem.independent_targets.allowance(exponent.exact())
-    margin = (_least(exponent, grid) - highest_mean) / 2
-    if not margin > _ROUNDING * abs(multipliers) @ (1 + abs(targets)):
+    exponent = TensorExponent(found.basis.without_prior(), found.coefficients)
+    weights, stated = exponent.exact(), problem.independent_targets
+    highest_mean = to_float(weights @ stated.values) + stated.allowance(weights)
+    margin = (_least(exponent, found, grid) - highest_mean) / 2
+    if not margin > _ROUNDING * abs(exponent.coefficients[1:]) @ (1 + abs(targets)):
         return
     # Other formulas than polynomials are enclosed by `impossible` itself.
-    if not problem.functions.polynomial or _is_above(exponent, highest_mean + margin):
-        refusal = impossible(problem, exponent, margin)
-        if not isinstance(refusal, ConvergenceError):
-            raise refusal
+    is_above = not problem.functions.polynomial or _is_above(exponent, highest_mean + margin)
+    if not is_above and found.basis.expansion.prior_rest:
+        # It need be above the level only where the prior is positive.
+        own, unit = stated_weights(problem, exponent)
+        gap = margin / unit + problem.targets.allowance(own)
+        is_above = is_proved_above(problem, own, own @ problem.targets.values + mpq(gap))
+    if is_above and not isinstance(
+        refusal := impossible(problem, exponent, margin), ConvergenceError
+    ):
+        raise refusal
 
 
 def _is_above(exponent: TensorExponent, level: float) -> bool:
@@ -57,9 +63,11 @@ def _is_above(exponent: TensorExponent, level: float) -> bool:
     return not len(below)
 
 
-def _least(exponent: TensorExponent, grid: TensorGrid) -> float:
-    """The exponent's least value at the nodes that have weight."""
-    return min(
-        np.where(log_weights > -math.inf, exponent.at(points), math.inf).min()
-        for points, log_weights in grid.chunks(exponent.width)
-    )
+def _least(exponent: TensorExponent, with_prior: TensorExponent, grid: TensorGrid) -> float:
+    """The exponent's least value at the nodes that have weight, and that the prior allows."""
+    least = math.inf
+    for points, logs in grid.chunks(exponent.width):
+        if with_prior.basis.expansion.prior_rest:
+            logs = log_mass_at(with_prior, points, logs)
+        least = min(least, np.where(logs > -math.inf, exponent.at(points), math.inf).min())
+    return least

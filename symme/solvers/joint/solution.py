@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symme._core.linalg import inverse, product
-from symme._core.numbers import Floats, Objects, exact_array, to_floats
+from symme._core.numbers import Floats, Objects, exact_array, to_float, to_floats
 from symme.problem.problem import Problem
 from symme.quadrature.tensor import TensorGrid
 from symme.solvers.joint.basis import TensorExponent
@@ -33,6 +33,13 @@ class JointSolution(Solution):
 
     def weights(self) -> Objects:
         return self.exponent.exact()
+
+    def relative_entropy(self) -> float:
+        """Σ λr·E[gr], summed exactly."""
+        problem = self.problem
+        if problem.targets.noise is not None:
+            problem = problem.settled(self.multipliers())
+        return to_float(self.weights() @ problem.independent_targets.values)
 
     def means(self) -> Floats:
         problem, basis = self.problem, self.exponent.basis
