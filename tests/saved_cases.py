@@ -81,6 +81,8 @@ CASES = {
     "joint": lambda: solve({"x*y": 0.3}, SQUARE),
     "joint-formulas": lambda: solve({"log(x)*y": -0.4, "x < y": 0.6, "x": (0.1, 0.45)}, SQUARE),
     "joint-sheared": lambda: solve(NORMAL, {"a": (-inf, inf), "b": (-inf, inf)}),
+    "joint-prior": lambda: solve({"x*y": 0.3}, SQUARE, prior="exp(x*y - y**2)*sqrt(x)"),
+    "joint-points": lambda: solve({"n*u": 0.8}, {"u": (0, 1)}, points={"n": [2, 0, 1]}),
     "joint-warped": lambda: fit(CLOUD[:40]),
     "marginal": lambda: solve({"x*y": 0.3}, SQUARE).marginal("y"),
     "marginal-warped": lambda: fit(CLOUD[:40]).marginal(1),

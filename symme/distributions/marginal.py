@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 from gmpy2 import mpq
 
-from symme._core.numbers import Floats, rational
+from symme._core.numbers import Floats, Integers, rational
 from symme.distributions.continuous import Continuous
 from symme.distributions.discrete import Discrete
 from symme.distributions.transformed import TanhMap
@@ -211,9 +211,16 @@ class DiscreteMarginal(Discrete):
         self.__dict__.update(inner=inner)
 
     @functools.cached_property
-    def points(self) -> Floats:
-        """The points in increasing order, less any in tails too light to count."""
+    def _points(self) -> Floats:
+        """Those in tails too light to count are left out."""
         return self.inner.grid.lines[self.inner.axis].nodes.x
+
+    @functools.cached_property
+    def _order(self) -> Integers:
+        side = self.inner.exponent.basis.box.discrete[self.inner.axis]
+        if not side.bounded:
+            return np.arange(len(self._points))
+        return side.order[np.searchsorted(side.values, self._points)].argsort().argsort()
 
     def support(self) -> tuple[float, float]:
         """The least and the greatest point."""

@@ -251,6 +251,11 @@ class Box(Domain, kind="box"):
     sides: tuple["Support", ...]
 
     @property
+    def intervals(self) -> tuple[Interval, ...]:
+        """From the least to the greatest value of each variable."""
+        return tuple(Interval(side.lower, side.upper) for side in self.sides)
+
+    @property
     def discrete(self) -> dict[int, Points]:
         """The sides that are points, by their axis."""
         return {i: side for i, side in enumerate(self.sides) if not isinstance(side, Interval)}

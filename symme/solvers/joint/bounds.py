@@ -245,7 +245,7 @@ def _least_on_cube(form: Floats) -> float:
         return np.linalg.eigvalsh((matrix + matrix.T) / 2)[0]
     faces = itertools.product(range(form.ndim), (-1, 1))
     tables = (polynomial.polyval(side, np.moveaxis(form, axis, 0)) for axis, side in faces)
-    return min(map(_least_on_face, tables))
+    return min(_least_on_face(np.asarray(table)) for table in tables)
 
 
 def _least_on_face(powers: Floats) -> float:

@@ -230,7 +230,7 @@ class TensorSearch:
             # The penalty is on the true multipliers, which lack what the basis took from the prior.
             taken = basis.coefficients_of(basis.absorbed)[1:]
             self.targets -= self.noise @ taken
-            self.noise_floor = -abs(taken @ self.noise @ taken)
+            self.noise_floor = -float(taken @ self.noise @ taken)
 
     def _lay_grid(self) -> None:
         count = self.settings.base_count + self.settings.count_per_order * self.basis.order

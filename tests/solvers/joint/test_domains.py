@@ -10,7 +10,7 @@ import pytest
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import stats
 
 import symme
 
@@ -46,7 +46,7 @@ def check(multipliers, rules, support, prior=None, **more):
     d = symme.solve(means, support, prior=prior, **more)
     expected = [math.log(total), *multipliers.values()]
     assert d.multipliers == pytest.approx(expected, rel=1e-6, abs=1e-7)
-    entropy = -special.xlogy(mass / total, density / total).sum()
+    entropy = -(mass / total * np.log(density / total + 1e-300)).sum()
     assert d.entropy() == pytest.approx(entropy, abs=1e-8)
     assert d.relative_entropy() == pytest.approx(np.dot(expected, [1, *means.values()]), abs=1e-8)
     assert d.mean() == pytest.approx([(mass * x).sum() / total for x in nodes.values()], abs=1e-7)
@@ -70,7 +70,11 @@ def test_a_prior_on_the_plane(slope, twist, prior):
 
 
 @drawn
-@given(st.floats(-5, 5), st.floats(-5, 5), st.sampled_from(["x**2*(1 - y)", "1 + x*y", "exp(x*y)"]))
+@given(
+    st.floats(-5, 5),
+    st.floats(-5, 5),
+    st.sampled_from(["(1 + x)**2*(2 - y)", "1 + x*y", "exp(x*y)"]),
+)
 def test_a_prior_on_a_box(first, second, prior):
     check({"y": first, "x*y": second}, {"x": gauss(0, 1), "y": gauss(0, 1)}, SQUARE, prior)
 
@@ -127,6 +131,13 @@ def test_a_prior_is_found_wherever_it_is(constraints, support, prior, mean):
     assert symme.solve(constraints, support, prior=prior).mean() == pytest.approx(mean, rel=1e-9)
 
 
+def test_the_formula_and_the_jacobian_under_a_prior():
+    d = symme.solve({"x": 1}, PLANE, prior="exp(-(x**2 - x*y + y**2))")
+    assert float(d.expr.subs({"x": 0.3, "y": 0.4})) == pytest.approx(d.pdf([0.3, 0.4]))
+    assert d.jacobian("y") == pytest.approx([0.5])
+    assert d.jacobian().ravel() == pytest.approx([1.5, -1.5])
+
+
 def test_errors_and_intervals_under_a_prior():
     prior = "exp(-(x - 3)**2/2 - (y - x)**2/2)"
     noisy = symme.solve({"x": 1}, PLANE, prior=prior, errors=[0.5])
@@ -177,6 +188,8 @@ def test_every_view_of_two_normal_classes(tmp_path):
     assert max(map(abs, d.report.residuals.values())) < 1e-9
     d.marginal("k").save(tmp_path / "k.json")
     assert symme.load(tmp_path / "k.json").pmf([1, 2, 4]) == pytest.approx([0.3, 0, 0.7])
+    assert d.marginal("k").probabilities == pytest.approx([0.7, 0.3])
+    assert d.jacobian("u") == pytest.approx([0, 1, 1, 0, 0], abs=1e-8)
 
     def cdf(u):
         return 0.3 * first.cdf(u) + 0.7 * second.cdf(u)

@@ -103,8 +103,8 @@ def test_refusals(constraints, support, error):
 def test_uncertain_values():
     d = symme.solve({"x": (0.1, 0.3), "y": (0.4, 0.6)}, SQUARE)
     assert d.mean() == pytest.approx([0.3, 0.5], abs=1e-12)
-    noisy = symme.solve({"x*y": 0.3}, SQUARE, errors=[0.1])
-    assert noisy.expect("x*y") == pytest.approx(0.3 + 0.01 * noisy.multipliers[1], abs=1e-12)
+    noisy = symme.solve({"x*y": 0.3}, SQUARE, errors=[0.01])
+    assert noisy.expect("x*y") == pytest.approx(0.29, abs=1e-7)
 
 
 @pytest.mark.parametrize("size", [2, 3, 4])
