@@ -50,7 +50,7 @@ def response_of(solution: Solution, problem: Problem, linear: Linearisation) -> 
     """From the linearisation of `responding(solution)`, which is `problem`."""
     targets = problem.targets
     functions = linear.whitened(problem.span.matrix)
-    changes = functions[:, 1:] / to_float(targets.mass)
+    changes = functions[:, 1:] / (1.0 if targets.sampled else to_float(targets.mass))
     if (noise := problem.independent_targets.noise) is not None:
         # The means lie α·Σ·λ from the values, and α moves so as to keep χ².
         whitening, weights = linear.whitening[1:], solution.weights()
