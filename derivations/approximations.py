@@ -4,7 +4,7 @@ import sympy
 from sympy import Eq, Integral, Matrix, exp
 
 from symme.deriving.document import Document
-from symme.symbolic.notation import Label
+from symme.symbolic.notation import Label, latex
 
 ORDER = 2
 u, epsilon = sympy.symbols("u epsilon", real=True)
@@ -51,7 +51,7 @@ def _moment_system(document):
         by=lambda gap: gap.expand().applyfunc(lambda entry: sympy.factor_terms(entry).expand()),
     )
     document.text("Eq. 9 sets them to the stated ones:")
-    document.computed(Eq(sympy.MatMul(system(basis), betas), MOMENTS, evaluate=False))
+    document.computed(Label(f"{latex(system(basis))} {latex(betas)}"), MOMENTS)
     document.text(
         "The exact density has the same moments by eq. 2. So whenever the matrix is regular, the"
         " sum and the exact density agree in every moment up to order {}, which is eq. 11. Nothing"

@@ -15,28 +15,17 @@ def build():
         derivation.variables,
         derivation.multipliers,
     )
-    t = sympy.Symbol("t", positive=True)
+    (t,), (equation,) = closed.reduced.unknowns, closed.reduced.equations
     in_t = {multiplier: -sympy.log(t)}
-    (equation,) = closed.remaining
-    mean = sympy.cancel(equation.lhs.subs(in_t))
-    polynomial = sympy.Poly(sympy.numer(sympy.together(mean - equation.rhs)), t)
+    polynomial = sympy.Poly(sympy.numer(sympy.together(equation.lhs - equation.rhs)), t)
     (root,) = [root for root in polynomial.real_roots() if root > 0]
-    masses = [
-        (derivation.density.subs(derivation.multipliers[0], 0) / closed.partition)
-        .subs(x, face)
-        .subs(in_t)
-        for face in range(1, 7)
-    ]
+    masses = [closed.reduced.density.subs(x, face) for face in range(1, 7)]
 
     def rounded(value):
         return value.subs(t, root.evalf(2 * DIGITS)).evalf(DIGITS)
 
     document = derivation.document("Jaynes' die").heading("The numbers")
-    document.text(
-        "With {}, the mean is a ratio of polynomials.", sympy.Eq(t, sympy.exp(-multiplier))
-    )
-    document.checked(equation.lhs, mean, by=lambda zero: sympy.cancel(zero.subs(in_t)))
-    document.text("It has its stated value, {}, where", equation.rhs)
+    document.text("Cleared of fractions, the equation for {} is", t)
     document.computed(polynomial.as_expr(), 0)
     document.text(f"This quintic has one positive root. To {DIGITS} digits,")
     document.computed(t, rounded(t)).computed(multiplier, rounded(-sympy.log(t)))

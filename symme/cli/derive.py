@@ -17,7 +17,7 @@ USAGE = "CONSTRAINT ..."
 EXAMPLES = (
     'symme derive x "x**2"',
     'symme derive x "log(x)" --support 0 inf --latex',
-    'symme derive "x=mu" --support a b',
+    'symme derive "x=mu" --support a b --brief',
     'symme derive "x=mu" --points 0 1 ... --json',
 )
 # An = that is no part of a comparison.
@@ -27,6 +27,7 @@ _VALUE = re.compile(r"(?<![<>=!])=(?!=)")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_problem(parser, "; or bare formulas, as x 'log(x)'")
     parser.add_argument("--latex", action="store_true", help="print a LaTeX document")
+    parser.add_argument("--brief", action="store_true", help="leave out the general argument")
 
 
 def run(options: argparse.Namespace) -> Output:
@@ -38,11 +39,13 @@ def run(options: argparse.Namespace) -> Output:
     else:
         arguments = {"constraints": words, **read_domain(options)}
     derivation = derive(**arguments)
-    text = derivation.to_latex() if options.latex else derivation.to_markdown()
+    document = derivation.document(brief=options.brief)
+    text = document.to_latex() if options.latex else document.to_markdown()
     facts: dict[str, Any] = {
         "density": str(derivation.density),
         "partition": str(derivation.partition),
         "equations": list(map(str, derivation.equations)),
+        "diverges": derivation.diverges,
         "closed_form": None,
     }
     if closed := derivation.closed_form:
@@ -54,6 +57,6 @@ def run(options: argparse.Namespace) -> Output:
             "partition": str(closed.partition),
             "conditions": str(closed.conditions),
             "multipliers": multipliers,
-            "admissible": str(closed.admissible),
+            "admissible": None if closed.admissible is None else str(closed.admissible),
         }
     return Output(text.rstrip("\n"), facts)

@@ -1,15 +1,21 @@
 """Simplification that estimates its cost first, and gives up if that is too high."""
 
+import collections
+import contextlib
+import functools
 import itertools
 import math
+from collections.abc import Callable, Iterable, Mapping
 
 import sympy
 
 # Within these sizes, SymPy expands or cancels an expression without a long wait.
 MAX_TERMS = 400
 MAX_DEGREE = 200
-MAX_NODES = 150
+MAX_NODES = 300
 
+_MAX_MULTIPLE = 12
+"""Up to this n, exp(n·u) is taken for a power of exp(u), so that it can cancel."""
 LONGEST_EXACT = 1000
 """The largest numerator or denominator of a power to which a number is raised exactly."""
 MAX_POWER = 100_000
@@ -28,7 +34,10 @@ def is_long(expression: sympy.Expr) -> bool:
 
 
 def masked(expression: sympy.Expr) -> tuple[sympy.Expr, dict[sympy.Expr, sympy.Expr]]:
-    """Put a symbol for each part that is not rational. Return that, and each symbol's part."""
+    """Put a symbol for each part that is not rational. Return that, and each symbol's part.
+
+    The names are fixed, since SymPy's choice among equal forms follows their order.
+    """
     names: dict[sympy.Expr, sympy.Expr] = {}
 
     def mask(part: sympy.Expr) -> sympy.Expr:
@@ -38,7 +47,11 @@ def masked(expression: sympy.Expr) -> tuple[sympy.Expr, dict[sympy.Expr, sympy.E
             return part.func(*map(mask, part.args))
         if part.is_Pow and part.exp.is_Integer:
             return mask(part.base) ** part.exp
-        return names.setdefault(part, sympy.Dummy())
+        if part.func is sympy.exp:
+            count, unit = part.args[0].as_coeff_Mul()
+            if count.is_Integer and count != 1 and abs(count) <= _MAX_MULTIPLE and unit != 1:
+                return mask(sympy.exp(unit)) ** count
+        return names.setdefault(part, sympy.Symbol(f"_part{len(names):04}"))
 
     return mask(expression), {name: part for part, name in names.items()}
 
@@ -52,28 +65,107 @@ def expanded(expression: sympy.Expr) -> sympy.Expr:
     return sympy.expand(plain).xreplace({name: p for p, name in below.items()}).xreplace(parts)
 
 
-def cancelled(expression: sympy.Expr) -> sympy.Expr:
-    """One fraction in lowest terms, with common factors drawn out."""
+@functools.lru_cache(maxsize=4096)
+def factors(expression: sympy.Expr) -> list[tuple[sympy.Expr, int]]:
+    """A rational number, and then the factors, each with its power."""
     plain, parts = masked(expression)
-    fraction = sympy.together(plain).as_numer_denom()
-    for side in fraction:
-        _require_small(side)
-    top, bottom = sympy.cancel(fraction[0] / fraction[1]).as_numer_denom()
-    forms = (sympy.factor_terms(s * top) / sympy.factor_terms(s * bottom) for s in (1, -1))
-    return min(forms, key=sympy.count_ops).xreplace(parts)
+    top, bottom = sympy.together(plain).as_numer_denom()
+    try:
+        if is_long(plain):
+            raise TooLarge
+        _require_small(top)
+        _require_small(bottom)
+    except TooLarge:
+        return [(sympy.S.One, 1), (expression, 1)]
+    number, powers = sympy.S.One, collections.Counter[sympy.Expr]()
+    for side, sign in ((top, 1), (bottom, -1)):
+        for part in sympy.Mul.make_args(side):
+            base, count = (part, 1) if part.is_number else part.as_base_exp()
+            content, irreducible = _irreducible(base)
+            number *= content ** (sign * count)
+            powers.update({factor: int(n * sign * count) for factor, n in irreducible})
+    for power in (1, -1):  # A sum such as 1 + t + … + t**5 reads better whole.
+        sums = [factor for factor, count in powers.items() if count == power and factor.is_Add]
+        if len(sums) > 2 and len(sympy.Tuple(*sums).free_symbols) == 1:
+            whole = sympy.expand(sympy.Mul(*sums))
+            if not _is_difference(whole):
+                powers.update(dict.fromkeys(sums, -power) | {whole: power})
+    found = [(factor.xreplace(parts), power) for factor, power in powers.items() if power]
+    return [(number, 1), *found]
 
 
+@functools.lru_cache(maxsize=4096)
+def _irreducible(polynomial: sympy.Expr) -> tuple[sympy.Expr, list[tuple[sympy.Expr, int]]]:
+    if polynomial.is_Symbol:
+        return sympy.S.One, [(polynomial, 1)]
+    if polynomial.is_number:
+        return polynomial, []
+    symbols = sorted(polynomial.free_symbols, key=str)
+    content, parts = sympy.Poly(polynomial, *symbols).factor_list()
+    return content, [(part.as_expr(), power) for part, power in parts]
+
+
+def factored(expression: sympy.Expr) -> sympy.Expr:
+    """The product of `factors`, with a minus sign taken into a difference if there is one."""
+    (number, _), *others = factors(expression)
+    for index, (factor, power) in enumerate(others):
+        if number < 0 and power % 2 and factor.is_Add and _is_difference(factor):
+            number, others[index] = -number, (-factor, power)
+    return number * sympy.Mul(*(factor**power for factor, power in others))
+
+
+def _is_difference(total: sympy.Expr) -> bool:
+    return any(term.could_extract_minus_sign() for term in total.args)
+
+
+@functools.lru_cache(maxsize=4096)
 def tidy(expression: sympy.Expr) -> sympy.Expr:
     """The shortest of a few equal forms."""
-    if is_long(expression):
+    if expression.is_Atom or is_long(expression):
         return expression
-    forms = [expression]
-    for rewrite in (expanded, cancelled):
-        try:
+    forms = [expression, _without_negated_sums(expression)]
+    for rewrite in (expanded, factored):
+        with contextlib.suppress(TooLarge):
             forms.append(rewrite(expression))
-        except TooLarge:
-            continue
-    return min(forms, key=sympy.count_ops)
+    return min(forms, key=_cost)
+
+
+def _without_negated_sums(product: sympy.Expr) -> sympy.Expr:
+    """-(-a - b)·c as (a + b)·c"""
+    parts = sympy.Mul.make_args(product)
+    for index, part in enumerate(parts):
+        if part.is_Add and all(term.could_extract_minus_sign() for term in part.args):
+            return sympy.Mul(-1, *parts[:index], -part, *parts[index + 1 :])
+    return product
+
+
+def _cost(expression: sympy.Expr) -> int:
+    """The operations, where a fraction within a denominator counts three times."""
+    below = [p.base for p in expression.atoms(sympy.Pow) if p.exp.is_negative and p.base.is_Add]
+    nested = sum(p.exp.is_negative is True for base in below for p in base.atoms(sympy.Pow))
+    return sympy.count_ops(expression) + 2 * nested
+
+
+def substituted(
+    expression: sympy.Expr,
+    values: Mapping[sympy.Expr, sympy.Expr],
+    simplify: Callable[[sympy.Expr], sympy.Expr] = tidy,
+) -> sympy.Expr:
+    """Put the values in, and simplify the inside of each function and root that they reach."""
+
+    def put(part: sympy.Expr) -> sympy.Expr:
+        if part in values:
+            return values[part]
+        if not part.has(*values):
+            return part
+        if part.is_Add or part.is_Mul or (part.is_Pow and part.exp.is_Integer):
+            return part.func(*map(put, part.args))
+        inside = [simplify(put(a)) if isinstance(a, sympy.Expr) else put(a) for a in part.args]
+        if part.is_Pow:
+            return raised(*inside)
+        return exponential(*inside) if part.func is sympy.exp else part.func(*inside)
+
+    return put(expression)
 
 
 def exponential(argument: sympy.Expr) -> sympy.Expr:
@@ -107,6 +199,14 @@ def split_logarithm(product: sympy.Expr) -> sympy.Expr:
     """log of a product as a sum. Its derivatives are right whatever the signs of the factors."""
     pairs = (factor.as_base_exp() for factor in sympy.Mul.make_args(product))
     return sympy.Add(*(power * sympy.log(base) for base, power in pairs))
+
+
+def fresh_name(choices: Iterable[str], taken: Iterable[sympy.Symbol]) -> str:
+    """The first of the choices that no taken symbol has; failing that, one with a subscript."""
+    used = {symbol.name for symbol in taken}
+    first, *others = choices
+    numbered = (f"{first}_{index}" for index in itertools.count(1))
+    return next(name for name in itertools.chain([first], others, numbered) if name not in used)
 
 
 def _require_small(polynomial: sympy.Expr) -> None:

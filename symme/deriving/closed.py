@@ -1,299 +1,304 @@
-"""The partition function in closed form, and the multipliers that can be solved for."""
+"""From the partition function in closed form to the multipliers, the density and the entropy."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import enum
+import functools
+from dataclasses import replace
+from typing import Any
 
 import sympy
 
 from symme._core.threads import uses_sympy
+from symme.deriving import names
 from symme.deriving.algebra import (
-    DIGITS,
-    LONGEST_EXACT,
     TooLarge,
-    cancelled,
-    digits_for,
     expanded,
     exponential,
-    is_long,
+    raised,
     split_logarithm,
+    substituted,
     tidy,
 )
-from symme.deriving.document import Sentence
-from symme.deriving.integrals import Evaluated, integrate, summed
-from symme.deriving.statement import Axis, Statement
+from symme.deriving.existence import Hull, hull, ranges
+from symme.deriving.forms import ClosedForm, Reduced
+from symme.deriving.gaussian import multivariate_normal
+from symme.deriving.inversion import Inversion, parametrised, radial
+from symme.deriving.partition import evaluate, partition
+from symme.deriving.signs import Signs, all_positive, comparison, joined_logarithms, powers_in
+from symme.deriving.special import derivative
+from symme.deriving.statement import Statement, statement_of
+from symme.deriving.steps import closed_steps
+from symme.deriving.terms import Evaluated
+from symme.symbolic.notation import equal
 
-MAX_WRITTEN_OUT = 12
-"""A sum of up to this many terms is its own closed form."""
-MAX_WRITTEN_POINT = 1000
-"""At larger points, a term such as a factorial is too long to write out."""
 
-Equation = tuple[sympy.Expr, sympy.Symbol]
-"""A mean in terms of the multipliers, and the placeholder for its value."""
+class Open(enum.Enum):
+    """Why a problem has no closed form."""
 
-
-@dataclass(frozen=True)
-class ClosedForm:
-    """What is known once the partition function has been evaluated.
-
-    Attributes
-    ----------
-    family
-        The usual name of the distribution, or None if it has none.
-    partition
-        Z, as a function of λ1 … λk.
-    conditions
-        An open set of multipliers and parameters on which Z converges.
-    removable
-        Where one of these expressions is zero, Z is the limit of `partition`.
-    means
-        E[g_r] = -∂ log Z/∂λr, for each r.
-    solved
-        The multipliers that could be isolated, in terms of the values and of those that could not.
-    remaining
-        The equations left for the other multipliers.
-    multipliers
-        λ0 … λk in terms of the values; None unless every one was solved for and `admissible` can
-        hold.
-    admissible
-        `conditions` with `solved` put in: what the values must satisfy.
-    density, entropy
-        In terms of the values if `multipliers` is known, and else of λ1 … λk.
-    method
-        How Z was evaluated.
-    """
-
-    family: str | None
-    partition: sympy.Expr
-    conditions: sympy.Basic
-    removable: tuple[sympy.Expr, ...]
-    means: tuple[sympy.Expr, ...]
-    solved: dict[sympy.Symbol, sympy.Expr]
-    remaining: tuple[sympy.Eq, ...]
-    multipliers: dict[sympy.Symbol, sympy.Expr] | None
-    admissible: sympy.Basic
-    density: sympy.Expr
-    entropy: sympy.Expr
-    method: tuple[Sentence, ...]
+    NO_RULE = enum.auto()
+    DIVERGES = enum.auto()
 
 
 @uses_sympy
-def closed_form(statement: Statement) -> ClosedForm | None:
-    """None if no rule evaluates Z, or if it converges for no multipliers."""
+def closed_form(statement: Statement) -> ClosedForm | Open:
     try:
-        return _closed_form(statement)
+        if normal := multivariate_normal(statement):
+            return normal
+        if not (evaluated := evaluate(statement)):
+            return Open.NO_RULE
+        solver = _Solver(statement, *evaluated)
+        if solver.never_converges():
+            return Open.NO_RULE if solver.has_edges or solver.assumed else Open.DIVERGES
+        return solver.closed_form()
     except TooLarge:
-        return None
+        return Open.NO_RULE
 
 
-def _closed_form(statement: Statement) -> ClosedForm | None:
-    jaynes = statement.jaynes
-    normaliser, *unknowns = jaynes.multipliers
-    found = _partition(statement)
-    if found is None or (conditions := _all_positive(found.positive)) == sympy.false:
-        return None
-    log_partition = split_logarithm(found.value)
-    means = tuple(tidy(-log_partition.diff(unknown)) for unknown in unknowns)
-    # Solving for placeholders keeps the algebra small, and free of divisions by a stated zero.
-    values = {sympy.Dummy(real=True): value for value in jaynes.values}
-    general, left = _eliminate(list(zip(means, values, strict=True)), unknowns)
-    solved = {m: tidy(general[m].xreplace(values)) for m in unknowns if m in general}
-    remaining = tuple(
-        sympy.Eq(mean.xreplace(values), values[a], evaluate=False) for mean, a in left
-    )
-    inside = [part for m in general.values() for part in m.atoms(sympy.log) if part.has(*values)]
-    needs = [tidy(positive.xreplace(general)) for positive in found.positive]
-    # A logarithm that must be positive is real already.
-    needs += [part.args[0] for part in inside if part not in needs]
-    needs = [positive.xreplace(values) for positive in needs]
-    finite = not any(value.has(sympy.zoo, sympy.nan) for value in solved.values())
-    admissible = _all_positive(needs) if finite else sympy.false
+class _Solver:
+    """Works in `statement`, whose parameters carry their assumptions, and answers in `stated`."""
 
-    multipliers, known = None, {}
-    if len(solved) == len(unknowns) and admissible != sympy.false:
-        known = solved
-        log_z = _log_partition(found.value, solved)
-        multipliers = {normaliser: log_z, **solved}
-    else:
-        log_z = sympy.log(found.value)
-    pairs = list(zip(unknowns, jaynes.functions, jaynes.values, strict=True))
-    exponent = -log_z - sympy.Add(*(known.get(m, m) * function for m, function, _ in pairs))
-    rest, logs = log_z.as_independent(sympy.log, as_Add=True)
-    entropy = logs + tidy(rest + sympy.Add(*(known.get(m, m) * value for m, _, value in pairs)))
-    return ClosedForm(
-        family=found.family,
-        partition=found.value,
-        conditions=conditions,
-        removable=tuple(dict.fromkeys(found.removable)),
-        means=means,
-        solved=solved,
-        remaining=remaining,
-        multipliers=multipliers,
-        admissible=admissible,
-        density=jaynes.prior * _textbook_form(exponent),
-        entropy=tidy(entropy) if multipliers else entropy,
-        method=found.method,
-    )
-
-
-def _log_partition(partition: sympy.Expr, solution: dict[sympy.Expr, sympy.Expr]) -> sympy.Expr:
-    """λ0 = log Z. Factors of unknown sign stay under one logarithm, since Z is positive."""
-    logs, others = [], []
-    for factor in sympy.Mul.make_args(partition):
-        base, power = factor.as_base_exp()
-        plain = power.is_Rational and power.q <= 2 and factor.func is not sympy.exp
-        base = base.replace(sympy.exp, lambda of: exponential(of.xreplace(solution)))
-        base, power = tidy(base.xreplace(solution)), tidy(power.xreplace(solution))
-        if plain:
-            others.append((base, power))
-        else:
-            logs.append(power * sympy.log(base))
-    root = 2 if any(power.q == 2 for _, power in others) else 1
-    rest = tidy(sympy.Mul(*(base ** (root * power) for base, power in others)))
-    return sympy.Add(*logs) + sympy.log(rest) / root
-
-
-def _textbook_form(exponent: sympy.Expr) -> sympy.Expr:
-    """exp(exponent), with the logarithm of the normalising constant brought down in front."""
-    longest = max((max(abs(n.p), n.q) for n in exponent.atoms(sympy.Rational)), default=1)
-    if longest > LONGEST_EXACT and exponent.has(sympy.log):
-        return sympy.exp(exponent.evalf(digits_for(longest)))
-    terms = sympy.Add.make_args(exponent)
-    logs = [term for term in terms if term.as_coeff_Mul()[1].func is sympy.log]
-    return sympy.Mul(*map(exponential, logs)) * exponential(exponent - sympy.Add(*logs))
-
-
-def _partition(statement: Statement) -> Evaluated | None:
-    """Integrate over each variable in turn, for as long as what is left is an exponential."""
-    jaynes, axes = statement.jaynes, statement.axes
-    stated = sympy.Tuple(*jaynes.functions, jaynes.prior)
-    if is_long(stated):
-        return None
-    if axes[0].discrete and (terms := _written_out(jaynes.kernel, axes[0])):
-        if not jaynes.functions and jaynes.prior == 1:
-            return Evaluated(sympy.Add(*terms), "uniform", (Sentence("The terms are equal."),))
-        geometric = stated == (axes[0].variable, 1) and not axes[0].listed
-        family = "truncated geometric" if geometric else None
-        return Evaluated(sympy.Add(*terms), family, (Sentence("The sum is written out."),))
-    if axes[0].listed:
-        return None
-    pairs = zip(jaynes.multipliers[1:], jaynes.functions, strict=True)
-    exponent = _log_prior(jaynes.prior) - sympy.Add(*(m * function for m, function in pairs))
-    value, parts = sympy.S.One, []
-    for index, axis in enumerate(axes):
-        later = [other.variable for other in axes[index + 1 :]]
-        rule = summed if axis.discrete else integrate
-        found = rule(exponent, axis.variable, axis.lower, axis.upper)
-        if found is None or sympy.Tuple(*found.positive, *found.removable).has(*later):
-            return None
-        factor, rest = (
-            found.value.as_independent(*later, as_Add=False) if later else (found.value, 1)
-        )
-        if rest != 1 and any(part.func is not sympy.exp for part in sympy.Mul.make_args(rest)):
-            return None
-        value, exponent = value * factor, split_logarithm(sympy.S(rest))
-        parts.append(found)
-    families = {part.family for part in parts}
-    family = parts[0].family
-    if len(parts) > 1:
-        family = f"multivariate {family}" if families in ({"normal"}, {"uniform"}) else None
-    return Evaluated(
-        value,
-        family,
-        tuple(sentence for part in parts for sentence in part.method),
-        tuple(positive for part in parts for positive in part.positive),
-        tuple(removable for part in parts for removable in part.removable),
-    )
-
-
-def _log_prior(prior: sympy.Expr) -> sympy.Expr:
-    """log q, as a sum over its factors. The base of an even power is taken in absolute value."""
-    logs = []
-    for factor in sympy.Mul.make_args(prior):
-        base, power = factor.as_base_exp()
-        if base.is_negative:
-            return sympy.log(prior)
-        logs.append(power * sympy.log(abs(base) if power.is_even else base))
-    return sympy.Add(*logs)
-
-
-def _written_out(kernel: sympy.Expr, axis: Axis) -> list[sympy.Expr]:
-    """The terms of a short sum; none if it is long, or if a term is not finite."""
-    count = sympy.S(len(axis.listed)) if axis.listed else axis.upper - axis.lower + 1
-    if not count.is_Integer or count > MAX_WRITTEN_OUT:
-        return []
-    if any(not end.is_number or abs(end) > MAX_WRITTEN_POINT for end in (axis.lower, axis.upper)):
-        return []
-    if axis.listed:
-        terms = [axis.at(kernel, index + 1) for index in range(count)]
-    else:
-        terms = [kernel.xreplace({axis.variable: axis.lower + index}) for index in range(count)]
-    return [] if sympy.Tuple(*terms).has(sympy.zoo, sympy.nan, sympy.I) else terms
-
-
-def _eliminate(
-    equations: list[Equation], unknowns: list[sympy.Symbol]
-) -> tuple[dict[sympy.Symbol, sympy.Expr], list[Equation]]:
-    """Solve equations mean = value that are linear in some λ or exp(λ), one unknown at a time."""
-    solved: dict[sympy.Expr, sympy.Expr] = {}
-    for _ in unknowns:
-        roots = (
-            (equation, unknown, _isolate(equation[0] - equation[1], unknown))
-            for equation in equations
-            for unknown in unknowns
-            if equation[0].has(unknown)
-        )
-        if not (first := next((entry for entry in roots if entry[2] is not None), None)):
-            break
-        used, unknown, root = first
-        solved = {m: tidy(value.xreplace({unknown: root})) for m, value in solved.items()}
-        solved[unknown] = root
-        equations = [
-            (tidy(mean.xreplace({unknown: root})), value)
-            for mean, value in equations
-            if value != used[1]
+    def __init__(self, stated: Statement, statement: Statement, found: Evaluated) -> None:
+        self.stated, self.statement, self.found = stated, statement, found
+        self.jaynes = statement.jaynes
+        self.unknowns = list(self.jaynes.multipliers[1:])
+        self.has_edges = sympy.Tuple(*found.edges).has(*self.unknowns)
+        own = {free.name: free for free in stated.parameters}
+        self.own = {twin: own[twin.name] for twin in statement.parameters}
+        self.assumed = [
+            free for twin, free in self.own.items() if twin.is_positive and not free.is_positive
         ]
-    return solved, equations
+        self.means = _means(found.value, self.unknowns)
+        self.reducible = _relative_to_first_term(found.value)
+        self.reducible_means = _means(self.reducible, self.unknowns)
+        taken = [*statement.parameters, *statement.variables]
+        self.parameters = parametrised(found, self.reducible_means, self.unknowns, taken)
 
+    def never_converges(self) -> bool:
+        return any(tidy(self.parameters.of(need)).is_nonpositive for need in self.found.positive)
 
-def _isolate(zero: sympy.Expr, unknown: sympy.Symbol) -> sympy.Expr | None:
-    """Solve zero = 0 for the unknown, if it is linear in that or in one exponential of it."""
-    if is_long(zero):
-        return None
-    t = sympy.Dummy()
-    rates = {part: part.args[0] / unknown for part in zero.atoms(sympy.exp)}
-    rates = {part: rate for part, rate in rates.items() if rate.is_Rational}
-    unit = min(map(abs, rates.values()), default=1)
-    powers = {part: t ** (rate / unit) for part, rate in rates.items()}
-    try:
-        top = expanded(cancelled(zero.xreplace(powers or {unknown: t})).as_numer_denom()[0])
-    except TooLarge:
-        return None
-    constant, rest = top.as_independent(t, as_Add=True)
-    slope = sympy.Add(*(term / t for term in sympy.Add.make_args(rest)))
-    if constant == 0 or rest == 0 or slope.has(t) or top.has(unknown):
-        return None
-    root = tidy(-constant / slope)
-    return sympy.log(root) / unit if powers else root
+    @functools.cached_property
+    def inversion(self) -> Inversion:
+        values = {}
+        for index, bounds in enumerate(ranges(self.statement)):
+            fact = "positive" if bounds and bounds[0].is_nonnegative else "real"
+            values[sympy.Symbol(f"_value{index:02}", **{fact: True})] = self.jaynes.values[index]
+        if polar := radial(split_logarithm(self.found.value), self.parameters, values):
+            return polar
+        means = zip(self.parameters.of(self.reducible_means), values, strict=True)
+        inversion = Inversion(self.parameters, values, {a: tidy(mean) for mean, a in means})
+        inversion.eliminate()
+        return inversion
 
+    def at(self, expression: sympy.Expr) -> sympy.Expr:
+        """An expression in the multipliers, at the solution."""
+        return self.inversion.at(self.inversion.parameters.of(expression))
 
-def _all_positive(expressions: Iterable[sympy.Expr]) -> sympy.Basic:
-    """The condition that every expression is positive, in a readable form."""
-    relations = []
-    for expression in expressions:
-        if expression.func is sympy.log:
-            expression = tidy(expression.args[0] - 1)
-        if expression.has(sympy.zoo, sympy.nan, sympy.I):
-            return sympy.false
-        if expression.is_number:
-            value = expression.evalf(DIGITS)
-            relations.append(value.is_comparable and value > 0)
-        elif not expression.is_positive:
-            top, bottom = expression.as_numer_denom()
-            sign = top * bottom if top.is_number or bottom.is_number else expression
-            sign = sign.as_content_primitive()[1]
-            constant, rest = sign.as_coeff_Add()
-            if rest.could_extract_minus_sign() and not rest.is_Add:
-                relations.append(sympy.Lt(-rest, constant, evaluate=False))
+    def closed_form(self) -> ClosedForm:
+        found, inversion, jaynes = self.found, self.inversion, self.jaynes
+        needs, admissible, necessary = self._existence()
+        pairs = zip(self.means, jaynes.values, strict=True)
+        remaining = tuple(equal(mean, value) for mean, value in pairs)
+        family, solved, multipliers, reduced = found.family, {}, None, None
+        density, entropy = jaynes.kernel / found.value, jaynes.dual_of(found.value)
+        if admissible != sympy.false:
+            solution = self._solution(needs)
+            family = names.member(family, [self.at(shape) for shape in found.shapes])
+            if inversion.unknowns or inversion.left:
+                reduced = solution
+                solved, remaining = self._in_multipliers(solution) or (solved, remaining)
             else:
-                relations.append(sympy.Gt(rest, -constant, evaluate=False))
-    return sympy.And(*relations)
+                multipliers, remaining = solution.multipliers, ()
+                solved = {unknown: multipliers[unknown] for unknown in self.unknowns}
+                density, entropy = solution.density, solution.relative_entropy
+        convergent = Signs(found.positive)
+        fields = {
+            "partition": found.value,
+            "removable": tuple(zero for zero in found.removable if not convergent.of(zero)),
+            "means": tuple(self.means),
+            "solved": solved,
+            "remaining": remaining,
+            "multipliers": multipliers,
+            "reduced": reduced,
+            "density": density,
+            "entropy": self.statement.shannon_entropy(entropy, density),
+            "relative_entropy": entropy,
+        }
+        closed = ClosedForm(
+            family=family,
+            assumptions=all_positive(self.assumptions),
+            conditions=self._condition(list(found.positive)),
+            admissible=admissible,
+            necessary=necessary,
+            method=found.method,
+            **self._as_stated(fields),
+        )
+        means = [tidy(self.parameters.of(mean)) for mean in self.reducible_means]
+        steps = closed_steps(self.stated, closed, inversion, means)
+        return replace(closed, steps=tuple(steps))
+
+    def _as_stated(self, value: Any) -> Any:
+        """The value, or those in it, with the user's own symbols."""
+        if isinstance(value, Reduced):
+            return Reduced(**self._as_stated(vars(value)))
+        if isinstance(value, dict):
+            return {key: self._as_stated(item) for key, item in value.items()}
+        if isinstance(value, tuple):
+            return tuple(map(self._as_stated, value))
+        if isinstance(value, sympy.Eq):
+            return equal(*self._as_stated(value.args))
+        return value if value is None else value.xreplace(self.own)
+
+    @functools.cached_property
+    def assumptions(self) -> list[sympy.Expr]:
+        """What is taken to be positive, in the user's own symbols."""
+        needs = [need for need in self.found.positive if not need.has(*self.unknowns)]
+        inspected = self.inversion.inspected.items()
+        needs += [shape for name, shape in inspected if name.is_positive]
+        return [*self.assumed, *self._as_stated(tuple(needs))]
+
+    def _condition(self, positive: list[sympy.Expr]) -> sympy.Basic:
+        return all_positive(self._as_stated(tuple(positive)), given=self.assumptions)
+
+    def _existence(self) -> tuple[list[sympy.Expr], sympy.Basic | None, sympy.Basic]:
+        """What is positive at a solution; the exact condition if known; and a necessary one."""
+        inversion = self.inversion
+        region = hull(self.statement, tuple(inversion.values))
+        fixed = [need for need in self.found.positive if not need.has(*self.unknowns)]
+        needs = [*fixed, *(tidy(substituted(gap, inversion.values)) for gap in region.positive)]
+        necessary = self._condition(needs)
+        gaps = [tidy(substituted(zero, inversion.values)) for zero in inversion.zeros]
+        if necessary == sympy.false or any(gap.is_number and gap.is_nonzero for gap in gaps):
+            return needs, sympy.false, sympy.false
+        if not inversion.unknowns and not inversion.left:
+            positive = [name for name in inversion.parameters.definitions if name.is_positive]
+            roots = [*map(inversion.at, [*inversion.needs, *positive])]
+            roots += [self.at(need) for need in self.found.positive]
+            if inversion.inspected:
+                ranged = [value for name, value in inversion.values.items() if name.is_positive]
+                necessary = self._condition(needs := [*ranged, *roots])
+            elif not region.exact or self.has_edges:
+                necessary = self._condition(needs := [*needs, *roots])
+            return [*needs, *roots], necessary, necessary
+        if region.exact and not self.has_edges:
+            return needs, necessary, necessary
+        if (slack := self._slack_at_the_edge(region)) is None:
+            return needs, None, necessary
+        slack = self._as_stated(slack)
+        bound = comparison(slack, strict=False) if slack.free_symbols else slack >= 0
+        return needs, necessary & bound, necessary & bound
+
+    def _slack_at_the_edge(self, region: Hull) -> sympy.Expr | None:
+        """Given E[g] and E[g²], how far the second is below its value when its multiplier is zero.
+
+        No finite multiplier raises it past that value, so the entropy then has no maximum.
+        """
+        jaynes = self.jaynes
+        if not region.exact or len(self.unknowns) != 2 or jaynes.prior != 1:
+            return None
+        for r, s in ((0, 1), (1, 0)):
+            function, value = jaynes.functions[r], jaynes.values[r]
+            if jaynes.functions[s] != function**2:
+                continue
+            face = statement_of((function,), (value,), self.statement.axes, jaynes.prior)
+            closed, found = closed_form(face), partition(face)
+            if isinstance(closed, ClosedForm) and closed.multipliers and found and not found.edges:
+                variance = -closed.means[0].diff(face.jaynes.multipliers[1])
+                return tidy(substituted(variance, closed.solved) + value**2) - jaynes.values[s]
+        return None
+
+    def _solution(self, needs: list[sympy.Expr]) -> Reduced:
+        inversion, jaynes = self.inversion, self.jaynes
+        widths = [axis.upper - axis.lower for axis in self.statement.axes if not axis.discrete]
+        known = [inversion.parameters.of(need) for need in self.found.positive]
+        known += [width for width in widths if width.is_finite]
+        signs = Signs([*needs, *known])
+        split = signs.split_logarithms
+        value = inversion.parameters.of(self.reducible)
+        # A radical can be cleared from the whole of Z, but not from its factors.
+        log_z = signs.logarithm(value) if inversion.radicand is None else sympy.log(value)
+        level = split(sympy.Add(*map(inversion.at, sympy.Add.make_args(log_z))))
+        multipliers = [split(self.at(unknown)) for unknown in self.unknowns]
+        at_values = sympy.Add(
+            *(m * a for m, a in zip(self.unknowns, inversion.values, strict=True))
+        )
+        exponent = sympy.Add(*(m * g for m, g in zip(multipliers, jaynes.functions, strict=True)))
+        solved = (joined_logarithms(each, signs, ()) for each in (level, *multipliers))
+        entropy = level + split(self.at(at_values))
+        definitions = inversion.parameters.definitions
+        return Reduced(
+            unknowns={name: definitions[name] for name in sorted(inversion.unknowns, key=str)},
+            equations=tuple(_separated(zero, inversion) for zero in inversion.zeros),
+            multipliers=dict(zip(jaynes.multipliers, solved, strict=True)),
+            density=_density(-level - exponent, self.statement, signs),
+            relative_entropy=joined_logarithms(entropy, signs, jaynes.values),
+        )
+
+    def _in_multipliers(self, reduced: Reduced) -> tuple[dict[Any, Any], Any] | None:
+        """The isolated multipliers and the equations left, if the unknowns are as many others."""
+        free = [m for m in self.unknowns if sympy.Tuple(*reduced.unknowns.values()).has(m)]
+        if len(free) != len(reduced.unknowns):
+            return None
+
+        def back(expression: sympy.Expr) -> sympy.Expr:
+            return expression.xreplace(reduced.unknowns)
+
+        solved = {m: back(reduced.multipliers[m]) for m in self.unknowns if m not in free}
+        return solved, tuple(equal(*map(back, equation.args)) for equation in reduced.equations)
+
+
+def _means(value: sympy.Expr, unknowns: list[sympy.Symbol]) -> sympy.Tuple:
+    means = (-derivative(split_logarithm(value), unknown) for unknown in unknowns)
+    if value.has(sympy.sinh):
+        means = (
+            mean.replace(sympy.cosh, lambda z: sympy.coth(z) * sympy.sinh(z)) for mean in means
+        )
+    return sympy.Tuple(*map(tidy, means))
+
+
+def _relative_to_first_term(value: sympy.Expr) -> sympy.Expr:
+    """A sum of two exponentials as one times (1 + their ratio), so that only the gap matters."""
+    if not value.is_Add or len(value.args) != 2:
+        return value
+    (a, first), (b, second) = (t.as_independent(sympy.exp, as_Add=False) for t in value.args)
+    if first.func is not sympy.exp or second.func is not sympy.exp:
+        return value
+    return first * (a + b * exponential(tidy(second.args[0] - first.args[0])))
+
+
+def _separated(zero: sympy.Expr, inversion: Inversion) -> sympy.Eq:
+    """zero = 0, with the unknowns on the left and, as far as can be, the values on the right."""
+    unknowns = inversion.unknowns
+    split = Signs().split_logarithms(zero)
+    if split.has(sympy.log) or not split.is_Add:
+        split = expanded(split)
+    constant, left = split.as_independent(*unknowns, as_Add=True)
+    scale, rest = tidy(left).as_independent(*unknowns, as_Add=False)
+    left, right = (rest, -constant / scale) if scale.is_nonzero else (left, -constant)
+    sample = left.xreplace(dict.fromkeys(unknowns, sympy.S(2))) if right.is_Add else right
+    if sample.is_negative if sample.is_number else sample.could_extract_minus_sign():
+        left, right = -left, -right
+    return equal(*(tidy(substituted(side, inversion.values)) for side in (left, right)))
+
+
+def _density(exponent: sympy.Expr, statement: Statement, signs: Signs) -> sympy.Expr:
+    """q·exp(exponent) as a textbook has it: powers in front, and a square completed."""
+    variables, prior = statement.variables, statement.jaynes.prior
+    squared = [
+        power.base
+        for power in sympy.ordered(expanded(exponent).atoms(sympy.Pow))
+        if power.base.func is sympy.log and power.has(*variables)
+    ]
+    front = sympy.S.One
+    if squared:  # The exponent is quadratic in log x, as the lognormal's is, beside its 1/x.
+        hidden = sympy.Symbol("_logarithm", real=True)
+        exponent = exponent.xreplace({squared[0]: hidden}) + hidden
+        front = 1 / squared[0].args[0]
+    powers, rest = powers_in(exponent)
+    for factor in sympy.Mul.make_args(prior):
+        if factor.func is sympy.exp:
+            rest += factor.args[0]
+        else:
+            front *= factor
+    rest = signs.oriented(rest)
+    if squared:
+        rest = rest.xreplace({hidden: squared[0]})
+    return front * sympy.Mul(*(raised(base, power) for base, power in powers)) * exponential(rest)

@@ -8,8 +8,10 @@ from typing import Any
 import sympy
 from numpy.typing import ArrayLike
 
-from symme.deriving.closed import ClosedForm, closed_form
-from symme.deriving.document import Document
+from symme.deriving.closed import Open, closed_form
+from symme.deriving.document import Document, Step
+from symme.deriving.forms import ClosedForm
+from symme.deriving.series import Series, series
 from symme.deriving.statement import (
     MAX_LISTED,
     MAX_VARIABLES,
@@ -18,7 +20,7 @@ from symme.deriving.statement import (
     read_statement,
     statement_of,
 )
-from symme.deriving.steps import Step, closed_steps, general_steps
+from symme.deriving.steps import apart_from, brief_problem, general_steps, open_step
 from symme.problem.limits import MAX_ORDER
 from symme.problem.moments import Moments
 from symme.results import Savable
@@ -45,10 +47,10 @@ def derive(
         numbers or symbols; or the moments [1, m1, m2, …]. Expressions may have free parameters.
     support : pair or mapping, optional
         The ends of an interval, as numbers or symbols, or a mapping from variables to such pairs.
-        The default is the real line.
+        An end may depend on an earlier variable. The default is the real line.
     points : iterable, optional
-        The values of a discrete variable. `[0, 1, ...]` and `[1, 2, ..., "n"]` are runs of
-        consecutive integers.
+        The values of a discrete variable, as numbers or symbols. `[0, 1, ...]` and
+        `[1, 2, ..., "n"]` are runs of consecutive integers.
     prior : str, sympy.Expr or sequence, optional
         A formula, or a weight for each listed point.
 
@@ -82,7 +84,7 @@ class Derivation(Savable, kind="derivation"):
 
     @property
     def variables(self) -> tuple[sympy.Symbol, ...]:
-        return tuple(axis.variable for axis in self.statement.axes)
+        return self.statement.variables
 
     @property
     def functions(self) -> tuple[sympy.Expr, ...]:
@@ -130,9 +132,14 @@ class Derivation(Savable, kind="derivation"):
         return self.statement.jaynes.dual
 
     @property
-    def entropy(self) -> sympy.Expr:
-        """λ0 + Σ λr·ar, at the solution; relative to the prior if there is one."""
+    def relative_entropy(self) -> sympy.Expr:
+        """λ0 + Σ λr·ar: the greatest value of -E[log(f/q)], where q is the prior or 1."""
         return self.statement.jaynes.dual_of(sympy.exp(self.multipliers[0]))
+
+    @property
+    def entropy(self) -> sympy.Expr:
+        """Shannon's entropy -E[log f], at the solution."""
+        return self.statement.shannon_entropy(self.relative_entropy, self.density)
 
     @property
     def gradient(self) -> sympy.Matrix:
@@ -151,30 +158,78 @@ class Derivation(Savable, kind="derivation"):
         return sympy.MatMul(-1, sympy.Inverse(hessian), gradient) if self.functions else gradient
 
     @functools.cached_property
+    def _outcome(self) -> ClosedForm | Open:
+        return closed_form(self.statement)
+
+    @property
     def closed_form(self) -> ClosedForm | None:
         """Z evaluated, and what follows from it; None if no rule gives it a finite value."""
-        return closed_form(self.statement)
+        return self._outcome if isinstance(self._outcome, ClosedForm) else None
+
+    @property
+    def diverges(self) -> bool | None:
+        """Whether Z is infinite for all multipliers; None if that is not known."""
+        return None if self._outcome is Open.NO_RULE else self._outcome is Open.DIVERGES
+
+    def series(self, about: Mapping[Any, object], order: int) -> Series:
+        """The multipliers, density and entropy as power series in the values.
+
+        Parameters
+        ----------
+        about : mapping
+            From symbols in the values to where they are in a solved case: one in which the prior,
+            or the closed form for some of the constraints, meets them all.
+        order : int
+            The highest total degree to keep.
+
+        Returns
+        -------
+        Series
+
+        Raises
+        ------
+        InputError
+            If no solution is known at `about`, or its cumulants have no closed form.
+
+        Examples
+        --------
+        >>> import symme
+        >>> symme.derive({"x": "m"}, (-1, 1)).series({"m": 0}, order=4).multipliers
+        {lambda_0: 27*m**4/20 + 3*m**2/2 + log(2), lambda_1: -9*m**3/5 - 3*m}
+        """
+        return series(self.statement, about, order)
 
     @functools.cached_property
     def steps(self) -> tuple[Step, ...]:
         """The argument in order, each step with its explanation and equations."""
-        closing = closed_steps(self.statement.jaynes, self.closed_form)
-        return (*general_steps(self.statement), *closing)
+        general = general_steps(self.statement, bool(self.diverges))
+        return apart_from(self.statement, [*general, *self._closing])
 
-    def document(self, title: str = TITLE) -> Document:
-        """The steps as a `Document`, to which more can be added."""
+    @property
+    def brief_steps(self) -> tuple[Step, ...]:
+        """The steps that are particular to this problem."""
+        return apart_from(self.statement, [brief_problem(self.statement), *self._closing])
+
+    @property
+    def _closing(self) -> tuple[Step, ...]:
+        if self.closed_form:
+            return self.closed_form.steps
+        return (open_step(self.statement, bool(self.diverges)),)
+
+    def document(self, title: str = TITLE, *, brief: bool = False) -> Document:
+        """The steps as a `Document`. If `brief`, it has no general argument and no headings."""
         document = Document(str(title))
-        for step in self.steps:
-            step.write(document.heading(step.title))
+        for step in self.brief_steps if brief else self.steps:
+            step.write(document if brief else document.heading(step.title))
         return document
 
-    def to_markdown(self, title: str = TITLE) -> str:
-        """The derivation as Markdown that GitHub renders."""
-        return self.document(title).to_markdown()
+    def to_markdown(self, title: str = TITLE, *, brief: bool = False) -> str:
+        """The derivation as Markdown that GitHub renders. `brief` omits the general argument."""
+        return self.document(title, brief=brief).to_markdown()
 
-    def to_latex(self, title: str = TITLE) -> str:
-        """The derivation as a whole LaTeX document."""
-        return self.document(title).to_latex()
+    def to_latex(self, title: str = TITLE, *, brief: bool = False) -> str:
+        """The derivation as a whole LaTeX document. `brief` omits the general argument."""
+        return self.document(title, brief=brief).to_latex()
 
     def _repr_markdown_(self) -> str:
         return self.document()._repr_markdown_()

@@ -2,13 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import sympy
 
-from symme.symbolic.notation import latex
+from symme.symbolic.notation import Label, latex
 
 _PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage{amsmath,amssymb,graphicx}
@@ -24,6 +24,8 @@ _PREAMBLE = r"""\documentclass[11pt]{article}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{1ex}
 \begin{document}"""
+_LINE_WIDTH = 60
+"""The characters of mathematics that fit on a line, with room for the equation's number."""
 _LATEX_TEXT = {
     **{sign: "\\" + sign for sign in "#$%&_{}"},
     "\\": r"\textbackslash{}",
@@ -50,6 +52,30 @@ class Sentence:
 
     def __str__(self) -> str:
         return self.render(str, str)
+
+
+def joined(sentences: Iterable[Sentence]) -> Sentence:
+    """The sentences as one paragraph, with none said twice."""
+    distinct = list(dict.fromkeys(sentences))
+    parts = tuple(part for sentence in distinct for part in sentence.parts)
+    return Sentence(" ".join(sentence.template for sentence in distinct), parts)
+
+
+def said(template: str, *parts: str | sympy.Basic) -> Sentence:
+    return Sentence(template, parts)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A title, an explanation (`str` gives plain text), and equations as SymPy objects."""
+
+    title: str
+    explanation: Sentence
+    equations: tuple[sympy.Eq, ...] = ()
+
+    def write(self, document: "Document") -> None:
+        document.text(self.explanation.template, *self.explanation.parts)
+        document.listed(*self.equations)
 
 
 @dataclass(frozen=True)
@@ -81,6 +107,17 @@ class Document:
     def computed(self, *sides: sympy.Basic) -> Self:
         """Display a name and the value that SymPy computed for it, or a single relation."""
         self._blocks.append(sides)
+        return self
+
+    def listed(self, *equations: sympy.Basic) -> Self:
+        """Display the equations in order, with short ones side by side."""
+        lines: list[str] = []
+        for shown in map(latex, equations):
+            if lines and _width(lines[-1] + shown) <= _LINE_WIDTH:
+                lines[-1] += rf", \qquad {shown}"
+            else:
+                lines.append(shown)
+        self._blocks += [(Label(line),) for line in lines]
         return self
 
     def checked(
@@ -129,6 +166,12 @@ class Document:
                 )
                 paragraphs.append(f"{'#' * block.level} {text}".strip())
         return "\n\n".join(paragraphs) + "\n"
+
+
+def _width(formula: str) -> int:
+    """Roughly how many characters the LaTeX shows."""
+    visible = re.sub(r"\\(left|right|frac|math[a-z]+)", "", formula).replace(r"\qquad", "....")
+    return len(re.sub(r"[{}^_ ]", "", re.sub(r"\\[A-Za-z]+", ".", visible)))
 
 
 def _chain(sides: tuple[sympy.Basic, ...]) -> str:

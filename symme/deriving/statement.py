@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,11 @@ MAX_VARIABLES = 6
 _MAX_ANGLE = 100
 """A smaller float that equals a multiple of π/2 was surely written as one, such as 2*math.pi."""
 _NOT_FINITE = ("inf", "infinity", "oo", "∞", "nan")
+_POSITIVE_IN_A_PRIOR = (sympy.factorial, sympy.binomial)
+_TRIAL_SHARES = (0, sympy.Rational(1, 2), 1)
+"""Where in its range an earlier variable is put, to see that a later range is not reversed."""
+_FAR = 10**9
+"""Stands for an infinite end in that trial."""
 _INDEX = sympy.Symbol("i", integer=True)
 _UNKNOWN = sympy.Function("f", positive=True)
 _WEIGHT = sympy.Function("q", positive=True)
@@ -75,6 +80,60 @@ class Statement:
         """None if the prior is a weight for each listed point."""
         return None if self.axes[0].weights else self.jaynes.prior
 
+    @property
+    def variables(self) -> tuple[sympy.Symbol, ...]:
+        return tuple(axis.variable for axis in self.axes)
+
+    @property
+    def shaping(self) -> list[sympy.Symbol]:
+        """The parameters on which Z depends."""
+        ends = (part for axis in self.axes for part in (axis.lower, axis.upper, *axis.listed))
+        free = sympy.Tuple(*self.jaynes.functions, self.jaynes.prior, *ends).free_symbols
+        return list(sympy.ordered(free - set(self.variables)))
+
+    @property
+    def parameters(self) -> list[sympy.Symbol]:
+        """Every symbol of the user's but the variables."""
+        return list(sympy.ordered(sympy.Tuple(*self.jaynes.values, *self.shaping).free_symbols))
+
+    @property
+    def log_prior(self) -> sympy.Expr:
+        """log q, as a sum over its factors. The base of an even power is in absolute value."""
+        logs = []
+        for factor in sympy.Mul.make_args(self.jaynes.prior):
+            base, power = factor.as_base_exp()
+            if base.is_negative:
+                return sympy.log(self.jaynes.prior)
+            plain = not power.is_even or isinstance(base, _POSITIVE_IN_A_PRIOR)
+            logs.append(power * sympy.log(base if plain else abs(base)))
+        return sympy.Add(*logs)
+
+    @property
+    def exponent(self) -> sympy.Expr:
+        """log q - Σ λr·gr"""
+        pairs = zip(self.jaynes.multipliers[1:], self.jaynes.functions, strict=True)
+        return self.log_prior - sympy.Add(*(m * function for m, function in pairs))
+
+    def replaced(self, parts: Mapping[sympy.Expr, sympy.Expr]) -> "Statement":
+        """The same problem, with these expressions for some parameters."""
+
+        def put(expressions: Iterable[sympy.Expr]) -> Expressions:
+            return tuple(expression.xreplace(parts) for expression in expressions)
+
+        axes = tuple(
+            Axis(a.variable, *put([a.lower, a.upper]), a.discrete, put(a.listed), a.weights)
+            for a in self.axes
+        )
+        jaynes = self.jaynes
+        return statement_of(put(jaynes.functions), put(jaynes.values), axes, *put([jaynes.prior]))
+
+    def shannon_entropy(self, relative: sympy.Expr, density: sympy.Expr) -> sympy.Expr:
+        """The entropy relative to the prior, less the mean of log q under this density."""
+        prior = self.jaynes.prior
+        if not prior.has(*self.variables):
+            return relative - sympy.log(prior)
+        return relative - self.jaynes.total(density * sympy.log(prior))
+
 
 def read_statement(constraints: Any, support: Any, points: Any, prior: Any) -> Statement:
     reader = _Reader()
@@ -101,11 +160,53 @@ def read_statement(constraints: Any, support: Any, points: Any, prior: Any) -> S
         )
     if weight.is_nonpositive:
         raise InputError(f"The prior {weight} is nowhere positive.")
-    for fixed in (*values, *(end for axis in axes for end in (axis.lower, axis.upper))):
+    for fixed in (*values, *axes[0].listed):
         if fixed.has(*variables):
-            raise InputError(f"A value or a bound must not depend on a variable, as {fixed} does.")
+            raise InputError(f"A value or a point must not depend on a variable, as {fixed} does.")
+    for index, axis in enumerate(axes):
+        _check_ends(axis, axes[:index], variables[index:])
     reader.reserve([*(m.name for m in multiplier_symbols(len(functions))), "f", "Z"])
     return statement_of(functions, values, tuple(axes), weight)
+
+
+def read_about(statement: Statement, about: Any) -> dict[sympy.Symbol, sympy.Expr]:
+    """The point about which a series is taken, for symbols that appear only in the values."""
+    free = {s.name: s for s in statement.parameters if s not in statement.shaping}
+    if not isinstance(about, Mapping) or not about:
+        raise InputError(f"about maps symbols to values, as in {{'m': 0}}; not {about!r:.60}.")
+    reader, point = _Reader(), {}
+    reader.symbols = {s.name: s for s in (*statement.parameters, *statement.variables)}
+    for name, value in about.items():
+        if str(name) not in free:
+            raise InputError(
+                f"A series is in symbols that appear only in the values, and {name!s:.40} is not"
+                f" one. This problem has {', '.join(free) or 'none'}."
+            )
+        point[free[str(name)]] = reader.number(value, f"The value of {name}")
+    if sympy.Tuple(*point.values()).has(*point, *statement.variables):
+        raise InputError("The values in about must not depend on its symbols or on a variable.")
+    return point
+
+
+def _check_ends(axis: Axis, earlier: list[Axis], others: list[sympy.Symbol]) -> None:
+    for end in (axis.lower, axis.upper):
+        if end.has(*others):
+            raise InputError(
+                f"The end {end} of {axis.variable} must not depend on that variable or a later one."
+            )
+    widths = {axis.upper - axis.lower}
+    for outer in reversed(earlier):
+        lower = outer.upper - _FAR if outer.lower.is_infinite else outer.lower
+        upper = outer.lower + _FAR if outer.upper.is_infinite else outer.upper
+        if outer.lower.is_infinite and outer.upper.is_infinite:
+            lower, upper = -_FAR, _FAR
+        places = [lower + share * (upper - lower) for share in _TRIAL_SHARES]
+        widths = {w.xreplace({outer.variable: sympy.N(place)}) for w in widths for place in places}
+    if any(width.is_number and sympy.N(width, chop=True).is_negative for width in widths):
+        raise InputError(
+            f"The ends ({axis.lower}, {axis.upper}) of {axis.variable} are reversed for some values"
+            " of the earlier variables. Narrow the ranges of those."
+        )
 
 
 def statement_of(
@@ -114,7 +215,7 @@ def statement_of(
     """The first axis's weights, if it has any, take the place of the prior."""
 
     def total(term: sympy.Expr) -> sympy.Expr:
-        for axis in axes:
+        for axis in reversed(axes):
             term = axis.total(term)
         return term
 
@@ -193,6 +294,8 @@ class _Reader:
                     f"A derivation lists at most {MAX_LISTED} points. Write consecutive integers as"
                     " [1, 2, ..., n], or [0, 1, ...] if they have no end."
                 )
+        if isinstance(points, list) and any(map(_is_symbolic, points)):
+            return self._levels(x, points, weights)
         support = read_support(None, points)
         assert isinstance(support, Points)
         listed = tuple(self.number(points[index], "A point") for index in support.order)
@@ -208,6 +311,18 @@ class _Reader:
             stated = [self.number(weights[index], "A weight") for index in support.order]
         total = sum(stated) or 1  # as `solve` scales them, so that λ0 is the same
         return Axis(x, listed[0], listed[-1], True, listed, tuple(w / total for w in stated))
+
+    def _levels(self, x: sympy.Symbol, points: list[Any], weights: Any) -> Axis:
+        """Points of which some are symbols, in the order given."""
+        listed = tuple(self.number(point, "A point") for point in points)
+        if len(set(listed)) < len(listed):
+            raise InputError("A point is listed twice. List it once, with a weight of 2 as prior.")
+        stated = [] if weights is None else [self.number(weight, "A weight") for weight in weights]
+        if weights is not None and (
+            len(stated) != len(listed) or not all(w.is_number and w > 0 for w in stated)
+        ):
+            raise InputError(f"The prior needs a positive number for each of {len(listed)} points.")
+        return Axis(x, listed[0], listed[-1], True, listed, tuple(w / sum(stated) for w in stated))
 
     def _integers(self, x: sympy.Symbol, points: Any) -> Axis:
         dots = [_is_dots(point) for point in points].index(True)
@@ -280,6 +395,13 @@ def _uncertain(what: str) -> InputError:
         " such as mu in its place: the density has the same form, and solve finds where the mean"
         " settles. derivations/uncertain.md derives the dual for uncertain values."
     )
+
+
+def _is_symbolic(point: object) -> bool:
+    if isinstance(point, str):
+        named = point.strip().lower().lstrip("+-") not in _NOT_FINITE
+        return named and bool(as_formula(point, None).free_symbols)
+    return isinstance(point, sympy.Expr) and bool(point.free_symbols)
 
 
 def _is_dots(point: object) -> bool:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 
 import sympy
 
+_F, _Q = sympy.symbols("f q", positive=True, cls=sympy.Dummy)
+_ENTROPY_DENSITY = -_F * sympy.log(_F / _Q)
+
 
 @dataclass(frozen=True)
 class Jaynes:
@@ -26,7 +29,7 @@ class Jaynes:
 
     @functools.cached_property
     def entropy_density(self) -> sympy.Expr:
-        return -self.unknown * sympy.log(self.unknown / self.prior)
+        return _ENTROPY_DENSITY.xreplace({_F: self.unknown, _Q: self.prior})
 
     @functools.cached_property
     def lagrangian(self) -> sympy.Expr:
@@ -43,14 +46,15 @@ class Jaynes:
     def variation(self) -> sympy.Expr:
         """δL/δf: no derivative of f appears, so it is the integrand's derivative by f."""
         penalty = sum(weight * function for weight, function, _ in self._terms)
-        return sympy.diff(self.entropy_density - penalty * self.unknown, self.unknown)
+        slope = sympy.diff(_ENTROPY_DENSITY, _F)
+        return slope.xreplace({_F: self.unknown, _Q: self.prior}) - penalty
 
     @functools.cached_property
     def density(self) -> sympy.Expr:
         """Eq. 4: the f at which the variation vanishes."""
         log_ratio = sympy.Dummy(real=True)
         stationary = self.variation.xreplace({sympy.log(self.unknown / self.prior): log_ratio})
-        slope = sympy.diff(stationary, log_ratio)
+        slope = stationary.coeff(log_ratio)
         return self.prior * sympy.exp(-stationary.xreplace({log_ratio: 0}) / slope)
 
     @functools.cached_property

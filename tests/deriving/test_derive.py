@@ -30,7 +30,7 @@ FAMILIES = [
     ("truncated normal", False, {"x": "0.45", "x**2": "0.33"}, {"support": (0, 1)}),
     ("truncated normal", False, {"x": 1, "x**2": "1.5"}, HALF),
     ("Laplace", True, {"abs(2*x - 1)": 3}, {}),
-    ("asymmetric Laplace", False, {"x": 1, "abs(x)": 2}, {}),
+    ("asymmetric Laplace", True, {"x": 1, "abs(x)": 2}, {}),
     ("generalised normal", True, {"abs(x - 1)**3": 2}, {}),
     ("generalised normal", True, {"x**4": 2}, {}),
     ("generalised normal", True, {"abs(2*x)**1.23456789": "0.77"}, {}),
@@ -57,13 +57,16 @@ def assert_agrees(derivation, reference):
     with mpmath.workdps(40):
         numbers = [sympy.Float(str(mpmath.mpf(value)), 40) for value in reference.multipliers]
     at = dict(zip(derivation.multipliers, numbers, strict=True))
-    gaps = [sympy.log(closed.partition) - numbers[0], closed.entropy - derivation.entropy]
+    gaps = [
+        sympy.log(closed.partition) - numbers[0],
+        closed.relative_entropy - derivation.relative_entropy,
+    ]
     gaps += [mean - value for mean, value in zip(closed.means, derivation.values, strict=True)]
     gaps += [name - value for name, value in (closed.multipliers or closed.solved).items()]
     gaps += [equation.lhs - equation.rhs for equation in closed.remaining]
     gaps.append((closed.density / derivation.density - 1).subs(derivation.variables[0], "5/2"))
     assert max(abs(gap.xreplace(at).doit().evalf(30)) for gap in gaps) < 1e-20
-    assert closed.conditions.subs(at) == closed.admissible.subs(at) == sympy.true
+    assert closed.conditions.subs(at) == closed.admissible == sympy.true
 
 
 @pytest.mark.parametrize(("family", "solvable", "constraints", "domain"), FAMILIES)
@@ -84,7 +87,7 @@ def test_poisson_from_its_prior():
     x, mean = sympy.symbols("x m", positive=True)
     closed = derive({"x": mean}, points=sympy.S.Naturals0, prior=1 / sympy.factorial(x)).closed_form
     assert closed.family == "Poisson"
-    assert list(closed.multipliers.values()) == [mean, sympy.log(1 / mean)]
+    assert list(closed.multipliers.values()) == [mean, -sympy.log(mean)]
 
 
 def test_the_users_own_symbols_are_kept():
@@ -118,7 +121,27 @@ def test_newton_steps_on_the_unevaluated_sums_reach_the_solution():
 
 @pytest.mark.parametrize(
     ("constraints", "domain"),
-    [([1, 0, -1], {}), ([1, 1, 1], {}), ({"x": -2}, HALF), ({"x": -2}, {"points": [0, ...]})],
+    [
+        ([1, 0, -1], {}),
+        ([1, 1, 1], {}),
+        ({"x": -2}, HALF),
+        ({"x": -2}, {"points": [0, ...]}),
+        ({"x": 7}, {"points": range(1, 7)}),
+        ({"x": 6}, {"points": range(1, 7)}),
+        ({"x": 50}, {"points": range(1, 50)}),
+        ({"x": "2.5"}, {"points": [1, 2, 3], "prior": [1, 1, 0]}),
+        ({"x": "1.5", "x**2": "2.4"}, {"points": range(4)}),
+        ({"x": 2, "log(x)": 1}, HALF),
+        ({"x": "0.5", "x**2": "0.6"}, {"support": (0, 1)}),
+        ({"x": 1, "x**2": "2.1"}, HALF),
+        ({"x**2": 1, "x**4": "3.1"}, {}),
+        ({"x": "0.3", "x < 1": "0.6"}, HALF),
+        ({"x": 1, "2*x": 3}, HALF),
+        ({"x": 1, "1/x": "0.9", "log(x)": 0}, HALF),
+        ({"log(x)": "-0.5", "log(1 - x)": "-0.5"}, {"support": (0, 1)}),
+        ({"cos(x)": "0.8", "sin(x)": "0.7"}, {"support": (-pi, pi)}),
+        ({"x**2": 1, "y**2": 1, "x*y": 2}, {"support": {"x": None, "y": None}}),
+    ],
 )
 def test_impossible_values_get_no_multipliers(constraints, domain):
     derivation = derive(constraints, **domain)
@@ -130,13 +153,12 @@ def test_impossible_values_get_no_multipliers(constraints, domain):
 @pytest.mark.parametrize(
     ("constraints", "domain"),
     [
-        (["x"], {}),
         (["x", "x**2", "x**3", "x**4"], {}),
         (["(x + a + b + c + d)**90", "sin(exp(x))"], {}),
         ([f"x <= {n}" for n in range(1, 31)], {"support": (0, 40)}),
         (["abs(x)**1e-9"], {}),
         (["cos(x)"], {"support": (0, 1)}),
-        (["log(x)"], HALF),
+        (["log(x)"], {"support": (-2, -1)}),
     ],
 )
 def test_without_a_closed_form_the_integrals_stay(constraints, domain):
@@ -144,6 +166,87 @@ def test_without_a_closed_form_the_integrals_stay(constraints, domain):
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(lambda: derivation.closed_form).result() is None
     assert r"\int" in derivation.to_markdown()
+    assert derivation.diverges is None
+
+
+@pytest.mark.parametrize(
+    ("constraints", "domain"),
+    [
+        ([], HALF),
+        (["x"], {}),
+        (["x", "x**3"], {}),
+        (["sin(x)", "x < 1"], HALF),
+        (["log(x)"], HALF),
+        (["1/x"], HALF),
+        (["max(x, 0)"], {}),
+        (["x"], {**HALF, "prior": "1/x"}),
+        (["x"], {"points": [0, ...], "prior": "factorial(x)"}),
+    ],
+)
+def test_a_divergent_partition_function_is_named(constraints, domain):
+    derivation = derive(constraints, **domain)
+    assert derivation.diverges and derivation.closed_form is None
+    text = derivation.to_markdown()
+    assert "diverges for all" in text and "Newton" not in text
+
+
+def test_an_odd_degree_is_named():
+    assert r"diverges unless $`\lambda_{3} = 0`$" in derive([1, 0, 1, "m"]).to_markdown(brief=True)
+
+
+def test_existence_that_is_not_known_is_not_claimed():
+    derivation = derive({"x": 2, "1/x": 1, "log(x)": "0.3"}, **HALF)
+    assert derivation.closed_form.admissible is None
+    assert "not decided" in derivation.to_markdown(brief=True)
+
+
+def test_an_assumption_is_not_a_condition_for_existence():
+    derivation = derive({"log(1 + x**2/g**2)": "2*log(2)"})
+    closed = derivation.closed_form
+    assert (str(closed.assumptions), closed.admissible) == ("g > 0", sympy.true)
+    assert "Assume" in derivation.to_markdown(brief=True)
+
+
+@pytest.mark.parametrize(
+    "domain", [{"points": ["E", "2*E"]}, {"support": {"x": (0, 1), "y": (0, "1 - x")}}]
+)
+def test_symbolic_points_and_dependent_ends_are_saved(domain, tmp_path):
+    derivation = derive(["x" if "points" in domain else "log(y)"], **domain)
+    derivation.save(tmp_path / "derivation.json")
+    loaded = symme.load(tmp_path / "derivation.json")
+    assert loaded.closed_form and loaded.to_markdown() == derivation.to_markdown()
+
+
+def test_the_edge_of_the_half_line_normal_is_the_exponential():
+    assert derive([1, 3, 18], **HALF).closed_form.admissible == sympy.true
+
+
+def test_shannons_entropy_is_apart_from_the_relative_entropy():
+    closed = derive({"x": 2}, prior="exp(-x**2/2)/sqrt(2*pi)").closed_form
+    assert closed.relative_entropy == -2
+    assert float(closed.entropy.evalf(8)) == pytest.approx(float(sympy.log(2 * pi * sympy.E) / 2))
+    closed = derive({"x": "1/4"}, points=[0, 1], prior=[1, 4]).closed_form
+    shannon = -(sympy.log(0.25) + 3 * sympy.log(0.75)) / 4
+    assert float(closed.entropy.doit()) == pytest.approx(float(shannon))
+
+
+def test_results_read_as_in_a_textbook():
+    x, mu, nu, energy = sympy.symbols("x mu nu E", real=True)
+    poisson = derive({"x": "mu"}, points=[0, 1, ...], prior="1/factorial(x)").closed_form
+    assert poisson.density == mu**x * sympy.exp(-mu) / sympy.factorial(x)
+    reduced = derive({"x": "mu", "log(x)": "nu"}, **HALF).closed_form.reduced
+    (alpha,), (equation,) = reduced.unknowns, reduced.equations
+    assert equation.args == (sympy.log(alpha) - sympy.digamma(alpha), sympy.log(mu) - nu)
+    assert derive({"x": "E"}, **HALF).closed_form.entropy == 1 + sympy.log(energy)
+    plane = derive(["x", "y", "x**2", "x*y", "y**2"], {"x": None, "y": None})
+    assert r"1 + \log 2 \pi + \tfrac{1}{2} \log \det" in plane.to_latex(brief=True)
+    assert "Put" not in derive(["abs(x)**3"]).to_markdown().partition("Closed form")[2]
+
+
+def test_names_print_as_themselves():
+    text = derive({"x/local": "that", "log(x)": "S"}, **HALF).to_latex()
+    assert r"\mathit{local}" in text and r"\mathit{that}" in text
+    assert r"\mathsf{S}_{\max}" in text
 
 
 @pytest.mark.parametrize(
@@ -157,6 +260,11 @@ def test_without_a_closed_form_the_integrals_stay(constraints, domain):
         ({"constraints": ["x*a_1"]}, "uses the name a_1"),
         ({"constraints": {"x": sympy.Symbol(r"\input{a}")}}, "cannot be typeset"),
         ({"constraints": ["x"], "support": (1, 0)}, "empty"),
+        ({"constraints": [], "support": {"x": (0, "y"), "y": (0, 1)}}, "a later one"),
+        ({"constraints": [], "support": {"x": (0, 2), "y": (0, "1 - x")}}, "reversed"),
+        ({"constraints": ["x"], "points": ["a", "a"]}, "listed twice"),
+        ({"constraints": ["x"], "points": ["a", "x"]}, "must not depend"),
+        ({"constraints": ["x"], "points": ["a", "b"], "prior": [1]}, "each of 2"),
         ({"constraints": ["x"], "points": [0, 2, ...]}, "consecutive"),
         ({"constraints": ["x"], "points": range(0, 10**9, 2)}, "at most"),
         ({"constraints": ["x"], "points": [0, ...], "prior": [1, 2]}, "prior as a formula"),
@@ -196,7 +304,7 @@ def test_the_commands_examples_run(example, capsys):
     if "--json" in example:
         assert json.loads(printed)["closed_form"]["family"] == "geometric"
     else:
-        assert "Lagrangian" in printed
+        assert ("Lagrangian" in printed) == ("--brief" not in example)
         assert printed.startswith("\\documentclass" if "--latex" in example else "# ")
 
 
