@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from symme.distributions.joint import JointDensity
     from symme.distributions.maxent import Density, DiscreteDensity
     from symme.distributions.report import Report
+    from symme.distributions.reweighting import Reweighting
     from symme.loading import load
     from symme.mixtures.fitting import fit_mixture
     from symme.mixtures.mixture import Mixture
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from symme.references.reference import reference
     from symme.references.univariate import Reference
     from symme.references.verify import Verification, verify
+    from symme.reweighting import reweight
     from symme.samples.fit import fit
     from symme.solving import solve
 
@@ -64,6 +66,7 @@ __all__ = [
     "Reference",
     "RefutedError",
     "Report",
+    "Reweighting",
     "SymmeError",
     "Tracker",
     "Verification",
@@ -74,6 +77,7 @@ __all__ = [
     "fit_mixture",
     "load",
     "reference",
+    "reweight",
     "solve",
     "solve_many",
     "verify",
@@ -98,6 +102,7 @@ _HOMES = {
     "Moments": "problem.moments",
     "Reference": "references.univariate",
     "Report": "distributions.report",
+    "Reweighting": "distributions.reweighting",
     "Tracker": "online.tracker",
     "Verification": "references.verify",
     "approximate": "approximations.approximating",
@@ -107,6 +112,7 @@ _HOMES = {
     "fit_mixture": "mixtures.fitting",
     "load": "loading",
     "reference": "references.reference",
+    "reweight": "reweighting",
     "solve": "solving",
     "solve_many": "batch.solving",
     "verify": "references.verify",

@@ -73,6 +73,9 @@ class InfeasibleError(SymmeError):
     combination
         For other constraints, weights c with Σ c·(g(x) - a) ≥ 0 on the whole support. Its mean
         would have to be zero, which proves the values impossible.
+    moves
+        For the rows of a table, and for a value that follows from others, how far each value that
+        conflicts would have to move.
     """
 
     def __init__(
@@ -83,6 +86,7 @@ class InfeasibleError(SymmeError):
         points: Sequence[float] | None = None,
         masses: Sequence[float] | None = None,
         combination: dict[str, float] | None = None,
+        moves: dict[str, float] | None = None,
     ) -> None:
         super().__init__(*parts)
         self.order = order
@@ -90,6 +94,7 @@ class InfeasibleError(SymmeError):
         self.points = points
         self.masses = masses
         self.combination = combination
+        self.moves = moves
 
 
 class NoMaximumError(SymmeError):

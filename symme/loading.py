@@ -13,6 +13,7 @@ HOMES = {
     "atoms": "distributions.atoms",
     "joint": "distributions.joint",
     "marginal": "distributions.marginal",
+    "reweighting": "distributions.reweighting",
     "reference": "references.univariate",
     "joint_reference": "references.joint",
     "verification": "references.verify",
@@ -28,6 +29,7 @@ HOMES = {
     "tracker": "online.tracker",
     # The parts of a density. Those of a problem load with any record that holds one.
     "expansion": "solvers.solution",
+    "block_sums": "solvers.blocks",
     "series": "solvers.chebyshev_solution",
     "window": "solvers.chebyshev_solution",
     "warped": "samples.warp",

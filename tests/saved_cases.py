@@ -86,6 +86,7 @@ CASES = {
     "joint-warped": lambda: fit(CLOUD[:40]),
     "marginal": lambda: solve({"x*y": 0.3}, SQUARE).marginal("y"),
     "marginal-warped": lambda: fit(CLOUD[:40]).marginal(1),
+    "reweighting": lambda: symme.reweight(CLOUD, {"x0": (1, 2), "x1 > 0.5": 0}, prior="x0"),
     "reference": lambda: reference(EXACT, (0, 1), digits=30),
     "reference-prior": lambda: reference({"x": 3}, (0, inf), prior=stats.gamma(2.3), digits=18),
     "reference-points": lambda: reference({"x": "9/2"}, points=range(1, 7), digits=60),
@@ -138,6 +139,9 @@ def observe(result):
     elif kind == "Tracker":
         asked["now"] = lambda: result.density.multipliers
         asked["next"] = lambda: [result.update(s).density.ppf(0.3) for s in UNIT[:45]]
+    elif kind == "Reweighting":
+        asked = {"table": result.table, "new": lambda: result.weights_for(CLOUD[:9])}
+        asked |= {"report": lambda: result.report, "entropy": result.relative_entropy}
     elif kind == "Mixture":
         asked["pdf"] = lambda: result.pdf(CLOUD[:5])
     elif hasattr(result, "marginal"):

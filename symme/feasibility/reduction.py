@@ -7,6 +7,7 @@ domain proposes c, which exact relations and enclosures then confirm.
 
 import functools
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import sympy
@@ -29,10 +30,13 @@ from symme._core.numbers import (
     to_mp,
 )
 from symme.errors import InfeasibleError
+from symme.feasibility.hull import Hull, active_constraints, allowed_means
 from symme.problem.domains import Domain, FiniteDomain, Interval
 from symme.problem.formulas import X, indicator
 from symme.problem.priors import FormulaPrior, Prior, WeightsPrior
 from symme.problem.problem import Problem
+from symme.problem.row_weights import RowWeights, state_logs
+from symme.problem.rows import Rows, vanishes
 from symme.problem.span import allowed_by, probes
 from symme.problem.subdivision import Cells, stays_positive
 from symme.problem.targets import ROUNDINGS
@@ -45,11 +49,46 @@ _VANISHES = 1e-9
 """A combination under this share of its terms counts as zero, until the exact test."""
 
 _ROUNDING = 1e-13
+_LIKE = 1e-6
+"""How nearly an exact relation must match the program's weights, as a share of the largest."""
+
+
+def restricted(problem: Problem) -> Problem | None:
+    """The problem on the part of the domain that can have mass, if a smaller one is proved."""
+    if not isinstance(problem.domain, Rows):
+        return _restricted_by_probes(problem)
+    face = face_of_rows(Hull(problem))
+    return None if face is None else face[0]
+
+
+def face_of_rows(hull: Hull) -> tuple[Problem, Objects] | None:
+    """The problem on the rows that can have mass, and the combination that shows it."""
+    problem, domain = hull.problem, hull.domain
+    if (weights := hull.supporting_weights()) is None:
+        return None
+    logs = state_logs(domain, problem.prior)
+    kept = vanishes(domain, problem.stated_formulas, weights, logs)
+    if not kept.any() or kept.sum() == hull.count:
+        return None
+    logs = np.where(kept, 0.0 if logs is None else logs, -np.inf)
+    earlier = problem.prior if isinstance(problem.prior, RowWeights) else RowWeights(logs)
+    prior = replace(earlier, log_weights=logs, faces=(*earlier.faces, weights))
+    try:
+        if len(active := active_constraints(problem)) < len(problem.names):
+            smaller = replace(problem, prior=prior).only(active)
+        else:
+            stated = problem.constraints.stated
+            smaller = Problem.of(problem.names, stated, domain, prior, problem.targets)
+    except InfeasibleError:
+        return None
+    relation = _nearest_relation(smaller, weights)
+    if relation is None or abs(to_floats(relation) - weights).max() > _LIKE * abs(weights).max():
+        return None
+    return smaller, relation
 
 
 @functools.lru_cache(maxsize=1)
-def restricted(problem: Problem) -> Problem | None:
-    """The problem on the part of the domain that can have mass, if a smaller one is proved."""
+def _restricted_by_probes(problem: Problem) -> Problem | None:
     domain, formulas = problem.domain, problem.stated_formulas
     x, table, typical = probes(formulas, domain, allowed_by(problem.prior, domain))
     usual = np.nan_to_num(table[:, sorted(typical)], posinf=0, neginf=0)
@@ -86,26 +125,13 @@ def restricted(problem: Problem) -> Problem | None:
     return smaller if (to_floats(relation) @ table[:, empty] > 0).all() else None
 
 
-def _ends(problem: Problem) -> tuple[Objects, Objects]:
-    """The least and the greatest mean that each of 1 and the constraints may have."""
-    targets = problem.targets
-    lower, upper = targets.values.copy(), targets.values.copy()
-    for r, bounds in enumerate(targets.bounds, 1):
-        if bounds is not None:
-            lower[r], upper[r] = bounds
-    if targets.noise is not None:
-        noisy = np.diag(targets.noise) != 0
-        lower[noisy], upper[noisy] = -np.inf, np.inf
-    return lower, upper
-
-
 def _supporting_weights(problem: Problem, table: Floats, usual: Floats) -> Floats | None:
     """Weights of 1 and the constraints that are positive at as many places as can be.
 
     They are negative at none, and the values allow them no positive mean. `usual` holds the
     functions at some ordinary places, which give their scales.
     """
-    lower, upper = map(to_floats, _ends(problem))
+    lower, upper = map(to_floats, allowed_means(problem))
     # Each row is g - upper or lower - g, whose mean is at most 0.
     unit = np.eye(len(table))
     rows = np.vstack([unit - np.outer(upper, unit[0]), np.outer(lower, unit[0]) - unit])
@@ -190,13 +216,16 @@ def _nearest_relation(smaller: Problem, weights: Floats) -> Objects | None:
         last = np.flatnonzero(each)[-1]
         relation = relation + each * ((exact_array(weights)[last] - relation[last]) / each[last])
     relation[(weights == 0) & (abs(relation) < _ROUNDING * abs(relation).max())] = ZERO
-    lower, upper = _ends(smaller)
+    lower, upper = allowed_means(smaller)
     ends = np.where(relation > 0, upper, lower)[relation != 0]
     if any(map(is_infinite, ends)):
         return None
     terms = relation[relation != 0] * ends
     roundings = abs(relation) @ abs(smaller.targets.table[:, 1:]).sum(axis=1)
-    return relation if terms.sum() <= ROUNDINGS * roundings + abs(terms).sum() / 10**15 else None
+    slack = ROUNDINGS * roundings + abs(terms).sum() / 10**15
+    if (own := smaller.domain.slack(smaller.stated_formulas)) is not None:
+        slack += exact_array(own) @ abs(relation[1:])
+    return relation if terms.sum() <= slack else None
 
 
 def _is_nonnegative(problem: Problem, relation: Objects, pieces: list[tuple[Exact, Exact]]) -> bool:

@@ -3,7 +3,7 @@
 import abc
 import functools
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -169,12 +169,20 @@ class StatedMeans(NamedTuple):
     """Empty if no value is an interval."""
 
 
-def read_mapping(constraints: Mapping[Any, Any], variables: tuple[str, ...]) -> StatedMeans:
+def read_mapping(
+    constraints: Mapping[Any, Any],
+    variables: tuple[str, ...],
+    spell: Callable[[Any], Any] | None = None,
+) -> StatedMeans:
+    """`spell` turns a key into a formula in the variables. The names stay as they were written."""
     if len(constraints) > MAX_CONSTRAINTS:
         raise InputError(
             f"There are {len(constraints)} constraints; the limit is {MAX_CONSTRAINTS}."
         )
-    names, functions, mass_index = _read_keys(variables, *constraints)
+    keys = list(constraints if spell is None else map(spell, constraints))
+    names, functions, mass_index = _read_keys(variables, *keys)
+    if keys != list(constraints):
+        names = tuple(key_name(key) for r, key in enumerate(constraints) if r != mass_index)
     stated, mass = list(constraints.values()), (ONE, ZERO)
     if mass_index is not None:
         mass = read_number(stated.pop(mass_index), 'The mass "1"')

@@ -4,7 +4,7 @@ import abc
 import functools
 import itertools
 import keyword
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,6 @@ from symme._core.numbers import (
     is_infinite,
     show,
     to_float,
-    to_mp,
 )
 from symme.errors import InputError, Option
 from symme.problem.arguments import as_entries, is_sequence, read_bound, read_number
@@ -81,6 +80,14 @@ class Domain(Stored, abc.ABC):
         """A position, as a message names it."""
         return f"x = {position:.6g}"
 
+    def spelled(self, key: Any) -> Any:
+        """A constraint's key, as a formula in `variables`."""
+        return key
+
+    def slack(self, formulas: "Expressions") -> Floats | None:
+        """If the domain's own numbers are rounded, how far that may move each formula's mean."""
+        return None
+
 
 @dataclass(frozen=True)
 class Interval(Domain, kind="interval"):
@@ -117,58 +124,6 @@ class FiniteDomain(Domain):
         return True
 
 
-class Rows(FiniteDomain):
-    """States of any number of variables, whose positions are 0, 1, …
-
-    A new kind of finite domain derives from this. It gives `variables`, `columns`, its text and
-    its record, and then takes every kind of constraint, prior and target.
-    """
-
-    @property
-    @abc.abstractmethod
-    def columns(self) -> Sequence[Floats]:
-        """For each variable, its value in every state."""
-
-    @functools.cached_property
-    def values(self) -> Floats:  # type: ignore[override]
-        return self.order.astype(np.float64)
-
-    @functools.cached_property
-    def order(self) -> Integers:  # type: ignore[override]
-        return np.arange(len(self.columns[0]))
-
-    def float_table(self, formulas: "Expressions", positions: Floats) -> Floats:
-        from symme.problem.evaluation import float_rows
-
-        rows = positions.astype(np.int64)
-        return float_rows(formulas, self._symbols(), [column[rows] for column in self.columns])
-
-    def node_table(self, formulas: "Expressions", nodes: "Nodes") -> Floats:
-        return np.vstack([np.ones(len(nodes.high)), self.float_table(formulas, nodes.high)])
-
-    def mp_function(
-        self, formulas: "Expressions", mp: Context, origin: "sympy.Expr | None" = None
-    ) -> Callable[[Any], list[Any]]:
-        from symme.problem.evaluation import mp_function
-
-        function = mp_function(formulas, mp, None, self._symbols())
-
-        def in_row(position: Any) -> list[Any]:
-            state = (_shortest_decimal(column[int(position)]) for column in self.columns)
-            return function(*(to_mp(value, mp) for value in state))
-
-        return in_row
-
-    def place(self, position: float) -> str:
-        pairs = zip(self.variables, self.columns, strict=True)
-        return ", ".join(f"{name} = {column[int(position)]:.6g}" for name, column in pairs)
-
-    def _symbols(self) -> "Expressions":
-        from symme.problem.formulas import symbol
-
-        return tuple(map(symbol, self.variables))
-
-
 @dataclass(frozen=True, eq=False)
 class Points(FiniteDomain, kind="points"):
     """Distinct values of one variable, each of which is its own position.
@@ -182,7 +137,7 @@ class Points(FiniteDomain, kind="points"):
     """The points that no float spells, such as 1/3, under their nearest float."""
 
     def at(self, position: float) -> Exact:
-        return self.exact[position] if position in self.exact else _shortest_decimal(position)
+        return self.exact[position] if position in self.exact else shortest_decimal(position)
 
     @property
     def lower(self) -> Exact:
@@ -389,7 +344,7 @@ def read_box(support: Mapping[Any, Any], points: Any = None) -> Box:
     return Box(names, tuple(sides))
 
 
-def _shortest_decimal(value: float) -> Exact:
+def shortest_decimal(value: float) -> Exact:
     return mpq(repr(float(value)))
 
 

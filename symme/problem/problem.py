@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symme._core.linalg import identity
-from symme._core.numbers import Floats, Objects, rational, show
+from symme._core.numbers import Floats, Objects, exact_array, rational, show, to_float
 from symme.errors import InfeasibleError
 from symme.problem.constraints import Constraints, Formulas, Functions, Powers, Span
 from symme.problem.domains import Box, Domain, Interval, Points, Support
@@ -172,6 +172,8 @@ class Problem:
                 continue
             gap, *roundings = relation @ targets.table
             slack = ROUNDINGS * sum(map(abs, roundings))
+            if gap and (own := self.domain.slack(self.stated_formulas)) is not None:
+                slack += exact_array(own) @ abs(relation[1:])
             if abs(gap) > slack + abs(relation) @ abs(targets.values) / _DECIMAL_AGREEMENT:
                 raise self._contradiction(relation, targets.values)
         return self if targets is self.targets else replace(self, targets=targets)
@@ -188,6 +190,7 @@ class Problem:
             f" {show(values[last] - gap, 15)}, not {show(values[last], 15)}. Correct that value,"
             " or leave it out.",
             combination={name: sign * float(weight) for name, weight in weights},
+            moves={self.names[last - 1]: -to_float(gap)},
         )
 
 

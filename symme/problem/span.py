@@ -24,9 +24,11 @@ from symme._core.numbers import (
 from symme._core.threads import uses_sympy
 from symme.errors import InputError
 from symme.problem.arguments import read_bound
+from symme.problem.collinearity import span_in_floats
 from symme.problem.constraints import Formulas, Powers, Span
 from symme.problem.domains import Domain, FiniteDomain, Interval, Points, Support
 from symme.problem.limits import MAX_DIGITS, MAX_ORDER
+from symme.problem.rows import Rows
 
 if TYPE_CHECKING:
     import sympy
@@ -79,10 +81,17 @@ def span_of_powers(order: int) -> Span:
     return Span(Powers(order), identity(order + 1), is_identity=True)
 
 
-@functools.lru_cache(maxsize=512)
-@uses_sympy
-def find_span(formulas: "Expressions", support: Domain, allowed: Allowed = None) -> Span:
+def find_span(formulas: "Expressions", domain: Domain, allowed: Allowed = None) -> Span:
     """Polynomials in x are reduced exactly, and any other formulas by their values."""
+    if not isinstance(domain, Rows):
+        return _remembered_span(formulas, domain, allowed)
+    # A cache would keep a large table alive.
+    rows = None if allowed is None else _states(domain, allowed).astype(np.int64)
+    return span_in_floats(formulas, domain, rows) or _exact_span(formulas, domain, allowed)
+
+
+@uses_sympy
+def _exact_span(formulas: "Expressions", support: Domain, allowed: Allowed) -> Span:
     coefficients = _coefficients(formulas) if isinstance(support, Support) else None
     polynomial = coefficients is not None
     if coefficients is None or (
@@ -100,6 +109,9 @@ def find_span(formulas: "Expressions", support: Domain, allowed: Allowed = None)
         return Span(Powers(len(independent) - 1), to_powers, relations, plain)
     kept = tuple(formulas[row - 1] for row in independent[1:])
     return Span(Formulas(kept, polynomial), matrix, relations, is_identity=not relations)
+
+
+_remembered_span = functools.lru_cache(maxsize=512)(_exact_span)
 
 
 def require_degree(degree: int) -> None:

@@ -77,7 +77,9 @@ def _read_constraints(
         as_moments(constraints[:1])
         constraints = dict(enumerate(constraints))
     if isinstance(constraints, Mapping):
-        names, functions, mass_index, values, bounds = read_mapping(constraints, variables)
+        names, functions, mass_index, values, bounds = read_mapping(
+            constraints, variables, domain.spelled
+        )
         return (
             names,
             functions,

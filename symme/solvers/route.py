@@ -25,9 +25,11 @@ from symme.problem.constraints import Powers
 from symme.problem.domains import Box, FiniteDomain, Interval, Points, Support
 from symme.problem.priors import FormulaPrior
 from symme.problem.problem import Problem
+from symme.problem.rows import Rows
 from symme.problem.scope import Scope
 from symme.solvers import chebyshev
 from symme.solvers.active_set import solve_within
+from symme.solvers.blocks import solve_by_blocks
 from symme.solvers.existence import solve_interval
 from symme.solvers.finite import solve_points
 from symme.solvers.misfit import solve_to_misfit
@@ -74,6 +76,7 @@ ROUTES = (
     Route(chebyshev.SCOPE, chebyshev.solve_by_series),
     _HANKEL,
     Route(Scope("The adaptive route", (Interval,)), solve_interval),
+    Route(Scope("The block route", (Rows,)), solve_by_blocks),
     Route(Scope("The finite route", (FiniteDomain,)), solve_points),
     tensor_route(),
 )

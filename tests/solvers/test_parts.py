@@ -16,11 +16,12 @@ from symme import InfeasibleError, InputError, PrecisionError
 from symme.distributions.maxent import density_of
 from symme.distributions.report import account
 from symme.problem.constraints import Functions
-from symme.problem.domains import Box, Interval, Rows, read_interval
+from symme.problem.domains import Box, Interval, read_interval
 from symme.problem.formulas import X
 from symme.problem.priors import read_prior
 from symme.problem.problem import Problem
 from symme.problem.records import PROBLEM
+from symme.problem.rows import Rows
 from symme.problem.scope import Scope
 from symme.problem.statement import state
 from symme.solvers.route import solve_problem
@@ -78,7 +79,7 @@ def test_a_new_domain_takes_priors_and_is_reported_and_saved(prior):
     solution = solve_problem(state(values, DICE, prior=prior))
     assert masses(solution) == approx(truth, rel=1e-11)
     report = account(solution)
-    assert report.route == "finite sum" and 0 < report.sensitivity < 1e-11
+    assert report.route == "block sums" and 0 < report.sensitivity < 1e-11
     assert max(map(abs, report.residuals.values())) < 1e-13
 
     saved = json.dumps([PROBLEM.write(solution.problem), stored(Solution).write(solution)])
