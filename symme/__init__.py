@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from symme.approximations.approximation import Approximation
     from symme.batch.base import Batch
     from symme.batch.distributed import LazyBatch
+    from symme.batch.general import JointBatch
     from symme.batch.solving import solve_many
     from symme.deriving.derivation import Derivation, derive
     from symme.distributions.atoms import DensityWithAtoms
@@ -55,6 +56,7 @@ __all__ = [
     "DiscreteDensity",
     "InfeasibleError",
     "InputError",
+    "JointBatch",
     "JointDensity",
     "JointReference",
     "LazyBatch",
@@ -94,6 +96,7 @@ _HOMES = {
     "Density": "distributions.maxent",
     "Derivation": "deriving.derivation",
     "DiscreteDensity": "distributions.maxent",
+    "JointBatch": "batch.general",
     "JointDensity": "distributions.joint",
     "JointReference": "references.joint",
     "LazyBatch": "batch.distributed",

@@ -23,8 +23,10 @@ HOMES = {
     "projection": "approximations.projection",
     "derivation": "deriving.derivation",
     "mixture": "mixtures.mixture",
-    "batch": "batch.kinds",
-    "approximate_batch": "batch.kinds",
+    "batch": "batch.exact",
+    "general_batch": "batch.general",
+    "joint_batch": "batch.general",
+    "approximate_batch": "batch.approximate",
     "sketch": "online.sketch",
     "tracker": "online.tracker",
     # The parts of a density. Those of a problem load with any record that holds one.

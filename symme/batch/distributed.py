@@ -1,15 +1,16 @@
 """A batch whose blocks of rows are solved, and kept, by Dask."""
 
 import operator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symme.batch.base import Batch, result_shape, uniform_draws
+from symme.batch.base import result_shape, uniform_draws
 from symme.distributions.methods import Univariate
-from symme.problem.quantity import QuantityLike, read_limits
+from symme.problem.quantity import QuantityLike, formula_parts, is_formula, read_limits
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -17,37 +18,29 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LazyBatch(Univariate["Array"]):
-    """What `solve_many` gives for a Dask array: a `Batch` whose methods return Dask arrays.
-
-    Every `compute` of such an array solves the rows afresh, unless `persist` was called first.
-
-    Examples
-    --------
-    >>> import dask.array, symme
-    >>> rows = dask.array.from_array([[1, 0.5], [1, 0.3], [1, 0.6]], chunks=2)
-    >>> lazy = symme.solve_many(rows, (0, 1))
-    >>> lazy.mean().compute()
-    array([0.5, 0.3, 0.6])
-    >>> lazy.compute()
-    <Batch of 3 rows of order 1: 0 failed>
-    """
+class LazyRows:
+    """The part of a lazy batch that is the same in any number of variables."""
 
     parts: tuple["Delayed", ...]
-    """The `Batch` of each block."""
+    """The batch of each block."""
     lengths: tuple[int, ...]
+    size: int
+    """The number of constraints besides the mass."""
+    names: tuple[str, ...]
+    """Those of the variables."""
 
-    def persist(self) -> "LazyBatch":
+    def persist(self) -> Self:
         """Solve now, and keep the results in the workers' memory."""
         import dask
 
-        return LazyBatch(dask.persist(*self.parts), self.lengths)
+        return replace(self, parts=dask.persist(*self.parts))
 
-    def compute(self) -> Batch[Any]:
-        """Solve, and gather the results into one `Batch`."""
+    def compute(self) -> Any:
+        """Solve, and gather the results into one batch."""
         import dask
 
-        return Batch.joined(dask.compute(*self.parts))
+        first, *later = dask.compute(*self.parts)
+        return first.followed_by(later)
 
     def __len__(self) -> int:
         return sum(self.lengths)
@@ -75,9 +68,78 @@ class LazyBatch(Univariate["Array"]):
         """Whether each row goes below zero, as only an approximation can."""
         return self._gather([part.negative for part in self.parts], (), bool)
 
+    @property
+    def multipliers(self) -> "Array":
+        return self._each(operator.attrgetter("multipliers"), (self.size + 1,), float)
+
+    def jacobian(self, func: "QuantityLike | None" = None) -> "Array":
+        shape = (self.size + 1, self.size) if func is None else (self.size,)
+        return self._call("jacobian", func, shape=shape, kind=self._kind_of(func))
+
+    def entropy(self) -> "Array":
+        return self._call("entropy")
+
+    def _kind_of(self, func: object) -> type:
+        """Whether a mean is complex. For a plain function that shows only once it is computed."""
+        return complex if is_formula(func) and len(formula_parts(func, self.names)) > 1 else float
+
+    def _call(
+        self, name: str, *arguments: object, shape: tuple[int, ...] = (), kind: type = float
+    ) -> "Array":
+        return self._each(operator.methodcaller(name, *arguments), shape, kind)
+
+    def _each(self, take: Callable[[Any], Any], shape: tuple[int, ...], kind: type) -> "Array":
+        """What `take` gives for each block, with the rows first and then axes of this shape."""
+        import dask.array
+
+        call, pairs = dask.delayed(take), zip(self.parts, self.lengths, strict=True)
+        return dask.array.concatenate(
+            [dask.array.from_delayed(call(part), (length, *shape), kind) for part, length in pairs]
+        )
+
+    def _gather(self, found: list["Delayed"], shape: tuple[int, ...], kind: type) -> "Array":
+        """Join the blocks' results along their last axis. `shape` is that of the other axes."""
+        import dask.array
+
+        pairs = zip(found, self.lengths, strict=True)
+        arrays = [dask.array.from_delayed(part, (*shape, length), kind) for part, length in pairs]
+        return dask.array.concatenate(arrays, -1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LazyJointBatch(LazyRows):
+    """A `JointBatch` on Dask. For densities at points and for draws, `compute` it."""
+
+    def expect(self, func: QuantityLike) -> "Array":
+        return self._call("expect", func, kind=self._kind_of(func))
+
+    def mean(self) -> "Array":
+        return self._call("mean", shape=(len(self.names),))
+
+    def cov(self) -> "Array":
+        return self._call("cov", shape=(len(self.names),) * 2)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LazyBatch(LazyRows, Univariate["Array"]):
+    """What `solve_many` gives for a Dask array: a `Batch` whose methods return Dask arrays.
+
+    Every `compute` of such an array solves the rows afresh, unless `persist` was called first.
+
+    Examples
+    --------
+    >>> import dask.array, symme
+    >>> rows = dask.array.from_array([[1, 0.5], [1, 0.3], [1, 0.6]], chunks=2)
+    >>> lazy = symme.solve_many(rows, (0, 1))
+    >>> lazy.mean().compute()
+    array([0.5, 0.3, 0.6])
+    >>> lazy.compute()
+    <Batch of 3 rows of order 1: 0 failed>
+    """
+
     def support(self) -> tuple["Array", "Array"]:
         """Each row's lower bound, and each row's upper bound."""
-        lower, upper = self._gather([part.ends.T for part in self.parts], (2,), float)
+        lower, upper = self._each(lambda batch: np.column_stack(batch.support()), (2,), float).T
         return lower, upper
 
     def pdf(self, x: ArrayLike) -> "Array":
@@ -115,10 +177,9 @@ class LazyBatch(Univariate["Array"]):
         ub: float | None = None,
         conditional: bool = False,
     ) -> "Array":
-        return self._call("expect", func, *read_limits(lb, ub), conditional)
-
-    def entropy(self) -> "Array":
-        return self._call("entropy")
+        return self._call(
+            "expect", func, *read_limits(lb, ub), conditional, kind=self._kind_of(func)
+        )
 
     def _raw_moment(self, order: int) -> "Array":
         return self._call("moment", order)
@@ -128,13 +189,6 @@ class LazyBatch(Univariate["Array"]):
 
     def _standardized_moment(self, order: int) -> "Array":
         return self._call("moment", order, "standardized")
-
-    def _call(self, name: str, *arguments: object) -> "Array":
-        """A method that gives one number for each row."""
-        import dask
-
-        call = dask.delayed(operator.methodcaller(name, *arguments))
-        return self._gather([call(part) for part in self.parts], (), float)
 
     def _at(self, name: str, values: Any) -> "Array":
         """A method whose argument broadcasts against the rows. That may be a Dask array too."""
@@ -146,14 +200,6 @@ class LazyBatch(Univariate["Array"]):
             pieces = [np.moveaxis(piece, 0, -1) for piece in pieces]
         found = [getattr(part, name)(piece) for part, piece in zip(self.parts, pieces, strict=True)]
         return self._gather(found, shape[:-1], float)
-
-    def _gather(self, found: list["Delayed"], shape: tuple[int, ...], kind: type) -> "Array":
-        """Join the blocks' results along their last axis. `shape` is that of the other axes."""
-        import dask.array
-
-        pairs = zip(found, self.lengths, strict=True)
-        arrays = [dask.array.from_delayed(part, (*shape, length), kind) for part, length in pairs]
-        return dask.array.concatenate(arrays, -1)
 
 
 def split_rows(array: Any, lengths: tuple[int, ...]) -> list[Any]:

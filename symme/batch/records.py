@@ -10,13 +10,18 @@ import numpy as np
 
 from symme._core.numbers import Floats, Integers
 from symme.approximations.approximation import Approximation
-from symme.batch.base import Batch
-from symme.batch.statuses import NAMES, OK
+from symme.batch.outcomes import Outcomes
+from symme.batch.series import SeriesBatch
+from symme.batch.statuses import KINDS, NAMES, OK, code_of
 from symme.distributions.maxent import DiscreteDensity, MaximumEntropy
-from symme.problem.limits import MAX_ORDER
+from symme.errors import ConvergenceError, SymmeError
+from symme.problem.limits import MAX_CONSTRAINTS, MAX_ORDER
+from symme.results import Savable
 from symme.solvers.records import need_series
 from symme.solvers.series import Series
 from symme.storage.fields import (
+    FLAG,
+    TEXT,
     Field,
     Getter,
     checked,
@@ -26,6 +31,7 @@ from symme.storage.fields import (
     need,
     need_shape,
     one_of,
+    optional,
     record,
     whole,
 )
@@ -38,13 +44,14 @@ _MAX_TERMS = 1000
 def exact_record(make: Callable[..., Stored]) -> Field:
     """The record of the class `make`, which is `ExactBatch`."""
 
-    def build(series: Floats, figures: Floats, **fields: Any) -> Stored:
+    def build(series: Floats, figures: Floats, has_mass: bool | None, **fields: Any) -> Stored:
         need_series(series)
         need_shape("series", series, *fields["moments"].shape)
         need_shape("figures", figures, len(series), 3)
-        return _build(make, series=Series.of(series, *figures.T).packed, **fields)
+        packed = Series.of(series, *figures.T).packed
+        return _build(make, series=packed, has_mass=bool(has_mass), **fields)
 
-    def figures(batch: Batch[Any]) -> Floats:
+    def figures(batch: SeriesBatch[Any]) -> Floats:
         series = Series(batch.series)
         return np.column_stack([series.iterations, series.error, series.sensitivity])
 
@@ -57,6 +64,8 @@ def exact_record(make: Callable[..., Stored]) -> Field:
         series=(floats(2), "_coefficients"),
         figures=(floats(2), figures),
         others=(_groups(density), _others),
+        windows=(optional(floats(2, finite=False)), _windows),
+        has_mass=(optional(FLAG), lambda batch: batch.has_mass or None),
     )
 
 
@@ -71,6 +80,42 @@ def approximate_record(make: Callable[..., Stored]) -> Field:
         **_row_fields(),
         series=series,
         others=(_groups(stored(Approximation)), _others),
+    )
+
+
+def general_record(make: Callable[..., Stored], several: bool) -> Field:
+    """The record of the class `make`, which is `JointBatch` for several variables."""
+
+    def build(
+        values: Floats, constraints: tuple[str, ...], names: tuple[str, ...], **groups: Any
+    ) -> Stored:
+        rows = sorted(row for each in groups.values() for rows, _ in each for row in rows.tolist())
+        need(rows == list(range(len(values))), "each row needs one result or failure")
+        need((len(names) > 1) == several, "the number of variables is wrong")
+        others, errors = _by_row(groups["others"]), _by_row(groups["failures"])
+        for _, result in groups["others"]:
+            problem = getattr(result, "problem", None)
+            same = problem and (problem.names, problem.domain.variables) == (constraints, names)
+            need(same and hasattr(result, "jacobian"), "a result is of another problem")
+        codes = np.full(len(values), OK)
+        codes[list(errors)] = [code_of(error) for error in errors.values()]
+        return make(values, others, codes, None, errors, constraints, names)
+
+    def failure(status: str, message: str) -> SymmeError:
+        kind = KINDS[NAMES.index(status) - 1]
+        return (ConvergenceError if kind is SymmeError else kind)(message)
+
+    status = one_of(NAMES[OK + 1 :]), lambda error: NAMES[code_of(error)]
+    return record(
+        build,
+        values=(floats(2, finite=False), "rows"),
+        constraints=listed(TEXT, 0, MAX_CONSTRAINTS),
+        names=listed(TEXT, 1),
+        others=(_groups(stored(Savable)), _others),
+        failures=(
+            _groups(record(failure, status=status, message=(TEXT, str))),
+            lambda batch: _grouped(batch.errors),
+        ),
     )
 
 
@@ -92,6 +137,7 @@ def _build(
     series: Floats,
     failures: tuple[tuple[Integers, str], ...],
     others: tuple[tuple[Integers, Stored], ...],
+    windows: Floats | None = None,
     **rest: int,
 ) -> Stored:
     count, size = moments.shape
@@ -104,15 +150,18 @@ def _build(
     has_series, codes = np.ones(count, dtype=bool), np.full(count, OK)
     has_series[apart] = False
     need(count - has_series.sum() == len(apart), "a row is listed twice")
-    lower, upper = ends[has_series].T
+    windows = ends if windows is None else windows
+    need_shape("windows", windows, count, 2)
+    lower, upper = windows[has_series].T
+    within = (ends[has_series, 0] <= lower) & (upper <= ends[has_series, 1])
+    need(within.all(), "a window is not within its support")
     bounded = (-np.inf < lower) & (lower < upper) & (upper < np.inf)
     need(bounded.all(), "a support is not bounded")
     for rows, status in failures:
         codes[rows] = NAMES.index(status)
-    results = {row: result for rows, result in others for row in rows.tolist()}
     with np.errstate(over="ignore"):
         moments = moments.astype(precision, copy=False)
-    return make(moments, ends, series, has_series, results, codes, None, **rest)
+    return make(moments, _by_row(others), codes, None, ends, windows, series, has_series, **rest)
 
 
 def _groups(field: Field) -> Field:
@@ -121,20 +170,32 @@ def _groups(field: Field) -> Field:
     return listed(group)
 
 
-def _failures(batch: Batch[Any]) -> list[SimpleNamespace]:
+def _failures(batch: SeriesBatch[Any]) -> list[SimpleNamespace]:
     return [
         SimpleNamespace(rows=np.flatnonzero(batch.codes == code), value=NAMES[code])
         for code in np.unique(batch.codes[~batch.ok])
     ]
 
 
-def _others(batch: Batch[Any]) -> list[SimpleNamespace]:
+def _others(batch: Outcomes[Any]) -> list[SimpleNamespace]:
+    return _grouped(batch.others)
+
+
+def _grouped(values: dict[int, Any]) -> list[SimpleNamespace]:
     rows = collections.defaultdict(list)
-    for row, result in batch.others.items():
-        rows[id(result)].append(row)
-    return [SimpleNamespace(rows=each, value=batch.others[each[0]]) for each in rows.values()]
+    for row, value in values.items():
+        rows[id(value)].append(row)
+    return [SimpleNamespace(rows=each, value=values[each[0]]) for each in rows.values()]
 
 
-def _supports(batch: Batch[Any]) -> Floats:
+def _by_row(groups: tuple[tuple[Integers, Any], ...]) -> dict[int, Any]:
+    return {row: value for rows, value in groups for row in rows.tolist()}
+
+
+def _windows(batch: SeriesBatch[Any]) -> Floats | None:
+    return batch.windows if batch._is_windowed.any() else None
+
+
+def _supports(batch: SeriesBatch[Any]) -> Floats:
     """One support if all rows share it."""
     return batch.ends[:1] if (batch.ends == batch.ends[:1]).all() else batch.ends

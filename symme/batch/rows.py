@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from symme._core.clenshaw import clenshaw
-from symme._core.jit import compiled, in_place
+from symme._core.jit import compiled, exp, fma, in_place, vectorised
 from symme._core.numbers import EPSILON, Floats, Integers, Mask
 from symme.approximations.moment_system import (
     FIGURES,
@@ -173,20 +173,74 @@ def approximate_rows(
 
 
 @in_place
-def sum_series(series: Floats, ends: Floats, x: Floats) -> None:
-    """Overwrite x[i, n], clipped to the support, with row i's Chebyshev series there."""
+def sum_series(series: Floats, windows: Floats, x: Floats) -> None:
+    """Overwrite x[i, n] with row i's Chebyshev series there."""
     for i in range(len(x)):
-        scale = 2 / (ends[i, 1] - ends[i, 0])
+        scale = 2 / (windows[i, 1] - windows[i, 0])
         for n in range(x.shape[1]):
-            t = (x[i, n] - ends[i, 0]) * scale - 1
-            # Unlike min and max, these comparisons keep a NaN.
-            x[i, n] = clenshaw(series[i], -1.0 if t < -1 else 1.0 if t > 1 else t)
+            x[i, n] = clenshaw(series[i], (x[i, n] - windows[i, 0]) * scale - 1)
+
+
+@vectorised
+def weighted_sums(
+    series: Floats,
+    rows: Integers,
+    is_exponent: bool,
+    nodes: Floats,
+    weights: Floats,
+    values: Floats,
+    sums: Floats,
+) -> None:
+    """For each of these rows, write its sums of f, f·|g|, f·g·T_0, f·g·T_1, … over a rule in t.
+
+    `nodes`, `weights` and the `values` of g have a line for each row, or one for all.
+    """
+    count = nodes.shape[1]
+    newer, older = np.empty(count), np.empty(count)
+    for r in range(len(rows)):
+        own = min(r, len(nodes) - 1)
+        t, w, g = nodes[own], weights[own], values[min(r, len(values) - 1)]
+        # Clenshaw's recurrence, with the loop over the nodes innermost so that it is vectorised.
+        for n in range(count):
+            newer[n] = older[n] = 0.0
+        for j in range(series.shape[1] - 1, 0, -1):
+            term = series[rows[r], j]
+            for n in range(count):
+                newer[n], older[n] = fma(2 * t[n], newer[n], term - older[n]), newer[n]
+        term = series[rows[r], 0]
+        mass = size = total = 0.0
+        for n in range(count):
+            value = fma(t[n], newer[n], term - older[n])
+            weighted = w[n] * (exp(-value) if is_exponent else value / 2)
+            newer[n] = weighted * g[n] if weighted else 0.0
+            mass, size, total = mass + weighted, size + abs(newer[n]), total + newer[n]
+        sums[r, 0], sums[r, 1], sums[r, 2] = mass, size, total
+        for j in range(3, sums.shape[1]):
+            total = 0.0
+            for n in range(count):
+                following = t[n] * newer[n] if j == 3 else 2 * t[n] * newer[n] - older[n]
+                newer[n], older[n] = following, newer[n]
+                total += following
+            sums[r, j] = total
+
+
+@compiled
+def power_tables(windows: Floats, tables: Floats) -> None:
+    """Write tables[i, j, r], the coefficient of x**r in T_j on window i."""
+    size = tables.shape[1]
+    pairs = np.empty((size, size, 2))
+    for i in range(len(windows)):
+        tabulate_powers(windows[i, 0], windows[i, 1], pairs)
+        for j in range(size):
+            for r in range(size):
+                tables[i, j, r] = pairs[j, r, 0] if r <= j else 0.0
 
 
 @compiled
 def distribute_rows(
     results: Floats,
     ends: Floats,
+    windows: Floats,
     solved: Mask,
     values: Floats,
     side: int,
@@ -205,10 +259,11 @@ def distribute_rows(
     for i in range(len(values)):
         if not solved[i]:
             continue
-        lower, upper = ends[i, 0], ends[i, 1]
+        lower, upper, first, last = ends[i, 0], ends[i, 1], windows[i, 0], windows[i, 1]
         panels, keys, logs, series, log_total, complete = series_table(
-            results[i, :-EXTRAS], lower, 0.0, upper, 0.0, upper - lower, depth, shares, weights
+            results[i, :-EXTRAS], first, 0.0, last, 0.0, last - first, depth, shares, weights
         )
+        complete &= first == lower and last == upper
         if invert:
             least = quantiles(panels, keys, logs, series, values[i], side, lower, upper, found)
         else:

@@ -11,7 +11,7 @@ from symme.problem.targets import ROUNDINGS
 
 NAMES = ("ok", "bad input", "infeasible", "no maximum", "imprecise", "not converged")
 OK, BAD_INPUT, INFEASIBLE = range(3)
-_KINDS = (
+KINDS = (
     errors.InputError,
     errors.InfeasibleError,
     errors.NoMaximumError,
@@ -22,7 +22,7 @@ _KINDS = (
 
 def code_of(error: errors.SymmeError) -> int:
     """The index in `NAMES` of the status that this error gives a row."""
-    return next(code for code, kind in enumerate(_KINDS, 1) if isinstance(error, kind))
+    return next(code for code, kind in enumerate(KINDS, 1) if isinstance(error, kind))
 
 
 def sure_failures(

@@ -19,13 +19,16 @@ from symme.problem.quantity import Quantity
 from symme.quadrature.integrate import Integrand, integrate
 from symme.quadrature.mesh import MAIN, Anchors, LogDensity, Mesh, Nodes
 from symme.quadrature.refinement import SAMPLES
+from symme.quadrature.rules import lobatto
 
 if TYPE_CHECKING:
     import sympy
 
-LEAST_FOUND_MASS = 1e-4
+_LEAST_FOUND_MASS = 1e-4
 """A window or peak of a plain function is found if it holds this share of the mass."""
-_WIDEST_GAP = 1.1 * np.diff(MAIN.nodes).max()
+_PROBES = lobatto(17)
+"""These nodes reach the ends of each piece, so that no jump lies outside them."""
+_WIDEST_GAP = 1.1 * np.diff(_PROBES.nodes).max()
 """The share of a panel between two of its nodes, with a margin for the density's bend."""
 _PROBE_AGREEMENT = 1e-13
 """The probes see nothing new on a panel if they change its integral by this share of the whole."""
@@ -128,22 +131,31 @@ def _pieces_for(function: Integrand, mesh: Mesh, log_at: LogDensity) -> Integers
     nodes = mesh.nodes(SAMPLES)
     heights = np.exp(log_at(nodes) + nodes.log_weight).reshape(len(mesh), -1)
     heights = np.nan_to_num(heights, posinf=0)
-    peaks = heights.max(axis=1) / (heights @ MAIN.weights).sum()
-    pieces = 1 + np.nan_to_num(peaks * _WIDEST_GAP / LEAST_FOUND_MASS).astype(np.int64)
-    if not (probed := pieces > 1).any():
-        return pieces
-    part, counts = mesh.take(probed), pieces[probed]
-    values = function(part.split(counts).nodes()).reshape(counts.sum(), -1)
-    # A weight that rises across each panel keeps a wiggle from cancelling.
-    firsts, repeated = counts.cumsum() - counts, counts.repeat(counts)[:, None]
-    shares = ((np.arange(counts.sum()) - firsts.repeat(counts))[:, None] + MAIN.nodes) / repeated
-    terms = values * (1 + shares) / repeated * MAIN.weights
-    fine = np.add.reduceat(terms.sum(axis=1), firsts)
-    coarse = function(part.nodes()).reshape(len(part), -1) @ ((1 + MAIN.nodes) * MAIN.weights)
-    size = np.nansum(np.add.reduceat(abs(terms).sum(axis=1), firsts) * peaks[probed])
-    agrees = abs(fine - coarse) * peaks[probed] < _PROBE_AGREEMENT * size
-    pieces[probed] = np.where(agrees | (fine == coarse), 1, counts)
+    peaks = np.nan_to_num(heights.max(axis=1) / (heights @ MAIN.weights).sum())
+    pieces = probe_counts(peaks)
+    if (probed := pieces > 1).any():
+        gaps, sizes = probe(function, mesh.take(probed), pieces[probed])
+        agrees = gaps * peaks[probed] <= _PROBE_AGREEMENT * np.nansum(sizes * peaks[probed])
+        pieces[probed] = np.where(agrees, 1, pieces[probed])
     return pieces
+
+
+def probe_counts(masses: Floats) -> Integers:
+    """The pieces on which to probe a panel, given the mass that it would have at its peak."""
+    return 1 + (masses * _WIDEST_GAP / _LEAST_FOUND_MASS).astype(np.int64)
+
+
+def probe(function: Integrand, mesh: Mesh, counts: Integers) -> tuple[Floats, Floats]:
+    """For each panel, how much probing these many pieces changes a mean of g, and that of |g|."""
+    values = function(mesh.split(counts).nodes(_PROBES)).reshape(counts.sum(), -1)
+    firsts, repeated = counts.cumsum() - counts, counts.repeat(counts)[:, None]
+    shares = ((np.arange(counts.sum()) - firsts.repeat(counts))[:, None] + _PROBES.nodes) / repeated
+    # A weight that rises across each panel keeps a wiggle from cancelling.
+    terms = values * (1 + shares) / repeated * _PROBES.weights
+    coarse = function(mesh.nodes()).reshape(len(mesh), -1) @ ((1 + MAIN.nodes) * MAIN.weights)
+    gaps = abs(np.add.reduceat(terms.sum(axis=1), firsts) - coarse)
+    sizes = np.add.reduceat(abs(terms).sum(axis=1), firsts)
+    return np.where(np.isfinite(sizes), gaps, np.nan), np.nan_to_num(sizes, posinf=0)
 
 
 class _Pole(NamedTuple):

@@ -383,6 +383,6 @@ def _equal_tails(
     invert: Any = np.bool_(True)
     rows = packed.reshape((1, len(packed)))
     distribute_rows(
-        rows, ends, solved, values, side, invert, BULK_DEPTH, BULK_MIN_TAIL, shares, weights
+        rows, ends, ends, solved, values, side, invert, BULK_DEPTH, BULK_MIN_TAIL, shares, weights
     )
     return (values[0, 0], values[0, 1]) if solved[0] else (math.nan, math.nan)

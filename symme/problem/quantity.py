@@ -35,6 +35,11 @@ class Quantity:
     def __call__(self, *coordinates: Floats) -> Floats:
         return self.values(*coordinates)
 
+    @property
+    def argument(self) -> "QuantityLike":
+        """The quantity, as `expect` takes it."""
+        return self.values if self.formula is None else self.formula
+
     @functools.cached_property
     def is_polynomial(self) -> bool:
         return self.formula is not None and _is_polynomial(self.formula)

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import symme
-from symme.batch import kinds
+from symme.batch import exact
 
 INF, NAN = math.inf, math.nan
 STATUSES = {
@@ -173,7 +173,7 @@ def test_plain_failures_agree_with_the_full_solver(seed, order):
 
 def test_many_bad_rows_need_neither_the_full_solver_nor_memory(monkeypatch):
     calls = []
-    monkeypatch.setattr(kinds, "solve", lambda *given: calls.append(1) or symme.solve(*given))
+    monkeypatch.setattr(exact, "solve", lambda *given: calls.append(1) or symme.solve(*given))
     rows = draw_rows(0, 5000, 4)
     rows[::5, 2], rows[1::5, 4], rows[2::5, 0] = NAN, 1.5 * rows[1::5, 3], 0
     rows[3::5, 2], rows[4::5] = rows[3::5, 1] ** 2, spoiled()[0][9]
@@ -213,8 +213,7 @@ def test_an_approximation_has_expectations(algorithm):
     assert one.expect(lambda x: x**3 - x) == pytest.approx(0.32, abs=1e-10)
     assert one.expect(lambda x: x < 0.7) == pytest.approx(one.cdf(0.7), abs=1e-8)
     assert one.expect(lambda x: math.pow(x, 2)) == pytest.approx(0.88, abs=1e-10)
-    with pytest.raises(symme.ConvergenceError, match="diverge"):
-        one.expect(lambda x: 1 / x)
+    assert one.expect(lambda x: 1 / x) == math.copysign(INF, one.pdf(0))
 
 
 @pytest.mark.parametrize("algorithm", [None, 1, 3])
@@ -287,8 +286,8 @@ def test_pickling(algorithm):
         (lambda rows: symme.solve_many(rows, (0, 1), algorithm=0), "algorithm"),
         (lambda rows: symme.solve_many(rows, (0, 1), threads=0), "threads"),
         (lambda rows: symme.solve_many(rows, (0, 1)).pdf([0.1, 0.2]), "last axis"),
-        (lambda rows: symme.solve_many(rows, (0, 1)).expect("x"), "function"),
-        (lambda rows: symme.solve_many(rows, {"x": (0, 1), "y": (0, 1)}), "cannot take"),
+        (lambda rows: symme.solve_many(rows, (0, 1)).expect(3), "function"),
+        (lambda rows: symme.solve_many(rows, {"x": (0, 1), "y": (0, 1)}), "constraints="),
         (lambda rows: symme.solve_many(rows, (0, 1)).expect(None, 1, 0), "lb ≤ ub"),
         (lambda rows: symme.solve_many(rows, (0, 1)).expect(None, np.zeros(3)), "numbers"),
         (lambda rows: symme.solve_many(rows, (0, 1)).rvs(10), r"size=\(m, 3\)"),

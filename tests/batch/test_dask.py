@@ -112,3 +112,27 @@ def test_threads_reach_the_blocks():
     assert symme.solve_many(rows, (0, 1), threads=2).parts[0].compute().threads == 2
     with pytest.raises(symme.InputError, match="threads"):
         symme.solve_many(rows, (0, 1), threads=0)
+
+
+def test_any_problem_is_solved_lazily():
+    values, keys = np.array([[2, 0.4], [1, -1], [1, 1]]), ["x", "log(x)"]
+    rows = da.from_array(values, chunks=2)
+    lazy, batch = (symme.solve_many(r, (0, np.inf), constraints=keys) for r in (rows, values))
+    assert_allclose(lazy.multipliers, batch.multipliers)
+    for name, *given in ("jacobian",), ("jacobian", "x**2"), ("expect", "exp(1j*x)"), ("ppf", 0.3):
+        assert_allclose(getattr(lazy, name)(*given), getattr(batch, name)(*given))
+    assert lazy.compute().reasons == batch.reasons
+    square = {"x": (0, 3), "y": (-2, 2)}
+    assert_allclose(symme.solve_many(rows, square, constraints=["x", "y"]).mean(), values)
+
+
+def test_chosen_columns_of_a_parquet_file(tmp_path):
+    pytest.importorskip("pyarrow")
+    dd.from_pandas(pd.DataFrame(ROWS, columns=list("abcde")), npartitions=3).to_parquet(tmp_path)
+    chosen = dd.read_parquet(tmp_path)[["a", "b"]]
+    assert_allclose(symme.solve_many(chosen, (0, 1)).mean(), ROWS[:, 1])
+
+
+def test_an_xarray_object_is_a_plain_array():
+    rows = pytest.importorskip("xarray").DataArray(ROWS[:2])
+    assert isinstance(symme.solve_many(rows, (0, 1)), symme.Batch)

@@ -1,26 +1,21 @@
-"""The two kinds of batch: exact densities, and the fast approximations."""
+"""A batch of fast approximations."""
 
 import functools
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from symme._core.numbers import Floats, Mask, bisect
+from symme._core.numbers import Floats, Mask, bisect, quietly
 from symme.approximations.approximating import approximate
 from symme.approximations.approximation import Approximation
-from symme.batch.base import Batch, blocks
-from symme.batch.records import approximate_record, exact_record
-from symme.batch.rows import distribute_rows, sum_series
+from symme.batch.outcomes import blocks
+from symme.batch.records import approximate_record
+from symme.batch.rows import sum_series
+from symme.batch.series import SeriesBatch
 from symme.distributions.base import BELOW
-from symme.distributions.maxent import Density
-from symme.problem.statement import state
-from symme.quadrature.cdf import BULK_DEPTH, BULK_MIN_TAIL
-from symme.quadrature.refinement import SAMPLES
-from symme.solvers.chebyshev_solution import ChebyshevSolution
-from symme.solvers.series import Series
-from symme.solving import solve
+from symme.errors import InputError
+from symme.problem.quantity import Quantity
 from symme.storage.fields import Field
 
 _POINTS_PER_TERM, _DEEPEST_DIP = 16, 0.01
@@ -34,47 +29,7 @@ _DOUBTFUL_DEPTH = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExactBatch(Batch[Density], kind="batch"):
-    """`series` is a packed `Series`: for each row, -log f on [-1, 1]."""
-
-    def _single(self, i: int) -> Density:
-        row, (lower, upper) = self.rows[i].copy(), self.ends[i].tolist()
-        if not self.has_series[i]:
-            return solve(row, (lower, upper))
-        statement = functools.partial(state, row, (lower, upper))
-        return Density(ChebyshevSolution(Series(self.series[i].copy()), lower, upper, statement))
-
-    @property
-    def _coefficients(self) -> Floats:
-        return Series(self.series).coefficients
-
-    def _heights(self, sums: Floats) -> Floats:
-        return 2 * np.exp(-sums)
-
-    def _log_heights(self, sums: Floats) -> Floats:
-        return math.log(2) - sums
-
-    def _tails(self, side: int, block: slice, values: Floats, done: Mask) -> None:
-        self._from_tables(side, block, values, done, invert=False)
-
-    def _quantiles(self, side: int, block: slice, values: Floats, done: Mask) -> None:
-        self._from_tables(side, block, values, done, invert=True)
-
-    def _from_tables(
-        self, side: int, block: slice, values: Floats, done: Mask, invert: bool
-    ) -> None:
-        series, ends = self.series[block], self.ends[block]
-        distribute_rows(
-            series, ends, done, values, side, invert, BULK_DEPTH, BULK_MIN_TAIL, *SAMPLES
-        )
-
-    @classmethod
-    def _record(cls) -> Field:
-        return exact_record(cls)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ApproximateBatch(Batch[Approximation], kind="approximate_batch"):
+class ApproximateBatch(SeriesBatch[Approximation], kind="approximate_batch"):
     """`series` holds the Chebyshev coefficients of each approximation on [0, 1]."""
 
     algorithm: int
@@ -85,6 +40,7 @@ class ApproximateBatch(Batch[Approximation], kind="approximate_batch"):
         return self._least_values < 0
 
     @functools.cached_property
+    @quietly
     def _least_values(self) -> Floats:
         """For each row a number with the sign of its least value, or 0; NaN if the row failed."""
         least = np.empty(len(self))
@@ -100,14 +56,20 @@ class ApproximateBatch(Batch[Approximation], kind="approximate_batch"):
     def _coefficients(self) -> Floats:
         return self.series
 
-    def _heights(self, sums: Floats) -> Floats:
-        return sums
+    @property
+    def _is_exponent(self) -> bool:
+        return False
 
-    def _log_heights(self, sums: Floats) -> Floats:
-        return np.log(sums)
+    def _quick_multipliers(self) -> Floats:
+        raise AttributeError("An approximation has no multipliers. Leave out algorithm=.")
+
+    def _quick_jacobian(self, quantity: Quantity | None) -> Floats:
+        raise InputError("An approximation has no jacobian. Leave out algorithm=.")
 
     def _tails(self, side: int, block: slice, values: Floats, done: Mask) -> None:
-        sum_series(self._tail_series(side, block), self.ends[block], values)
+        ends = self.ends[block]
+        values.clip(ends[:, :1], ends[:, 1:], out=values)
+        sum_series(self._tail_series(side, block), ends, values)
 
     def _quantiles(self, side: int, block: slice, values: Floats, done: Mask) -> None:
         series, ends = self._tail_series(side, block), self.ends[block]
@@ -149,10 +111,10 @@ def _least_shares(series: Floats) -> Floats:
     centres, radii = grid[points, None], 2 * np.gradient(grid)[points, None]
     terms, ends = series[rows], np.tile([-1.0, 1.0], (len(rows), 1))
     for _ in range(_ZOOMS):
-        x = centres + radii * np.linspace(-1, 1, 2 * _ZOOM + 1)
+        x = (centres + radii * np.linspace(-1, 1, 2 * _ZOOM + 1)).clip(-1, 1)
         found = x.copy()
         sum_series(terms, ends, found)
         np.minimum.at(least, rows, found.min(axis=1))
-        centres = np.take_along_axis(x, found.argmin(axis=1)[:, None], axis=1).clip(-1, 1)
+        centres = np.take_along_axis(x, found.argmin(axis=1)[:, None], axis=1)
         radii = radii / _ZOOM
     return least / heights
