@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from symme.plotting.canvas import Canvas
 
-PlotKind = Literal["pdf", "cdf", "qq", "convergence"]
+PlotKind = Literal["pdf", "cdf", "qq", "convergence", "bounds"]
 Drawings = dict[str, Callable[["Canvas"], object]]
 """For each kind of plot that a result has, the function that draws it."""
 
@@ -85,8 +85,9 @@ class Result(Savable):
             Data to draw behind it, of shape (n,) or (n, dimension).
         ax : matplotlib.axes.Axes, optional
             By default, that of a new figure.
-        kind : {"pdf", "cdf", "qq", "convergence"}
+        kind : {"pdf", "cdf", "qq", "convergence", "bounds"}
             What to draw. A convergence plot takes no samples, weights, limits or names.
+            "bounds" is the cdf within `Moments.cdf_bounds`, for a solution of power moments.
         weights : array_like, optional
             One for each sample.
         limits : array_like, optional

@@ -38,7 +38,7 @@ def run(random):
 
         if max(abs(a - b) for a, b in zip(ours(), peer(), strict=True)) > 1e-45:
             raise DisagreementError(name)
-        rows.append(Row(name, *race(ours, peer), 10))
+        rows.append(Row(name, *race(ours, peer), 20))
     yield Table(
         "References",
         f"`symme.reference` to {DIGITS} digits for four moments on [0, 1], its float solve and its"

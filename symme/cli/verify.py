@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     answer.add_argument(
         "--multipliers", nargs="+", metavar="M", help="one for the mass, then one a constraint"
     )
-    answer.add_argument("--pdf", metavar="FORMULA", help="a density, as a formula in x")
+    answer.add_argument("--pdf", metavar="FORMULA", help="a density, as a formula in the variables")
     parser.add_argument(
         "--digits", type=int, metavar="N", help="the most digits to check; those to prove"
     )
@@ -57,21 +57,16 @@ def _question(options: argparse.Namespace) -> dict[str, Any]:
 
     word = options.constraints[0]
     if len(options.constraints) == 1 and (word.lower().endswith(".json") or os.path.isfile(word)):
-        for name in ("support", "points", "prior", "multipliers", "pdf"):
+        for name in ("support", "ranges", "points", "prior", "multipliers", "pdf"):
             if getattr(options, name) is not None:
-                raise InputError(f"{word} holds its problem and its answer. Leave out --{name}.")
+                flag = "range" if name == "ranges" else name
+                raise InputError(f"{word} holds its problem and its answer. Leave out --{flag}.")
         return {"candidate": symme.load(word)}
     problem = read_uncertain(options)
-    if "errors" in problem and (options.multipliers or options.pdf):
-        raise InputError("--multipliers and --pdf are checked only against values without errors.")
+    if "errors" in problem and options.certify:
+        raise InputError("--certify cannot take values with errors. Leave it out.")
     if options.multipliers is not None:
         return {"candidate": options.multipliers, **problem}
     if options.pdf is not None:
-        if options.ranges:
-            raise InputError("--pdf is for one variable. With --range, give --multipliers.")
-        from symme.problem.evaluation import float_table
-        from symme.problem.formulas import as_formula
-
-        formula = as_formula(options.pdf)
-        return {"candidate": lambda x: float_table((formula,), x)[0], **problem}
+        return {"candidate": options.pdf, **problem}
     return {"candidate": symme.solve(**problem)}

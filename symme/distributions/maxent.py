@@ -202,10 +202,11 @@ class MaximumEntropy(Distribution, kind="density"):
         return [*densities, self]
 
     def _drawings(self) -> Drawings:
-        from symme.plotting import convergence
+        from symme.plotting import bounds, convergence
 
         return super()._drawings() | {
-            "convergence": functools.partial(convergence.draw_changes, self._solve_leading)
+            "convergence": functools.partial(convergence.draw_changes, self._solve_leading),
+            "bounds": lambda canvas: bounds.draw_bounds(self, self.problem, canvas),
         }
 
     def _legend_name(self) -> str:

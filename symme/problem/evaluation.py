@@ -60,7 +60,7 @@ def mp_function(
     lambdify's own "mpmath" module would compute in the global context.
     """
     printer = MpmathPrinter({"fully_qualified_modules": False, "allow_unknown_functions": True})
-    function = _lambdify(list(_about(formulas, origin)), [_names(mp)], printer, symbols)
+    function = _lambdify(list(about_origin(formulas, origin)), [_names(mp)], printer, symbols)
 
     def evaluate(*x: Any) -> list[Any]:
         try:
@@ -81,7 +81,7 @@ def _float_function(
     shifted = [
         # NumPy takes an integer past 64 bits for an object.
         formula.xreplace({n: sympy.Float(n, 20) for n in formula.atoms(sympy.Rational) if _long(n)})
-        for formula in map(_stable, _about(formulas, origin))
+        for formula in map(_stable, about_origin(formulas, origin))
     ]
     called = {type(call).__name__ for f in shifted for call in f.atoms(sympy.Function)}
     special = any(not hasattr(np, name.lower()) for name in called - {"Piecewise", "horner"})
@@ -186,7 +186,8 @@ def _long(number: sympy.Rational) -> bool:
 
 
 @functools.lru_cache(maxsize=512)
-def _about(formulas: Expressions, origin: sympy.Expr | None) -> Expressions:
+def about_origin(formulas: Expressions, origin: sympy.Expr | None) -> Expressions:
+    """The formulas with x standing for the offset from the origin."""
     if origin is None:
         return formulas
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, SupportsFloat, TypeAlias, overload
 
 import numpy as np
 from gmpy2 import mpq, sqrt
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from symme._core.chebyshev import powers_in_chebyshev
 from symme._core.linalg import identity
@@ -27,7 +27,14 @@ from symme._core.numbers import (
     to_floats,
 )
 from symme.errors import InputError
-from symme.problem.arguments import as_entries, as_fraction, is_sequence, read_count, read_number
+from symme.problem.arguments import (
+    as_entries,
+    as_fraction,
+    is_sequence,
+    read_count,
+    read_floats,
+    read_number,
+)
 from symme.problem.limits import MAX_ORDER
 from symme.problem.samples import Data
 
@@ -378,6 +385,43 @@ class Moments:
         std = mpq(sqrt(central[2]))
         scales = [central[2] ** (r // 2) * std ** (r % 2) for r in range(len(central))]
         return to_floats(np.array(central, dtype=object) / scales)
+
+    def cdf_bounds(self, x: ArrayLike, support: Values | None = None) -> tuple[Any, Any]:
+        """The sharp bounds on P(X ≤ x) over every distribution that has these moments.
+
+        They are those of Chebyshev, Markov and Stieltjes. Their gap is what the moments leave open.
+
+        Parameters
+        ----------
+        x : float or array_like
+        support : pair of numbers, optional
+            The interval (lower, upper); the real line by default.
+
+        Returns
+        -------
+        lower, upper
+            Floats, or arrays of the shape of x. Their errors are absolute, at about 1e-14.
+
+        Raises
+        ------
+        InfeasibleError, PrecisionError
+            If no density on the support has the moments, or their floats leave the bounds open.
+
+        Examples
+        --------
+        >>> import symme
+        >>> lower, upper = symme.Moments.from_raw([1, 0, 1]).cdf_bounds(2)
+        >>> round(lower, 9), round(upper, 9)
+        (0.8, 1.0)
+        """
+        from symme.problem.cdf_bounds import cdf_bounds
+        from symme.problem.domains import read_interval
+
+        points, mean = read_floats(x), self.table[1, 0] if self.order else ZERO
+        central = np.array(shifted(self.table, -mean), dtype=object)
+        bounds = cdf_bounds(mean, central, read_interval(support), points.ravel())
+        lower, upper = bounds.reshape(2, *points.shape)
+        return (lower, upper) if points.ndim else (float(lower), float(upper))
 
     def _central(self) -> list[Exact]:
         return shifted(self.table[:, 0], -self.table[1, 0] if self.order else ZERO)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import sympy
 from flint import acb, acb_poly, arb, fmpq
 
-from symme._core.numbers import Exact, Objects, rational
+from symme._core.numbers import Exact, Objects, from_mp, rational
 from symme.problem.formulas import X
 from symme.references.base import out_of_scope
 
@@ -35,8 +35,16 @@ _PIECEWISE = {"Abs": "real_abs", "sign": "real_sgn", "floor": "real_floor", "cei
 _CONSTANTS = {sympy.pi: arb.pi, sympy.E: arb.const_e, sympy.EulerGamma: arb.const_euler}
 
 
+def fraction(value: Exact) -> fmpq:
+    return fmpq(int(value.numerator), int(value.denominator))
+
+
 def ball(value: Exact) -> arb:
-    return arb(fmpq(int(value.numerator), int(value.denominator)))
+    return arb(fraction(value))
+
+
+def constant(formula: sympy.Expr) -> arb:
+    return enclosure(formula)(_UNKNOWN, False).real
 
 
 def polynomial(coefficients: Objects) -> Enclosure:
@@ -57,12 +65,14 @@ def enclosure(formula: sympy.Expr) -> Enclosure:
     """The formula as a function of balls, with constants at FLINT's present precision."""
     if formula == X:
         return lambda z, _: z
+    if formula.is_Float:
+        return enclosure(rational(from_mp(formula)))
     if formula.is_Rational or formula in _CONSTANTS:
-        constant = acb(ball(formula) if formula.is_Rational else _CONSTANTS[formula]())
-        return lambda z, _: constant
+        value = acb(ball(formula) if formula.is_Rational else _CONSTANTS[formula]())
+        return lambda z, _: value
     if isinstance(formula, sympy.Piecewise):
         return _piecewise([(enclosure(part), _condition(where)) for part, where in formula.args])
-    operation, parts = _operation(formula), [enclosure(part) for part in formula.args]
+    operation, parts = operation_of(formula), [enclosure(part) for part in formula.args]
 
     def evaluate(z: acb, analytic: bool) -> acb:
         values = [part(z, analytic) for part in parts]
@@ -71,7 +81,8 @@ def enclosure(formula: sympy.Expr) -> Enclosure:
     return evaluate
 
 
-def _operation(formula: sympy.Expr) -> Callable[..., acb]:
+def operation_of(formula: sympy.Expr) -> Callable[..., acb]:
+    """The formula's outermost function, of the flag `analytic` and the balls of its arguments."""
     name = type(formula).__name__.replace("loggamma", "lgamma")
     if name in ("Add", "Mul"):
         combine = operator.add if name == "Add" else operator.mul

@@ -1,15 +1,22 @@
 """What the references in one and in two variables share."""
 
 import abc
+import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import gmpy2
 import mpmath
-from mpmath import mpf
+import numpy as np
+from mpmath import mpc, mpf
 
 from symme._core.numbers import Context, Exact, Objects, to_mp
-from symme._core.threads import one_at_a_time
+from symme._core.threads import Function, one_at_a_time
 from symme.errors import InputError, Wording
 from symme.problem.problem import Problem
+from symme.problem.quantity import QuantityLike
+from symme.references.arithmetic import to_mpmath
+from symme.references.quantities import PreciseQuantity
 from symme.results import Drawings, Result
 
 if TYPE_CHECKING:
@@ -19,11 +26,22 @@ if TYPE_CHECKING:
 Nested: TypeAlias = Any
 """A number, or lists of numbers to any depth. A result has the shape of its argument."""
 
-exclusive = one_at_a_time()
+_locked = one_at_a_time()
 """mpmath's caches are shared even between contexts, and FLINT's precision is global."""
 
 VERIFY = Wording("symme.verify", "symme verify without --certify")
 VERIFY_INSTEAD = (VERIFY, " can still check an answer to any number of digits, without a proof.")
+
+
+def exclusive(function: Function) -> Function:
+    """Run under the references' lock, whatever the user has set in NumPy and gmpy2."""
+
+    @functools.wraps(function)
+    def run(*arguments: Any, **options: Any) -> Any:
+        with np.errstate(all="ignore"), gmpy2.context():
+            return function(*arguments, **options)
+
+    return _locked(run)  # type: ignore[return-value]
 
 
 class Precise(Result, abc.ABC):
@@ -65,6 +83,26 @@ class Precise(Result, abc.ABC):
     def _from_exact(self, value: Exact) -> mpf:
         return public(to_mp(value, self._mp))
 
+    @exclusive
+    def jacobian(self, func: "QuantityLike | None" = None) -> Nested:
+        """A density's `jacobian`, as lists of mpmath numbers.
+
+        Parameters
+        ----------
+        func : str, SymPy expression or callable, optional
+            What to differentiate the mean of, as for `expect`. By default, `multipliers`.
+        """
+        variables = self.problem.domain.variables
+        quantity = None if func is None else PreciseQuantity(func, variables, self.digits)
+        rows = [[to_mpmath(each, self._mp) for each in row] for row in self._jacobian(quantity)]
+        if quantity is None:
+            return [list(map(public, row)) for row in rows]
+        return list(map(public_number, zip(*rows[: 1 + quantity.is_complex], strict=True)))
+
+    @abc.abstractmethod
+    def _jacobian(self, quantity: PreciseQuantity | None) -> Objects:
+        """In gmpy2's floats, with a row for the real part and one for the imaginary."""
+
     def _drawings(self) -> Drawings:
         return self.density._drawings()
 
@@ -72,6 +110,13 @@ class Precise(Result, abc.ABC):
 def public(value: mpf) -> mpf:
     """A number of any context as mpmath's own type, which pickles, with every digit kept."""
     return mpmath.mp.make_mpf(value._mpf_)
+
+
+def public_number(parts: Sequence[mpf]) -> mpf | mpc:
+    """`public` for a real part and any imaginary part."""
+    if len(parts) == 1:
+        return public(parts[0])
+    return mpmath.mp.make_mpc((parts[0]._mpf_, parts[1]._mpf_))
 
 
 def out_of_scope(what: str) -> InputError:

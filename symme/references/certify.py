@@ -1,10 +1,11 @@
 """`certify`: a computer-assisted proof that a solution exists, and of where its multipliers lie."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from gmpy2 import mpq
 
 from symme._core.extras import require
@@ -13,7 +14,6 @@ from symme.errors import InputError, RefutedError
 from symme.problem.arguments import as_fraction, read_count
 from symme.problem.domains import Interval, Points
 from symme.problem.limits import MAX_DIGITS
-from symme.problem.priors import FormulaPrior, WeightsPrior
 from symme.problem.problem import Problem
 from symme.problem.scope import Scope
 from symme.problem.statement import ConstraintsLike, IntervalLike
@@ -24,17 +24,10 @@ from symme.references.univariate import Reference
 from symme.results import Savable
 from symme.storage.fields import EXACT, TEXT, Field, checked, listed, record, whole
 
-SCOPE = Scope(
-    "certify",
-    domains=(Interval, Points),
-    unbounded=False,
-    intervals=False,
-    errors=False,
-    advice=VERIFY_INSTEAD,
-)
-_SCOPE_ON_POINTS = replace(
-    SCOPE, consumer="On points, certify", priors=(FormulaPrior, WeightsPrior)
-)
+if TYPE_CHECKING:
+    import sympy
+
+SCOPE = Scope("certify", domains=(Interval, Points), errors=False, advice=VERIFY_INSTEAD)
 
 _DEFAULT_DIGITS = 9
 """What an answer in floats is held to."""
@@ -113,7 +106,7 @@ def certify(
         A result of `reference`, `solve` or `fit`, or the multipliers λ0 … λk.
     constraints, support, points, prior : optional
         With multipliers, the problem as `solve` takes it. It must be on points, or piecewise
-        analytic on a bounded interval.
+        analytic on an interval, apart from singular points.
     digits : int, optional
         How many digits of the answer must be right: by default a reference's own, or else 9.
 
@@ -139,10 +132,11 @@ def certify(
     [1.229933, 1.229933]
     """
     require("flint", "certify")
+    from symme.references.ball_integrals import unproven
     from symme.references.krawczyk import prove
 
     answer = read_candidate(candidate, constraints, support, points, prior)
-    _require_scope(answer.problem)
+    SCOPE.require(answer.problem)
     if answer.multipliers is None:
         raise InputError(
             "certify takes multipliers with their constraints, or a result of solve or reference"
@@ -155,9 +149,10 @@ def certify(
     needed = min(max(digits, _LEAST_ENCLOSED) + _REFERENCE_MARGIN, MAX_DIGITS)
     centre = reference_of(answer.problem, needed)
     assert isinstance(centre, Reference)
-    # The reference's problem has a SciPy prior as a formula, whose singular points now show.
-    _require_scope(centre.problem)
+    _require_every_value(centre.problem)
     proof = prove(centre.polished, answer.multipliers)
+    if proof.least_distance <= mpq(10) ** -digits < proof.distance:
+        raise unproven(f"the answer's error is too near to 1e-{digits} to tell which is larger")
     if proof.distance > mpq(10) ** -digits:
         raise RefutedError(
             f"The answer is not right to {digits} digits: its log f is off by"
@@ -173,10 +168,27 @@ def certify(
     )
 
 
-def _require_scope(problem: Problem) -> None:
-    (_SCOPE_ON_POINTS if isinstance(problem.domain, Points) else SCOPE).require(problem)
-    if problem.size < len(problem.names):
-        raise out_of_scope("a constraint that follows from the others, so leave it out")
-    for each in problem.breaks:
-        if each.origin is not None:
-            raise out_of_scope(f"a formula that is singular at x = {show(each.point)}")
+def _require_every_value(problem: Problem) -> None:
+    """Refuse a solution that leaves out a plain value, unless it meets that value exactly."""
+    bounds = problem.targets.bounds or (None,) * len(problem.names)
+    explained = problem.span.matrix.any(axis=0)
+    for relation in problem.span.relations:
+        involved = [problem.stated_formulas[r] for r in np.flatnonzero(relation[1:])]
+        if relation @ problem.targets.values or not _is_from_empty_part(involved):
+            raise out_of_scope("a constraint that follows from the others, so leave it out")
+        explained |= relation != 0
+    for name, ends, is_met in zip(problem.names, bounds, explained[1:], strict=True):
+        if ends is None and not is_met:
+            raise out_of_scope(
+                f"a limit case, since no enclosure can show that the multiplier of {name} is"
+                " exactly 0. Leave that constraint out"
+            )
+
+
+def _is_from_empty_part(formulas: list["sympy.Expr"]) -> bool:
+    """Whether these are piecewise polynomials, such as the probability of an empty bracket."""
+    import sympy
+
+    switches = (sympy.Piecewise, sympy.Max, sympy.Min, sympy.Abs, sympy.sign)
+    calls = {call for g in formulas for call in g.atoms(sympy.Function, sympy.Max, sympy.Min)}
+    return bool(calls) and all(isinstance(call, switches) for call in calls)

@@ -2,34 +2,61 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import gmpy2
 import numpy as np
 from gmpy2 import mpfr, mpq
-from mpmath import mpf
+from mpmath import mpc, mpf
 
-from symme._core.linalg import product
-from symme._core.numbers import Context, Exact, Floats, Objects, context, exact_array, is_infinite
+from symme._core.linalg import identity, product
+from symme._core.numbers import (
+    Context,
+    Exact,
+    Floats,
+    Objects,
+    context,
+    exact_array,
+    is_infinite,
+    to_floats,
+)
 from symme.distributions.joint import JointDensity
 from symme.distributions.methods import Multivariate, Seed, Size
 from symme.errors import ConvergenceError, InputError
 from symme.problem.arguments import is_sequence, read_bound, read_count
 from symme.problem.domains import Box
 from symme.problem.evaluation import Expressions
-from symme.problem.formulas import symbol
 from symme.problem.limits import MAX_DIGITS
 from symme.problem.problem import Problem
+from symme.problem.quantity import QuantityLike
 from symme.problem.terms import expand
 from symme.quadrature.tensor import TensorGrid
-from symme.references.base import Nested, Precise, public
-from symme.references.joint_rules import SINGULAR_NODES, NestedRule, NestedTable, functions_at
-from symme.references.polish import MomentEquations
-from symme.references.polished import GUARD_DIGITS
-from symme.references.quadrature import BITS_PER_DIGIT, DIGITS_PER_BIT, fejer, legendre, to_mpfrs
-from symme.solvers.joint.bounds import LEVEL_SLACK, confining_radius, negligible_level, points_below
-from symme.solvers.joint.layout import GridLayout, window_of
+from symme.references.arithmetic import (
+    BITS_PER_DIGIT,
+    DIGITS_PER_BIT,
+    are_finite,
+    to_mpfrs,
+    to_mpmath,
+)
+from symme.references.base import Nested, Precise, exclusive, public, public_number
+from symme.references.equations import MomentEquations
+from symme.references.jacobian import jacobian, products
+from symme.references.joint_means import (
+    CHECK_DEPTH,
+    MAX_NODES,
+    SPARE_DIGITS,
+    Judge,
+    confirmed_means,
+    covering,
+    rule_sizes,
+    working_digits,
+)
+from symme.references.joint_rules import NestedRule, NestedTable, Rows, functions_at
+from symme.references.quantities import PreciseQuantity
+from symme.references.rules import fejer, legendre
+from symme.solvers.jacobian import responding
+from symme.solvers.joint.layout import window_of
 from symme.solvers.joint.solution import JointSolution
 from symme.solvers.newton import Settings
 from symme.solvers.route import solve_as
@@ -45,21 +72,9 @@ from symme.storage.fields import (
     whole,
 )
 
-_MAX_NODES = 1_500_000
 _MAX_POWER = 20
-_SPARE_DIGITS = 2
-
-_MAX_RULES = 8
-_NODE_GROWTH, _DEPTH_GROWTH = 1.4, 1.5
-"""Each rule has this many times the nodes on an axis of the last, and this many times its depth."""
-_GRID_DIGITS, _NODE_EXPONENT = 12, 0.6
-"""The float grid gives about 12 digits. The first rule scales its nodes by (digits / 12)**0.6."""
-_CHECK_DEPTH = 1.2
-"""The check goes deeper towards a singular point, so that it would see any mass left out."""
-
-_MAX_WIDENINGS, _WIDENING = 30, 0.1
-"""The window grows by this share of its width on each side, until it holds the mass."""
-_AXIS_NODES = 64
+_FLOAT_AGREEMENT = 1e-6
+"""A mean must lie this near to that of the float density, relative to its size."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,16 +138,27 @@ class JointReference(Precise, Multivariate, kind="joint_reference"):
         if len(powers) != 2:
             raise InputError("Give a power for each of the two variables.")
         i, j = (read_count(power, "A power", 0, _MAX_POWER) for power in powers)
-        x, y = map(symbol, self.names)
-        return self._from_exact(self._means((x**i * y**j,))[0])
+        return self._from_exact(self._means(lambda x, y: np.array([x**i * y**j]))[0])
+
+    @exclusive
+    def expect(self, func: QuantityLike) -> mpf | mpc:
+        """The mean of a formula, or of a smooth function of two mpmath numbers.
+
+        Its values may be complex. A mean that diverges is ±inf or NaN.
+        """
+        quantity = PreciseQuantity(func, self.names, self.digits)
+        parts = self._float_mean(quantity)
+        if np.isfinite(to_floats(parts)).all():
+            parts = self._confirmed_mean(quantity, parts)
+        parts = parts[: 1 + quantity.is_complex]
+        return public_number([to_mpmath(part, self._mp) for part in parts])
 
     def mean(self) -> list[mpf]:
         return list(map(self._from_exact, self._moments[:2]))
 
     def cov(self) -> list[list[mpf]]:
-        x, y, xx, xy, yy = self._moments
-        rows = [[xx - x * x, xy - x * y], [xy - x * y, yy - y * y]]
-        return [list(map(self._from_exact, row)) for row in rows]
+        xx, xy, yy = map(self._from_exact, self._moments[2:])
+        return [[xx, xy], [xy, yy]]
 
     def var(self) -> list[mpf]:
         return [row[axis] for axis, row in enumerate(self.cov())]
@@ -167,15 +193,67 @@ class JointReference(Precise, Multivariate, kind="joint_reference"):
 
     @functools.cached_property
     def _moments(self) -> Objects:
-        x, y = map(symbol, self.names)
-        return self._means((x, y, x * x, x * y, y * y))
+        """The two means, and the covariances of x with x and y, and of y with y."""
+        centre = exact_array(self.density.mean())
 
-    def _means(self, formulas: Expressions) -> Objects:
-        """The means of formulas that have no kinks but the constraints', as rationals."""
-        with gmpy2.context(precision=self.bits):
-            own = NestedTable(self.rule, expand(self.problem.formulas, self.rule.box))
-            wanted = NestedTable(self.rule, expand(formulas, self.rule.box))
-            return exact_array(own.integrals(to_mpfrs(self.weights), wanted))[1:]
+        def about_centre(x: Objects, y: Objects) -> Objects:
+            u, v = x - centre[0], y - centre[1]
+            return np.array([u, v, u * u, u * v, v * v])
+
+        u, v, uu, uv, vv = self._means(about_centre)
+        return np.array([*(centre + np.array([u, v])), uu - u * u, uv - u * v, vv - v * v])
+
+    @exclusive
+    def _means(self, rows: Rows) -> Objects:
+        """The means of functions that have no kinks but the constraints', as rationals."""
+        return exact_array(self._confirmed(rows, ()))
+
+    def _confirmed(self, rows: Rows, formulas: Expressions, judged: Judge | None = None) -> Objects:
+        solution = self.density.solution
+        return confirmed_means(
+            solution, self.weights, self.digits, self.lost, rows, formulas, judged
+        )
+
+    def _table(self, formulas: Expressions) -> Rows:
+        """1 and the formulas (rows), as a function of x and y."""
+        box = self.rule.box
+        expansion = expand(formulas, box)
+        return lambda x, y: to_mpfrs(expansion.coefficients) @ functions_at(expansion, box, x, y)
+
+    def _float_mean(self, quantity: PreciseQuantity) -> Objects:
+        """The two parts by the float density, which probes a function and follows the tails."""
+        if quantity.formulas:
+            return np.array([*map(self.density.expect, quantity.formulas), 0.0][:2], dtype=object)
+        mean = complex(self.density.expect(quantity.in_floats))
+        return np.array([mean.real, mean.imag], dtype=object)
+
+    def _confirmed_mean(self, quantity: PreciseQuantity, in_floats: Objects) -> Objects:
+        def judged(parts: Objects, sizes: Objects) -> tuple[Objects, Objects]:
+            found_by_floats = abs(parts - in_floats).max() <= _FLOAT_AGREEMENT * sizes.max()
+            # Both rules may miss a narrow feature. No difference is within a negative size.
+            return parts, np.full(len(parts), sizes.max() if found_by_floats else mpfr(-1))
+
+        return self._confirmed(quantity.at, quantity.formulas, judged)
+
+    def _jacobian(self, quantity: PreciseQuantity | None) -> Objects:
+        problem = responding(self.density.solution)
+        table, basis = self._table(problem.formulas), identity(problem.size + 1)
+        if quantity is not None:
+            if not np.isfinite(to_floats(in_floats := self._float_mean(quantity))).all():
+                return np.full((2, len(problem.names)), gmpy2.nan(), dtype=object)
+            self._confirmed_mean(quantity, in_floats)
+
+        def rows(x: Objects, y: Objects) -> Objects:
+            phi = table(x, y)
+            return products(phi, quantity.at(x, y) if quantity else phi[:0])
+
+        def judged(means: Objects, sizes: Objects) -> tuple[Objects, Objects]:
+            found = jacobian(problem, self.exact_multipliers, basis, means)
+            # A derivative of 0 is judged by the size of the function.
+            floor = sizes[len(basis) ** 2 :: len(basis)].max(initial=0)
+            return found, np.full(found.shape, abs(found[are_finite(found)]).max(initial=floor))
+
+        return self._confirmed(rows, quantity.formulas if quantity else (), judged)
 
     @classmethod
     def _record(cls) -> Field:
@@ -197,7 +275,7 @@ class JointReference(Precise, Multivariate, kind="joint_reference"):
             need(plain, "the guide is not of two plain variables")
             need_shape("weights", weights, guide.problem.size + 1)
             need(bits > 3 * digits, "there are too few bits for the digits")
-            need(math.prod(counts) <= _MAX_NODES, "the rule is too large")
+            need(math.prod(counts) <= MAX_NODES, "the rule is too large")
             rule = NestedRule(box, grid(box), legendre, counts, depth)
             return cls(guide, digits, weights, residual, rule, bits, lost)
 
@@ -228,25 +306,23 @@ def joint_reference(problem: Problem, digits: int) -> JointReference:
     if problem.prior is not None or problem.box.discrete:
         raise InputError("In two variables, a reference takes neither a prior nor points.")
     solution = solve_as(JointSolution, problem)
-    needed, expansion = digits + _SPARE_DIGITS, solution.exponent.basis.expansion
+    needed, expansion = digits + SPARE_DIGITS, solution.exponent.basis.expansion
     with np.errstate(all="ignore"):
-        grid = _covering(solution, needed)
+        grid = covering(solution, needed)
         linear = solution.linearisation
     orthonormal = product(exact_array(linear.whitening), linear.matrix)
     weights, lost = solution.exponent.exact(), _cancellation(solution, grid)
     singular = any(axis.mesh.cut.any() for axis in grid.axes)
-    for counts, depth in _rule_sizes(solution.grid, grid, needed, singular):
-        # A node that is 10**-depth from a singular point takes that many more digits to place.
-        working = needed + lost + GUARD_DIGITS + (_CHECK_DEPTH * depth if singular else 0)
-        bits = int(BITS_PER_DIGIT * working)
+    for counts, depth in rule_sizes(solution.grid, grid, needed, singular):
+        bits = int(BITS_PER_DIGIT * working_digits(needed, lost, depth, singular))
         with gmpy2.context(precision=bits):
-            equations = MomentEquations(solution.problem, orthonormal, to_mpfrs)
+            equations = MomentEquations(solution.problem, orthonormal, solution.exponent.exact())
             rule = NestedRule(problem.box, grid, legendre, counts, depth)
             weights = _newton(equations, NestedTable(rule, expansion), weights, needed)
-            check = replace(rule, family=fejer, depth=_CHECK_DEPTH * depth)
+            check = replace(rule, family=fejer, depth=CHECK_DEPTH * depth)
             residual = _residual(equations, NestedTable(check, expansion), weights)
             if residual <= mpfr(10) ** -needed:
-                density = JointDensity(solution)
+                density = JointDensity(solution.restated(equations.problem(weights)))
                 found = JointReference(density, digits, weights, mpq(residual), rule, bits, lost)
                 _require_limit(problem, found)
                 return found
@@ -254,23 +330,6 @@ def joint_reference(problem: Problem, digits: int) -> JointReference:
         f"In two variables, the checking quadrature does not confirm {digits} digits of this"
         " density within its limit on nodes. Ask for fewer digits."
     )
-
-
-def _rule_sizes(
-    solved: TensorGrid, covering: TensorGrid, digits: int, singular: bool
-) -> Iterator[tuple[tuple[int, ...], float]]:
-    """The `counts` and `depth` of each nested rule to try, within the limit on nodes."""
-    # One Gauss rule on a whole piece needs fewer nodes than the float grid's many panels on it.
-    saving = 0.8 if singular else 0.5
-    float_counts = [axis.size / len(axis.mesh) ** saving for axis in solved.axes]
-    pieces = math.prod(len(axis.mesh.anchors.points) + axis.pieces - 2 for axis in covering.axes)
-    cost = pieces * (1 + SINGULAR_NODES if singular else 1)
-    for attempt in range(_MAX_RULES):
-        growth = max(1.0, digits / _GRID_DIGITS) ** _NODE_EXPONENT * _NODE_GROWTH**attempt
-        counts = tuple(8 * math.ceil(growth * count / 8) for count in float_counts)
-        if math.prod(counts) * cost > _MAX_NODES:
-            return
-        yield counts, digits * _DEPTH_GROWTH ** (attempt + 1)
 
 
 def _newton(equations: MomentEquations, table: NestedTable, start: Objects, digits: int) -> Objects:
@@ -289,7 +348,9 @@ def _newton(equations: MomentEquations, table: NestedTable, start: Objects, digi
 
     tolerance = mpfr(10) ** -digits
     settings = Settings(tolerance, max_steps=10 + digits // 3, epsilon=tolerance / 10**8)
-    weights = origin + equations.solve(dual, np.ones(len(targets), dtype=object), settings) @ rows
+    change = to_mpfrs(np.zeros(len(targets)))
+    equations.solve(dual, start, change, np.ones(len(targets), dtype=object), settings)
+    weights = origin + change @ rows
     weights[0] += gmpy2.log(table.integrals(weights)[0])
     return exact_array(weights)
 
@@ -298,28 +359,6 @@ def _residual(equations: MomentEquations, table: NestedTable, weights: Objects) 
     """The r.m.s. relative change of the density that the means on this rule still ask for."""
     misses = equations.matrix @ table.integrals(to_mpfrs(weights)) - equations.targets(weights)
     return gmpy2.sqrt(misses @ misses)
-
-
-def _covering(solution: JointSolution, digits: int) -> TensorGrid:
-    """A grid outside whose window the mass is shown not to count at this many digits."""
-    exponent, frame = solution.exponent, solution.grid.frame
-    layout = GridLayout(exponent.basis.box, exponent.basis.expansion)
-    knots = solved_knots = solution.grid.knots
-    depth = math.log(10) * (digits + 3)
-    radius = confining_radius(exponent, depth) or 0.0
-    level = negligible_level(exponent.basis, depth)
-    for _ in range(_MAX_WIDENINGS):
-        window, cells = window_of(frame, knots), layout.beyond(frame, knots, radius)
-        if not len(points_below(exponent, *cells, level, LEVEL_SLACK)):
-            return layout.grid(frame, knots, _AXIS_NODES)
-        wider: Floats = window + np.outer([-_WIDENING, _WIDENING], window[1] - window[0])
-        knots = [
-            sorted({*own[1:-1], *layout.clipped(frame, i, *wider[:, i])})
-            for i, own in enumerate(solved_knots)
-        ]
-    raise ConvergenceError(
-        f"At {digits - _SPARE_DIGITS} digits the tails reach too far. Ask for fewer digits."
-    )
 
 
 def _cancellation(solution: JointSolution, grid: TensorGrid) -> int:
@@ -342,8 +381,10 @@ def _require_limit(problem: Problem, found: JointReference) -> None:
     """Exact values whose multipliers the float solver set to 0 must be met to every digit."""
     if found.problem.size == problem.size or problem.targets.bounds or problem.targets.rounded:
         return
-    formulas = problem.formulas
-    means, squares = np.split(found._means(formulas + tuple(g * g for g in formulas)), 2)
+    table = found._table(problem.formulas)
+    means, squares = np.split(
+        found._means(lambda x, y: np.vstack([g := table(x, y)[1:], g * g])), 2
+    )
     targets = problem.settled(found.exact_multipliers).independent_targets.values[1:]
     if ((means - targets) ** 2 * 100**found.digits > squares).any():
         raise ConvergenceError(

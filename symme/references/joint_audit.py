@@ -8,25 +8,20 @@ from dataclasses import replace
 
 import gmpy2
 import numpy as np
-from gmpy2 import mpfr
-from mpmath import mpf
 
-from symme._core.numbers import Floats, Objects, context, to_floats, to_mp
+from symme._core.numbers import Floats, Objects, to_floats
 from symme.errors import InputError
 from symme.problem.terms import expand
 from symme.quadrature.tensor import TensorGrid, as_table
+from symme.references.arithmetic import exp, log, to_mpfrs
 from symme.references.audit import LOG_UNDERFLOW, Findings
-from symme.references.candidates import Candidate, Pdf
+from symme.references.candidates import Candidate, Pdf, real_part
 from symme.references.joint import JointReference
-from symme.references.joint_rules import exp, functions_at
-from symme.references.polished import SPARE_DIGITS
-from symme.references.quadrature import to_mpfrs
+from symme.references.joint_rules import functions_at
 
 _MIN_PANEL_NODES = 16
 _AGREEMENT = 0.1
 """Two rules confirm a residual if they differ by less than this share of the distance found."""
-
-_log = np.frompyfunc(gmpy2.log, 1, 1)
 
 
 def joint_audit(reference: JointReference, answer: Candidate) -> Findings:
@@ -46,7 +41,7 @@ def joint_audit(reference: JointReference, answer: Candidate) -> Findings:
 
 
 def _on_grid(reference: JointReference, answer: Candidate, grid: TensorGrid) -> Findings:
-    box, mp = reference.rule.box, context(reference.digits + SPARE_DIGITS)
+    box = reference.rule.box
     expansion = expand(reference.problem.stated_formulas, box)
     points, log_weights = grid.place(grid.lines, crossed=True)
     *rows, log_weights = as_table([*(at.x for at in points), log_weights])
@@ -60,25 +55,24 @@ def _on_grid(reference: JointReference, answer: Candidate, grid: TensorGrid) -> 
     known = np.isfinite(to_floats(log_f))
     x, weights, table, log_f = x[:, known], weights[known], table[:, known], log_f[known]
     f = exp(log_f)
-    if answer.pdf is not None:
+    if answer.precise is not None:
+        p = real_part(answer.precise.at(*to_mpfrs(x)))
+    elif answer.pdf is not None:
         p = _values(answer.pdf, x)
     else:
         p = exp(-to_mpfrs(answer.multipliers @ expansion.coefficients) @ table)
 
-    def in_mpmath(value: mpfr) -> mpf:
-        return to_mp(gmpy2.mpq(value) if gmpy2.is_finite(value) else float(value), mp)
-
     positive, negative, mean_height = p > 0, p < 0, (f * f) @ weights
-    entropy = -(p[positive] * _log(p[positive])) @ weights[positive]
+    entropy = -(p[positive] * log(p[positive])) @ weights[positive]
     distances = abs(p - f) / np.maximum(f, mean_height)
     return Findings(
-        residuals=np.array(list(map(in_mpmath, stated @ (table @ ((p - f) * weights))))),
+        residuals=stated @ (table @ ((p - f) * weights)),
         scales=(abs(to_floats(stated) @ to_floats(table)) @ (to_floats(f) * weights)).astype(
             object
         ),
-        negative_mass=in_mpmath(abs(p[negative] @ weights[negative])),
-        entropy_gap=in_mpmath(-(f * log_f) @ weights - entropy),
-        distance=in_mpmath(distances.max() if all(map(gmpy2.is_finite, p)) else gmpy2.inf()),
+        negative_mass=(abs(p[negative] @ weights[negative])),
+        entropy_gap=(-(f * log_f) @ weights - entropy),
+        distance=(distances.max() if all(map(gmpy2.is_finite, p)) else gmpy2.inf()),
     )
 
 

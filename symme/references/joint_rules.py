@@ -1,36 +1,35 @@
 """Nested quadrature in two variables at any precision.
 
-It applies a fixed rule from `quadrature` along each axis. The nodes number up to a million, so it
-works on gmpy2's floats, which are much faster than mpmath's.
+It applies a fixed rule from `rules` along each axis. The nodes number up to a million.
 """
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import gmpy2
 import numpy as np
-from gmpy2 import mpfr, mpq
+from gmpy2 import mpfr
 
-from symme._core.numbers import Objects, context, from_mp, to_mp
+from symme._core.numbers import Objects
 from symme.problem.domains import Box
 from symme.problem.evaluation import Expressions, mp_function
 from symme.problem.formulas import X, symbol
 from symme.problem.terms import Expansion
 from symme.quadrature.tensor import Axis, TensorGrid
-from symme.references.quadrature import DIGITS_PER_BIT, to_mpfrs
+from symme.references.arithmetic import exp, functions, to_mpfrs
 
 Family: TypeAlias = Callable[[int, int], tuple[Objects, Objects]]
 """From a count and a number of bits, nodes in (0, 1) and their weights."""
+Rows: TypeAlias = Callable[[Objects, Objects], Objects]
+"""From x and y at some points, a row of values for each function."""
 _Edge: TypeAlias = tuple[mpfr, bool]
 """The end of a piece of an axis, and whether an integrand may be singular there."""
 
 SINGULAR_NODES = 3
 """A piece with a singular end gets this many times the nodes."""
-
-exp = np.frompyfunc(gmpy2.exp, 1, 1)
 
 
 class _Line(NamedTuple):
@@ -117,21 +116,32 @@ class NestedTable:
             in_x = _axis_table(expansion, 0, np.array([x]))[:, 0]
             self.lines.append((in_x, np.vstack([tabulated[id(y)], *extras])))
 
-    def integrals(self, weights: Objects, of: "NestedTable | None" = None) -> Objects:
-        """∫ g·exp(-Σ weights·formulas), for g = 1 and each formula of this table or of another."""
-        of, total = of or self, 0
+    def integrals(self, weights: Objects) -> Objects:
+        """∫ g·exp(-Σ weights·formulas), for g = 1 and each formula."""
+        total = 0
+        for (in_x, in_y), masses in zip(self.lines, self._masses(weights), strict=True):
+            sums = in_y @ masses
+            extras = sums[len(sums) - len(self.expansion.extras) :]
+            total += np.append(in_x[self.x_factor] * sums[self.y_factor], extras)
+        return self.coefficients @ total
+
+    def means(self, weights: Objects, rows: Rows) -> tuple[Objects, Objects]:
+        """The same integrals of any functions, and of their absolute values."""
+        totals = sizes = np.zeros(1, dtype=object)
+        for line, masses in zip(self.rule.lines, self._masses(weights), strict=True):
+            values = rows(np.full(len(line.y), line.x, dtype=object), line.y)
+            totals, sizes = totals + values @ masses, sizes + abs(values) @ masses
+        return totals, sizes
+
+    def _masses(self, weights: Objects) -> Iterator[Objects]:
+        """For each line, the mass at its nodes."""
         own, terms = weights @ self.coefficients, len(self.x_factor)
-        for line, (in_x, in_y), (g_in_x, g_in_y) in zip(
-            self.rule.lines, self.lines, of.lines, strict=True
-        ):
+        for line, (in_x, in_y) in zip(self.rule.lines, self.lines, strict=True):
             # With x fixed, the exponent is a combination of the rows of `in_y`.
             along = np.zeros(len(in_y), dtype=object)
             np.add.at(along, self.y_factor, own[:terms] * in_x[self.x_factor])
             along[len(along) - len(self.expansion.extras) :] = own[terms:]
-            sums = g_in_y @ (exp(-along @ in_y) * line.weights) * line.weight
-            extras = sums[len(sums) - len(of.expansion.extras) :]
-            total += np.append(g_in_x[of.x_factor] * sums[of.y_factor], extras)
-        return of.coefficients @ total
+            yield exp(-along @ in_y) * line.weights * line.weight
 
 
 def functions_at(expansion: Expansion, box: Box, x: Objects, y: Objects) -> Objects:
@@ -152,14 +162,11 @@ def _extras(
 
 
 def _evaluate(formulas: Expressions, names: tuple[str, ...], *point: mpfr) -> list[mpfr]:
-    """The formulas at one point, by way of mpmath; NaN for any that is not finite and real."""
+    """The formulas at one point; NaN for any that is not finite and real."""
     if not formulas:
         return []
-    mp = context(int(gmpy2.get_context().precision * DIGITS_PER_BIT) + 2)
-    function = mp_function(formulas, mp, None, tuple(map(symbol, names)))
-    values = function(*(to_mp(mpq(at), mp) for at in point))
-    usable = (hasattr(value, "_mpf_") and mp.isfinite(value) for value in values)
-    return [mpfr(from_mp(v) if good else "nan") for v, good in zip(values, usable, strict=True)]
+    values = mp_function(formulas, functions(), None, tuple(map(symbol, names)))(*point)
+    return [value if gmpy2.is_finite(value) else gmpy2.nan() for value in values]
 
 
 def _axis_table(expansion: Expansion, axis: int, x: Objects) -> Objects:

@@ -2,39 +2,34 @@
 
 With f_c = f·exp(-c·φ) for that solution f and a basis φ, the equations are F(c) = ∫ φ·f_c - t = 0,
 and -F' = H(c) = ∫ φφᵀ·f_c. If K = Y·F(0) + (I - Y·H(C))·C lies inside a box C about 0, for any
-matrix Y, then F has a zero in K.
+matrix Y, then F has a zero in K. Intervals as values add Karush, Kuhn and Tucker's conditions.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import flint
 import numpy as np
-import sympy
-from flint import acb, arb, arb_mat
+from flint import arb, arb_mat
 
 from symme._core.linalg import inverse
-from symme._core.numbers import ONE, Exact, Objects, exact_array
-from symme.errors import ConvergenceError
-from symme.problem.domains import Points
-from symme.references.balls import at_point, ball, enclosure, polynomial
-from symme.references.base import VERIFY
+from symme._core.numbers import ONE, Exact, Objects, is_infinite
+from symme.distributions.maxent import density_of
+from symme.problem.problem import Problem
+from symme.references.ball_integrals import Family, Term, integrator, unproven
+from symme.references.balls import ball
+from symme.references.polish import held_sides
 from symme.references.polished import Polished
 
-_MAX_EVALUATIONS = 300_000
 _SPARE_DIGITS = 15
 _BOX_MARGIN = 10**5
 """The box C is this many times the residual, so that the Newton step lies well inside it."""
-_MAX_RADIUS, _MAX_INTEGRAL_RADIUS = 1e-2, 1e-4
-"""With a wider box, or a wider enclosure of an integral, the test has no hope of passing."""
-_HESSIAN_DIGITS = 10
+_MAX_RADIUS = 1e-2
+"""With a wider box the test has no hope of passing."""
+_HESSIAN_TOLERANCE = arb(1e-10)
 """H only has to make I - Y·H small, so it needs few digits."""
-
-Table = tuple[acb, list[acb]]
-"""f and the φ at one place."""
-Integrator = Callable[[Callable[..., acb], arb], arb]
-"""Encloses the integral, or the sum, of a function of f and the φ, to about a tolerance."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +38,9 @@ class Proof:
     """The bounds on each multiplier."""
     texts: list[str]
     """The same as balls, for printing."""
+    least_distance: Exact
     distance: Exact
-    """A bound on the root mean square error of the candidate's log f."""
+    """Bounds on the root mean square error of the candidate's log f."""
 
 
 def prove(centre: Polished, candidate: Objects) -> Proof:
@@ -58,109 +54,75 @@ def prove(centre: Polished, candidate: Objects) -> Proof:
 
 
 def _prove(centre: Polished, candidate: Objects) -> Proof:
-    basis = _basis(centre)
-    size, problem = len(basis), centre.problem
-    integrate = (_sums if isinstance(problem.support, Points) else _integrals)(centre, basis)
-    tolerance = arb(10) ** -((centre.working + centre.digits) // 2)
-    means = [integrate(lambda f, at, j=j: f * at[j], tolerance) for j in range(size)]
+    problem, basis = centre.problem, centre.basis(centre.problem)
+    # The constraints that the solution leaves out, so that their multipliers are 0.
+    free = np.flatnonzero(~problem.span.matrix.any(axis=0))
+    others = tuple(problem.stated_formulas[r - 1] for r in free)
+    integrate = integrator(Family(problem, centre.weights, basis, others), *_bulk(centre))
+    size, tolerance = len(basis), arb(10) ** -((centre.working + centre.digits) // 2)
+    means = [integrate(Term((j,), arb(0)), tolerance) for j in range(size)]
     misses = arb_mat(size, 1, means) - _column(basis @ problem.independent_targets.values)
     radius = (_BOX_MARGIN * (tolerance + sum(abs(miss) for miss in misses.entries()))).upper()
     if not radius < _MAX_RADIUS:
-        raise _unproven()
-    side = arb(0, radius)
+        raise unproven()
 
-    hessian = arb_mat(size, size)
-    for i, j in itertools.combinations_with_replacement(range(size), 2):
-        hessian[i, j] = hessian[j, i] = integrate(
-            lambda f, at, i=i, j=j: f * at[i] * at[j] * acb(sum(side * each for each in at)).exp(),
-            arb(10) ** -_HESSIAN_DIGITS,
-        )
+    @functools.cache
+    def product(i: int, j: int) -> arb:
+        """E[φi·φj] throughout the box."""
+        return product(j, i) if j < i else integrate(Term((i, j), radius), _HESSIAN_TOLERANCE)
+
+    hessian = arb_mat([[product(i, j) for j in range(size)] for i in range(size)])
     preconditioner = hessian.mid().inv(nonstop=True).mid()
-    box = arb_mat(size, 1, [side] * size)
+    box = arb_mat(size, 1, [arb(0, radius)] * size)
     image = (
         preconditioner * misses
         + (_matrix(np.eye(size, dtype=int)) - preconditioner * hessian) * box
     )
     if not all(abs(entry) < radius for entry in image.entries()):
-        raise _unproven()
+        raise unproven()
 
     stated = basis @ problem.span.matrix
     multipliers = (_column(centre.multipliers) + _matrix(stated.T) * image).entries()
-    offset = _column((candidate - centre.multipliers) @ inverse(stated)) - image
-    square = (offset.transpose() * hessian * offset)[0, 0]
+    if problem.targets.bounds:
+        places = dict(zip(free.tolist(), itertools.count(size)))
+        _require_optimal(
+            problem, multipliers, lambda r: integrate(Term((places[r],), radius), radius)
+        )
+    errors = candidate - centre.multipliers
+    in_basis = _column(np.delete(errors, free) @ inverse(np.delete(stated, free, axis=1))) - image
+    offsets = [*in_basis.entries(), *map(ball, errors[free])]
+    used = [(i, offset) for i, offset in enumerate(offsets) if not offset.is_zero()]
+    square = sum((a * b * product(i, j) for i, a in used for j, b in used), arb(0))
     return Proof(
         [(_exact(each.lower()), _exact(each.upper())) for each in multipliers],
         [each.str(centre.digits) for each in multipliers],
+        _exact(square.abs_lower().sqrt().lower()),
         _exact(square.abs_upper().sqrt().upper()),
     )
 
 
-def _basis(centre: Polished) -> Objects:
-    """Exact combinations of the constraints, each of mean square about 1 and far from parallel."""
-    if not centre.problem.size:
-        return np.array([[ONE]], dtype=object)
-    linear = centre.guide.linearised(centre.problem)
-    scales = (linear.basis.table(linear.nodes) ** 2 @ linear.masses) ** -0.5
-    return linear.basis.matrix * exact_array(scales)[:, None]
+def _require_optimal(problem: Problem, multipliers: list[arb], mean: Callable[[int], arb]) -> None:
+    """A held interval's multiplier must push from its end, and a slack one's mean lie within it."""
+    rows = zip(problem.targets.bounds, held_sides(problem), strict=True)
+    for r, (ends, side) in enumerate(rows, 1):
+        if ends is None or all(map(is_infinite, ends)):
+            continue
+        if side:
+            proved = ends[0] == ends[1] or side * multipliers[r] > 0
+        else:
+            lower, upper = (arb(end) if is_infinite(end) else ball(end) for end in ends)
+            proved = lower < mean(r) < upper
+        if not proved:
+            raise unproven(
+                f"the mean of {problem.names[r - 1]} lies at an end of its interval even without"
+                " that bound, or too near it to tell"
+            )
 
 
-def _combinations(rows: Objects) -> Callable[[list[acb]], list[acb]]:
-    """The function that combines 1 and the given values by each of these rows."""
-    matrix = flint.acb_mat(_matrix(rows))
-    return lambda values: (matrix * flint.acb_mat(len(values) + 1, 1, [1, *values])).entries()
-
-
-def _sums(centre: Polished, basis: Objects) -> Integrator:
-    problem, support = centre.problem, centre.problem.support
-    assert isinstance(support, Points)
-    prior = problem.prior
-    factor = sympy.Integer(1)
-    if prior is not None and prior.log_formula is not None:
-        factor = sympy.exp(prior.log_formula)
-    weights = np.full(len(support.values), ONE, dtype=object)
-    if prior is not None and prior.weights is not None:
-        weights = prior.weights
-    functions = [(formula, enclosure(formula)) for formula in (factor, *problem.formulas)]
-    combine = _combinations(np.vstack([centre.weights, basis]))
-    tables = []
-    for point, weight in zip(map(support.at, support.values), weights, strict=True):
-        share, *values = (at_point(*pair, point) for pair in functions)
-        exponent, *table = combine(values)
-        tables.append((share * ball(weight) * (-exponent).exp(), table))
-    return lambda term, _: sum(term(*table) for table in tables).real
-
-
-def _integrals(centre: Polished, basis: Objects) -> Integrator:
-    problem, rows = centre.problem, np.vstack([centre.weights, basis])
-    log_prior = enclosure(problem.prior.log_formula if problem.prior else sympy.Integer(0))
-    powers = problem.has_power_moments
-    functions = [*map(polynomial, rows)] if powers else [*map(enclosure, problem.formulas)]
-    combine = _combinations(rows)
-    seen: dict[tuple[object, ...], Table] = {}
-
-    def tabulate(z: acb, analytic: bool) -> Table:
-        parts = z.real.mid(), z.real.rad(), z.imag.mid(), z.imag.rad()
-        key = (analytic, *(part.man_exp() for part in parts))
-        if key not in seen:
-            values = [function(z, analytic) for function in functions]
-            exponent, *table = values if powers else combine(values)
-            seen[key] = (log_prior(z, analytic) - exponent).exp(), table
-        return seen[key]
-
-    def integrate(term: Callable[..., acb], tolerance: arb) -> arb:
-        total = acb.integral(
-            lambda z, analytic: term(*tabulate(z, analytic)),
-            ball(problem.support.lower),
-            ball(problem.support.upper),
-            rel_tol=tolerance,
-            abs_tol=tolerance,
-            eval_limit=_MAX_EVALUATIONS,
-        ).real
-        if not total.rad() < _MAX_INTEGRAL_RADIUS:
-            raise _unproven()
-        return total
-
-    return integrate
+def _bulk(centre: Polished) -> tuple[float, float]:
+    """The median and the interquartile range, in floats."""
+    lower, median, upper = density_of(centre.guide).ppf([0.25, 0.5, 0.75])
+    return median, (upper - lower) or 1.0
 
 
 def _matrix(rows: Objects) -> arb_mat:
@@ -174,13 +136,3 @@ def _column(entries: Objects) -> arb_mat:
 def _exact(point: arb) -> Exact:
     mantissa, exponent = point.man_exp()
     return int(mantissa) * (2 * ONE) ** int(exponent)
-
-
-def _unproven() -> ConvergenceError:
-    return ConvergenceError(
-        "No proof was found: the rigorous bounds on the integrals stay too wide, as they do where"
-        " terms of the exponent cancel heavily. That does not show the answer wrong. Ask for fewer"
-        " digits, or check it with ",
-        VERIFY,
-        ".",
-    )

@@ -1,25 +1,37 @@
 """From a float solution to any number of digits: the one Newton, on precise numbers."""
 
-import functools
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
+import gmpy2
 import numpy as np
+from gmpy2 import mpfr, mpq
 
-from symme._core.linalg import inverse, product
-from symme._core.numbers import Objects, context, from_mp, to_mp, to_mps
-from symme._core.products import dot
+from symme._core.linalg import inverse
+from symme._core.numbers import ZERO, Objects, exact_array, show
 from symme.errors import ConvergenceError, NoMaximumError
-from symme.problem.problem import Problem
-from symme.references.polished import GUARD_DIGITS, LOG_NEGLIGIBLE, SPARE_DIGITS, Model, Polished
-from symme.references.quadrature import Panel, cover, gauss_rule, leverage_of, resolve, tanh_sinh
+from symme.problem.problem import Problem, span_of
+from symme.references.arithmetic import (
+    are_finite,
+    exp,
+    functions,
+    log,
+    precision,
+    present_bits,
+    to_mpfrs,
+)
+from symme.references.equations import MomentEquations
+from symme.references.panels import Panel, cover, leverage_of
+from symme.references.polished import GUARD_DIGITS, SPARE_DIGITS, STATES, Model, Polished, beside
+from symme.references.quadrature import Sample, has_mass, resolve
 from symme.solvers.linearisation import NodeLinearisation
-from symme.solvers.newton import Dual, Settings, minimise
+from symme.solvers.newton import Settings
+from symme.solvers.route import solve_as
 from symme.solvers.solution import UnivariateSolution
-from symme.symbolic.lambdified import LambdifiedDual, NoisyDual
+from symme.symbolic.lambdified import LambdifiedDual
 
 _MAX_STEPS = 60
+_FIRST_STAGE_DIGITS, _STAGE_OVERLAP = 80, 10
+"""Newton's method starts with at most 80 digits. Each stage has 10 more than half of the next."""
 _COVER_DIGITS = 20
 """The panels hold this many more digits of the mass, since polishing moves it a little."""
 
@@ -29,43 +41,17 @@ _DEPTH_PER_DIGIT, _FAINT_DEPTH, _PEAK_DEPTH = 3, 200, 100
 """A tail has died once log f < -(3·digits + 200). A rise past -(3·digits + 100) is a peak."""
 
 
-class MomentEquations:
-    """The equations E[φ] = t in a nearly orthonormal basis φ, for any number of variables.
-
-    `basis` has the exact weights of the problem's functions in each φ, with φ0 = 1. `convert` turns
-    an exact array into the kind of number that the quadrature uses.
-    """
-
-    def __init__(
-        self, problem: Problem, basis: Objects, convert: Callable[[Objects], Objects]
-    ) -> None:
-        self._problem, self._basis, self._convert = problem, basis, convert
-        self.matrix = convert(basis)
-        self.noise = None
-        if (noise := problem.independent_targets.noise) is not None:
-            self.noise = convert(product(product(basis, noise), basis.T))
-
-    def targets(self, weights: Objects) -> Objects:
-        """t. For values with errors, it depends on the exact weights of the exponent."""
-        settled = self._problem.settled(weights @ self._problem.span.matrix)
-        return self._convert(product(self._basis, settled.independent_targets.table[:, :1])[:, 0])
-
-    def solve(self, dual: Dual, scales: Objects, settings: Settings) -> Objects:
-        """The multiples of φ1 … φk to add to the exponent, given the dual for plain values."""
-        change = self._convert(np.zeros(len(self.matrix) - 1, dtype=object))
-        if self.noise is not None:
-            dual = NoisyDual(dual, self.noise[1:, 1:])
-        minimise(dual, change, scales, settings)
-        return change
-
-
 def polish(problem: Problem, guide: UnivariateSolution, digits: int) -> Polished:
     """`guide` solves the problem in floats, perhaps with multipliers of zero left out."""
     face = guide.problem
     found = _Polisher(face, guide, guide.exponent.exact(), digits).run()
-    if problem.targets.uncertain:
-        return _with_plain_values(found)
-    if face.size == problem.size or problem.targets.rounded or _meets(problem, found):
+    if problem.targets.bounds:
+        return _within_bounds(found)
+    if face.size == problem.size or problem.targets.uncertain or problem.targets.rounded:
+        return found
+    # The solution's support or prior may be narrower than was stated.
+    problem = face.with_span(span_of(face.constraints.stated, face.domain, face.prior))
+    if face.size == problem.size or _meets(problem, found):
         return found
     # The values miss the limit case by less than floats show, so those multipliers are not zero.
     used = problem.span.matrix.any(axis=0)
@@ -75,166 +61,169 @@ def polish(problem: Problem, guide: UnivariateSolution, digits: int) -> Polished
     return found
 
 
-class _Table(NamedTuple):
-    logs: Objects
-    """The logarithm of the starting density at some nodes, or of its mass there."""
-    basis: Objects
-    """The φ (rows) at the nodes."""
-
-
 class _Polisher:
-    """Solves the moment equations in one variable on Gauss's nodes, and checks by tanh-sinh."""
+    """Solves the moment equations in one variable on Gauss's nodes, and checks on Lobatto's."""
 
     def __init__(
         self, problem: Problem, guide: UnivariateSolution, start: Objects, digits: int
     ) -> None:
-        self.problem, self.guide, self.digits = problem, guide, digits
+        self.problem, self.guide, self.start, self.digits = problem, guide, start, digits
         self.basis, lost = guide.exponent.basis, 0
         if problem.size:
             linear = guide.linearised(problem)
             self.basis, lost = linear.basis, _cancellation(problem, linear)
         self.quadrature_digits = digits + lost + SPARE_DIGITS
-        self.mp = mp = context(digits + 2 * lost + GUARD_DIGITS)
-        self.model = Model(problem, guide.anchors, mp)
-        self.equations = MomentEquations(problem, self.basis.matrix, lambda a: to_mps(a, mp))
-        self.start, self.targets = to_mps(start, mp), self.equations.targets(start)
-        # The errors of many panels add up, so the check allows two digits less than each one has.
-        self.tolerance = mp.mpf(10) ** (2 - self.quadrature_digits)
-        self.tables: dict[tuple[object, ...], _Table] = {}
+        self.working = digits + 2 * lost + GUARD_DIGITS
+        self.model = Model(problem, guide.anchors)
+        with precision(self.working):
+            self.equations = MomentEquations(problem, self.basis.matrix, start)
 
     def run(self) -> Polished:
-        mp, equations = self.mp, self.equations
-        if self.guide.mesh is None:
-            points = self.model.points()
-            change, scales = self._newton([self._tabulate(0, points)])
-            means = dot(equations.matrix, self._integrand(change, 0, points).sum(axis=1), mp)
-        else:
-            tables = self._gauss_tables()
-            change, scales = self._newton(list(tables.values()))
-            allowed = scales * self.tolerance / len(tables)
-            means = np.sum([self._check(*pair, change, allowed) for pair in tables.items()], axis=0)
-        weights = np.frompyfunc(from_mp, 1, 1)(self._weights(change))
-        if equations.noise is not None:
-            scales = scales + abs(equations.noise).sum(axis=1)
-        residual = (abs(means - equations.targets(weights)) / scales).max()
-        if not residual <= 2 * self.tolerance:
-            raise ConvergenceError(
-                f"The checking quadrature does not confirm {self.digits} digits: it finds a"
-                f" residual of {mp.nstr(residual, 3)}. Ask for fewer digits."
-            )
-        return Polished(self.problem, self.guide, weights, self.digits, mp.dps, from_mp(residual))
+        equations = self.equations
+        with precision(self.working):
+            main, check, scales = self._tables()
+            change = self._newton(main, scales)
+            weights = exact_array(self.start + change @ equations.matrix)
+            means = check[1:] @ exp(check[0] - change @ check[1:])
+            if equations.noise is not None:
+                scales = scales + abs(equations.noise).sum(axis=1)
+            residual = (abs(means - equations.targets(weights)) / scales).max()
+            # The errors of many panels add up, so the check allows two digits less than each has.
+            if not residual <= mpfr(10) ** (2 - self.quadrature_digits):
+                raise ConvergenceError(
+                    f"The checking quadrature does not confirm {self.digits} digits: it finds a"
+                    f" residual of {show(residual, 3)}. Ask for fewer digits."
+                )
+            problem = equations.problem(weights)
+        return Polished(problem, self.guide, weights, self.digits, self.working, mpq(residual))
 
-    def _tabulate(self, anchor: int, offsets: Objects) -> _Table:
-        key = anchor, offsets[0], offsets[-1]
-        if key not in self.tables:
-            logs, functions = self.model.tabulate(self.start, anchor, offsets)
-            rows = zip(self.equations.matrix, self.basis.matrix != 0, strict=True)
-            basis = np.array([dot(functions[used].T, row[used], self.mp) for row, used in rows])
-            self.tables[key] = _Table(logs, basis)
-        return self.tables[key]
+    def _integrand(self, panel: Panel, offsets: Objects) -> tuple[Objects, Objects]:
+        """The logarithm of the starting density, and the φ."""
+        logs, table = self.model.tabulate(self.start, panel, offsets)
+        rows = zip(self.equations.matrix, self.basis.matrix != 0, strict=True)
+        return logs, np.array([row[used] @ table[used] for row, used in rows])
 
-    def _gauss_tables(self) -> dict[Panel, _Table]:
-        """Panels that resolve each E[φ], with the masses at their nodes."""
-        mp, digits, mesh = self.mp, self.quadrature_digits, self.guide.mesh
-
-        def integrand(anchor: int, offsets: Objects) -> Objects:
-            logs, basis = self._tabulate(anchor, offsets)
-            return basis * self.model.exp(logs)
-
-        assert mesh is not None
+    def _tables(self) -> tuple[Objects, Objects, Objects]:
+        """For each of two rules, the starting log masses and the φ (rows); and each E|φ|."""
+        digits, mesh = self.quadrature_digits, self.guide.mesh
+        if mesh is None:
+            states = Sample(*self._integrand(STATES, self.model.positions()), np.array([mpfr(1)]))
+            table = _joined([states])
+            return table, table, abs(table[1:]) @ exp(table[0])
         panels = cover(self.guide, mesh, digits + _COVER_DIGITS, leverage_of(self.basis.table))
-        shares, weights, _ = gauss_rule(mp, digits)
-        tables = {}
-        for panel in resolve(panels, integrand, mp, digits)[0]:
-            offsets, rates = panel.place(shares, mp)
-            logs, basis = self._tabulate(panel.anchor, offsets)
-            tables[panel] = _Table(logs + self.model.log(weights * rates), basis)
-        return tables
+        totals, sizes, estimates = resolve(panels, self._integrand, digits)
+        if not are_finite(totals).all():
+            raise ConvergenceError("An integral diverges, or its integrand is not finite.")
+        main, check = [each.gauss for each in estimates], [each.check for each in estimates]
+        return _joined(main), _joined(check), sizes
 
-    def _newton(self, tables: list[_Table]) -> tuple[Objects, Objects]:
-        """The multiple of each φ to add to the exponent, and each E|φ|."""
-        mp, exp = self.mp, self.model.exp
-        log_mass = np.concatenate([table.logs for table in tables])
-        held = log_mass > mp.mpf(LOG_NEGLIGIBLE)
-        log_mass, basis = log_mass[held], np.hstack([table.basis for table in tables])[:, held]
-        scales = dot(abs(basis), exp(log_mass), mp)
-        change = np.full(len(basis), mp.zero, dtype=object)
-        if self.problem.size:
-            dual = LambdifiedDual(np.vstack([log_mass, basis[1:]]), self.targets[1:], mp)
-            # Convergence is quadratic, so a step at half the digits leaves all of them right.
-            tolerance = mp.mpf(10) ** -(self.quadrature_digits // 2 + 2)
-            settings = Settings(tolerance, _MAX_STEPS, length_weight=1, epsilon=mp.eps)
-            change[1:] = self.equations.solve(dual, scales[1:], settings)
-        change[0] = mp.log(mp.fsum(exp(log_mass - dot(basis.T, change, mp))))
-        return change, scales
+    def _newton(self, table: Objects, scales: Objects) -> Objects:
+        """The multiple of each φ to add to the exponent."""
+        change = to_mpfrs(np.zeros(len(scales)))
+        # Each step doubles the digits, so only the last needs them all.
+        stages = [self.quadrature_digits]
+        while stages[-1] > _FIRST_STAGE_DIGITS:
+            stages.append(stages[-1] // 2 + _STAGE_OVERLAP)
+        targets = self.equations.targets(self.start)[1:]
+        for digits in reversed(stages if self.problem.size else []):
+            with precision(digits + self.working - self.quadrature_digits):
+                dual = LambdifiedDual(np.delete(table, 1, axis=0), targets, functions())
+                epsilon = mpfr(2) ** (1 - present_bits())
+                # A step at half the digits leaves all of them right.
+                tolerance = mpfr(10) ** -(digits // 2 + 2)
+                settings = Settings(tolerance, _MAX_STEPS, length_weight=1, epsilon=epsilon)
+                self.equations.solve(dual, self.start, change[1:], scales[1:], settings)
+        change[0] = gmpy2.log(exp(table[0] - change @ table[1:]).sum())
+        return change
 
-    def _weights(self, change: Objects) -> Objects:
-        return self.start + dot(self.equations.matrix.T, change, self.mp)
 
-    def _integrand(self, change: Objects, anchor: int, offsets: Objects) -> Objects:
-        """f·(1, h), evaluated afresh from the final weights."""
-        logs, functions = self.model.tabulate(self._weights(change), anchor, offsets)
-        return functions * self.model.exp(logs)
-
-    def _check(self, panel: Panel, table: _Table, change: Objects, allowed: Objects) -> Objects:
-        """The panel's integrals by tanh-sinh: the first estimate that agrees, or the finest."""
-        mp, integrand = self.mp, functools.partial(self._integrand, change)
-        masses = self.model.exp(table.logs - dot(table.basis.T, change, mp))
-        by_gauss = dot(table.basis, masses, mp)
-        for sums in tanh_sinh(panel, integrand, mp, self.quadrature_digits + 2):
-            found = dot(self.equations.matrix, sums, mp)
-            if (abs(found - by_gauss) <= allowed).all():
-                break
-        return found
+def _joined(samples: list[Sample]) -> Objects:
+    """The log mass and the functions (rows), at the nodes that have mass."""
+    table = np.hstack([np.vstack([each.logs + log(each.weights), each.rows]) for each in samples])
+    return table[:, has_mass(table[0])]
 
 
 def _cancellation(problem: Problem, linear: NodeLinearisation) -> int:
     """The digits that cancel when each φ is summed from the constraints, where it counts most."""
-    mp, basis, nodes = context(15), linear.basis, linear.nodes
+    basis, nodes = linear.basis, linear.nodes
     log_mass = linear.logs + nodes.log_weight
     with np.errstate(all="ignore"):
         peaks = nodes.take((np.log(abs(basis.table(nodes))) + log_mass / 2).argmax(axis=1))
-    model = Model(problem, nodes.anchors, mp)
-    matrix, largest = abs(to_mps(basis.matrix, mp)), mp.one
-    for row, anchor, offset in zip(matrix, peaks.anchor, peaks.offset, strict=True):
-        functions = model.table(problem.functions, anchor, np.array([mp.mpf(offset)], dtype=object))
-        largest = max(largest, mp.fdot(row, abs(functions[:, 0])))
-    return int(mp.log10(largest)) + 1
+    model, largest = Model(problem, nodes.anchors), mpfr(1)
+    for row, anchor, offset in zip(basis.matrix, peaks.anchor, peaks.offset, strict=True):
+        table = model.table(problem.functions, beside(anchor), to_mpfrs([offset]))
+        largest = max(largest, abs(row) @ abs(table[:, 0]))
+    return int(gmpy2.log10(largest)) + 1
 
 
-def _with_plain_values(found: Polished) -> Polished:
-    """The same density, for the problem whose plain values are the means that it has."""
-    problem, mp = found.problem, found.model.mp
-    table = problem.settled(found.multipliers).targets.table.copy()
-    inactive = np.flatnonzero(~problem.span.matrix.any(axis=0))
-    if len(inactive):
-        means, _ = found.means(problem.constraints.stated.select((inactive - 1).tolist()))
-        table[inactive, 0] = [from_mp(mp.convert(mean)) for mean in means[1:]]
-    plain = problem.with_targets(table=table, bounds=(), noise=None, measured=None)
-    return replace(found, problem=plain)
+def _within_bounds(found: Polished) -> Polished:
+    """Hold or release each interval whose conditions fail by less than floats could show."""
+    bounds = found.problem.targets.bounds
+    for _ in range(2 * len(bounds) + 1):
+        problem, sides = found.problem, held_sides(found.problem)
+        if (move := _correction(found, sides)) is None:
+            return found
+        sides[move[0]] = move[1]
+        table = problem.targets.table.copy()
+        for r in np.flatnonzero(sides):
+            table[r + 1, 0], table[r + 1, 1:] = bounds[r][sides[r] > 0], ZERO  # type: ignore[index]
+        kept = [r for r, side in enumerate(sides) if side or bounds[r] is None]
+        held = problem.with_targets(table=table, bounds=()).only(kept)
+        guide = solve_as(UnivariateSolution, held)
+        found = _Polisher(guide.problem, guide, guide.exponent.exact(), found.digits).run()
+        found = replace(found, problem=found.problem.with_targets(bounds=bounds))
+    raise ConvergenceError(
+        "An end of an interval is so near to the mean that it bounds, that floats cannot tell"
+        " whether it is active. Give that value exactly, or ask for fewer digits."
+    )
+
+
+def held_sides(problem: Problem) -> list[int]:
+    """For each constraint of a solution's problem, -1 or 1 if it is held at that end, or else 0."""
+    active = problem.span.matrix.any(axis=0)[1:]
+    rows = zip(problem.targets.bounds, problem.targets.values[1:], active, strict=True)
+    return [(1 if at == ends[1] else -1) if ends and used else 0 for ends, at, used in rows]
+
+
+def _correction(found: Polished, sides: list[int]) -> tuple[int, int] | None:
+    """A constraint whose multiplier or mean is on the wrong side, and the side to give it."""
+    means, sizes = found.means(found.problem.constraints.stated)
+    with precision(found.working):
+        tolerance = mpfr(10) ** -(found.digits + 1)
+        for r, ends in enumerate(found.problem.targets.bounds):
+            mean, size, multiplier = means[r + 1], sizes[r + 1], found.multipliers[r + 1]
+            if ends is None:
+                continue
+            if sides[r]:
+                if ends[0] < ends[1] and sides[r] * multiplier * size < -tolerance:
+                    return r, 0
+            elif max(ends[0] - mean, mean - ends[1]) > size * tolerance:
+                return r, 1 if mean > ends[1] else -1
+    return None
 
 
 def _meets(problem: Problem, found: Polished) -> bool:
     """Whether the density has the values of all the problem's constraints, to every digit."""
-    mp = found.model.mp
     means, sizes = found.means(problem.functions)
-    gaps = abs(means - to_mps(problem.independent_targets.values, mp))
-    return bool((gaps <= sizes * mp.mpf(10) ** -(found.digits + 1)).all())
+    with precision(found.working):
+        gaps = abs(means - problem.independent_targets.values)
+        return bool((gaps <= sizes * mpfr(10) ** -(found.digits + 1)).all())
 
 
 def _require_decay(found: Polished) -> None:
     """Follow each tail: a multiplier of 1e-30 may turn the density up again only very far out."""
-    mesh, mp, support = found.guide.mesh, found.model.mp, found.problem.support
+    mesh, support = found.guide.mesh, found.problem.support
     assert mesh is not None
-    step, count = mp.mpf((mesh.stop - mesh.start).min()), _PROBES_PER_DIGIT * found.digits
-    distances = np.array([step * mp.mpf(_PROBE_RATIO) ** n for n in range(count + _MIN_PROBES)])
+    step, count = mpfr((mesh.stop - mesh.start).min()), _PROBES_PER_DIGIT * found.digits
+    distances = np.array([step * mpfr(_PROBE_RATIO) ** n for n in range(count + _MIN_PROBES)])
     depth, last = _DEPTH_PER_DIGIT * found.digits, len(mesh.anchors.points) - 1
     for anchor, end, side in ((0, support.lower, -1), (last, support.upper, 1)):
-        room = abs(to_mp(end - mesh.anchors.points[anchor], mp))
+        room = abs(mpfr(end - mesh.anchors.points[anchor]))
         offsets = side * distances[distances < room]
-        logs = found.logs(anchor, offsets) if len(offsets) else np.zeros(0)
+        with precision(found.working):
+            logs = found.logs(beside(anchor), offsets) if len(offsets) else np.zeros(0)
         faint = np.flatnonzero(logs < -depth - _FAINT_DEPTH)
-        if len(faint) and logs[-1] > 0 and mp.isinf(room):
+        if len(faint) and logs[-1] > 0 and gmpy2.is_infinite(room):
             raise NoMaximumError(
                 "To float precision these values are those of a limit case, but their further"
                 " digits put them where the entropy has no maximum. Give the values exactly, ask"

@@ -1,293 +1,289 @@
-"""Quadrature in one variable at any precision.
+"""Adaptive quadrature in one variable at any precision.
 
-`cover` chooses panels from the float solution, and `resolve` refines them under Gauss–Legendre's
-rule. mpmath's tanh-sinh rule and Fejér's rule, which share no node with it, check the result.
+Gauss–Legendre's rule gives each panel's integrals, and Lobatto's rule checks them. Lobatto's nodes
+all but touch the ends, so no jump hides outside them. Panels are extended past cuts while the
+integrand matters, and split where the rules differ. A difference that stays in one place marks a
+jump, a kink or a singular point, which is then located by bisection.
 """
 
-import functools
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import gmpy2
 import numpy as np
 from gmpy2 import mpfr, mpq
 
-from symme._core.numbers import Context, Exact, Floats, Objects, exact_array, to_mp, to_mps
-from symme._core.products import dot
+from symme._core.numbers import Mask, Objects
 from symme.errors import ConvergenceError
-from symme.quadrature.estimate import PairedRules
-from symme.quadrature.mesh import Mesh, Nodes
-from symme.quadrature.rules import gauss, legendre_pair
-from symme.solvers.solution import UnivariateSolution
+from symme.references.arithmetic import (
+    DIGITS_PER_BIT,
+    LOG_NEGLIGIBLE,
+    are_finite,
+    exp,
+    precision,
+    present_bits,
+)
+from symme.references.locating import roughest_point
+from symme.references.panels import Panel
+from symme.references.rules import Rule, legendre, lobatto
 
-Integrand: TypeAlias = Callable[[int, Objects], Objects]
-"""From an anchor and offsets, a row of values for each function."""
-Leverage: TypeAlias = Callable[[Nodes], Floats]
-"""The logarithm of the size of what is integrated against the density."""
+Integrand: TypeAlias = Callable[[Panel, Objects], tuple[Objects, Objects]]
+"""From a panel and offsets on it, log f and a row of values for each function g."""
 
-BITS_PER_DIGIT, DIGITS_PER_BIT = 3.33, 0.302
-"""Both are rounded up, so that no conversion loses precision."""
+_MAX_ESTIMATES = 4000
+_ERROR_MARGIN_DIGITS = 2
+"""The errors of many panels add up, so each must be this many digits within bounds."""
+_LEAST_DIGITS = 40
+"""A light panel gets a rule for a half, a quarter, … of the digits, but for no fewer than this."""
+_SUSPECT_SPLITS, _CONTRAST = 3, 1000
+"""After three splits in a row that leave an error in one half, 1000 times that in the other and
+not 1000 times smaller than before, its cause is looked for."""
+_LOCATING_DIGITS = 5
+"""A jump is located to this many more digits, so that the nodes beside it fall on its two sides."""
+_FIRST_GRADING = 16
+"""The ratio of the ends of the outermost panel beside a singular point."""
 
-_MAX_PANELS = 3000
-_MAX_LINEAR_RATIO = 4
-"""A panel whose ends differ by a greater factor has nodes that are even in their logarithms."""
-_ERROR_MARGIN = 1000
-"""A panel's error is only an estimate, and many add up, so each must be this far within bounds."""
+_FALLING = 0.999
+"""An integrand falls towards a cut if it ends its panel under this share of where it began."""
+_DECADES_OUT, _DECADES_IN = 4000, 450
+"""A tail diverges if it is not falling this many decades towards infinity, or towards a point. The
+last panel may double the decades, and an irrational point is known to about 1000."""
 _MAX_DECADES_PER_DIGIT = 400
 """A tail that takes more decades of x than this to fall by one digit is too slow to sum."""
-_FLOAT_RANGE = 1e300
-"""A tail that is still level this far out is taken to diverge."""
-
-_MAX_COVER_ROUNDS, _MAX_COVER_PANELS = 30, 2000
-_SPARE_DEPTH, _VANISHING_DEPTH = 10, 30
-"""E-folds of safety: for a panel that is left out, and for a zero of the prior to hide in."""
-_MAX_LOG_RANGE = 1000
-"""Past this fall of log f within a panel, and four times the depth, its nodes may miss the mass."""
-_LOG_ZERO, _LOG_INFINITY = -1e300, 1e200
-"""Finite stand-ins for logarithms, so that their sums are never NaN."""
-_MAX_JOINED = 8
-"""The precise rule has many more nodes than the float one, so it can span this many panels."""
-_SAME_OFFSET = 1e-15
-"""Offsets that differ by less than this share differ only by rounding."""
+_SHORTEST_RATIO = 1.1
+"""A tail ends where even a panel with this ratio of its ends would overflow or underflow."""
 
 
-class DivergenceError(ConvergenceError):
-    """An integrand does not decay at an open end."""
+class Sample(NamedTuple):
+    """The integrand at the nodes of one rule on one panel."""
+
+    logs: Objects
+    rows: Objects
+    weights: Objects
 
 
-@dataclass(frozen=True)
-class Panel:
-    """The offsets from an anchor between `start` and `stop`."""
+class Estimate(NamedTuple):
+    """What the two rules find on one panel, for each function."""
 
-    anchor: int
-    start: Exact
-    stop: Exact
-    cut: int = 0
-    """-1 or 1 if the support goes on past that end, towards infinity or a singular point."""
-
-    @property
-    def logarithmic(self) -> bool:
-        if self.start * self.stop <= 0:
-            return False
-        return max(self.stop / self.start, self.start / self.stop) > _MAX_LINEAR_RATIO
-
-    def place(self, shares: Objects, mp: Context) -> tuple[Objects, Objects]:
-        """The offsets at these shares of the way along, and their derivatives by the share."""
-        start = to_mp(self.start, mp)
-        if not self.logarithmic:
-            width = to_mp(self.stop - self.start, mp)
-            return shares * width + start, np.full(len(shares), width, dtype=object)
-        span = mp.log(to_mp(self.stop / self.start, mp))
-        offsets = np.frompyfunc(mp.exp, 1, 1)(shares * span) * start
-        return offsets, offsets * span
-
-    def halves(self) -> list["Panel"]:
-        middle = (self.start + self.stop) / 2
-        if self.logarithmic:
-            middle = mpq(gmpy2.sqrt(mpfr(self.start * self.stop))) * gmpy2.sign(self.start)
-        return [
-            Panel(self.anchor, self.start, middle, min(self.cut, 0)),
-            Panel(self.anchor, middle, self.stop, max(self.cut, 0)),
-        ]
-
-    def onward(self) -> "Panel":
-        """The next panel past the cut, twice as long in the logarithm."""
-        inner, outer = (self.start, self.stop) if self.cut > 0 else (self.stop, self.start)
-        further = mpq(mpfr(outer * (outer / inner) ** 2))
-        return Panel(self.anchor, min(outer, further), max(outer, further), self.cut)
-
-
-def leverage_of(table: Callable[[Nodes], Floats]) -> Leverage:
-    """The leverage of the functions that are this table's rows."""
-    return lambda nodes: np.log(abs(table(nodes)).max(axis=0))
-
-
-def cover(solution: UnivariateSolution, mesh: Mesh, digits: int, leverage: Leverage) -> list[Panel]:
-    """Few panels that hold all but 10**-digits of the integral, and hide no peak."""
-    depth, prior = math.log(10) * digits + _SPARE_DEPTH, solution.problem.prior
-    with np.errstate(all="ignore"):
-        for _ in range(_MAX_COVER_ROUNDS):
-            grid = PairedRules(mesh, prior.log_at if prior else None)
-            logs = np.fmax(solution.log_at(grid.nodes), _LOG_ZERO)
-            sizes = np.fmin(np.fmax(leverage(grid.nodes), _LOG_ZERO), _LOG_INFINITY)
-            terms = logs + grid.nodes.log_weight + sizes
-            # By how many e-folds each node is too light to matter.
-            shortfall = terms.max() - depth - terms
-            by_panel = logs.reshape(len(mesh), -1)
-            hidden_rise = grid.summits(logs).max(axis=1) - by_panel.max(axis=1)
-            needed = shortfall.reshape(len(mesh), -1).min(axis=1) < hidden_rise
-            steep = (hidden_rise > 1) | (np.ptp(by_panel, axis=1) > 4 * depth + _MAX_LOG_RANGE)
-            may_vanish = grid.may_vanish(np.maximum(shortfall, 0) + _VANISHING_DEPTH)
-            doubtful = np.where(needed, steep, may_vanish) & mesh.divisible()
-            if not doubtful.any() or len(mesh) > _MAX_COVER_PANELS:
-                break
-            mesh = mesh.split(np.where(doubtful, 4, 1))
-    return _joined(grid.mesh.take(needed))
-
-
-def _joined(mesh: Mesh) -> list[Panel]:
-    """The mesh's panels with exact ends, and neighbours of like width joined."""
-    points, origins = mesh.anchors.points, mesh.anchors.origins
-    panels: list[Panel] = []
-    narrowest = math.inf
-    for anchor, start, stop, cut in zip(mesh.anchor, mesh.start, mesh.stop, mesh.cut, strict=True):
-        panel = _snapped(Panel(int(anchor), mpq(start), mpq(stop), int(cut)), points)
-        narrowest = min(narrowest, stop - start)
-        if panels and start:
-            last = panels[-1]
-            shift = points[anchor] - points[last.anchor]
-            joined = Panel(last.anchor, last.start, panel.stop + shift)
-            plain = not (last.cut or cut or last.logarithmic or panel.logarithmic)
-            regular = not shift or origins[anchor] is origins[last.anchor] is None
-            touching = last.stop == panel.start + shift
-            short = joined.stop - joined.start <= _MAX_JOINED * narrowest
-            if plain and regular and touching and short:
-                panels[-1] = joined
-                continue
-        panels.append(panel)
-        narrowest = stop - start
-    return panels
-
-
-def _snapped(panel: Panel, anchors: tuple[Exact, ...]) -> Panel:
-    """The panel, with an end that is half way to the next anchor put there exactly."""
-    ends = [panel.start, panel.stop]
-    for side, other in ((0, panel.anchor - 1), (1, panel.anchor + 1)):
-        if 0 <= other < len(anchors):
-            half = (anchors[other] - anchors[panel.anchor]) / 2
-            if abs(ends[side] - half) <= _SAME_OFFSET * abs(half):
-                ends[side] = half
-    return Panel(panel.anchor, ends[0], ends[1], panel.cut)
-
-
-class _Estimate(NamedTuple):
-    """What Gauss's rule finds on one panel, for each function."""
-
+    digits: int
+    """Those that its rules and its arithmetic are meant for."""
+    gauss: Sample
+    check: Sample
     integrals: Objects
     sizes: Objects
     """The integrals of the absolute values."""
     errors: Objects
-    at_cut: Objects
-    """The absolute value of the integrand at the node nearest to the cut."""
+    ends: Objects
+    """The integrand at the start and at the stop (columns)."""
+
+
+class Integrals(NamedTuple):
+    totals: Objects
+    """Each ∫ g·f. If one diverges it is ±inf or NaN, and the others are NaN."""
+    sizes: Objects
+    """Each ∫ |g|·f."""
+    estimates: list[Estimate]
 
 
 def resolve(
-    panels: list[Panel], integrand: Integrand, mp: Context, digits: int
-) -> tuple[dict[Panel, Objects], Objects]:
-    """Split and extend panels until each ∫ g is right to 10**-digits of ∫ |g|.
+    panels: list[Panel], integrand: Integrand, digits: int, pooled: bool = False
+) -> Integrals:
+    """Each ∫ g·f to 10**-digits of ∫ |g|·f, or if `pooled` of the largest of those.
 
-    Returns the integrals on each panel, and each ∫ |g| over them all.
+    The present precision must exceed `digits` by what cancels in the integrand.
     """
-    shares, weights, probes = gauss_rule(mp, digits)
-    tolerance = mp.mpf(10) ** -digits
-
-    def estimate(panel: Panel) -> _Estimate:
-        offsets, rates = panel.place(shares, mp)
-        values = integrand(panel.anchor, offsets) * rates
-        if not all(map(mp.isfinite, sizes := dot(abs(values), weights, mp))):
-            raise ConvergenceError("An integrand is not finite on the support.")
-        tail = abs(dot(values, probes[0], mp)) + abs(dot(values, probes[1], mp))
-        # The rule is exact to twice the degree at which the Legendre series has fallen to `tail`.
-        errors = np.array([t * t / s if s else s for t, s in zip(tail, sizes, strict=True)])
-        at_cut = abs(values[:, -1 if panel.cut > 0 else 0])
-        return _Estimate(dot(values, weights, mp), sizes, errors, at_cut)
-
-    estimates = {panel: estimate(panel) for panel in panels}
-    while len(estimates) <= _MAX_PANELS:
-        scales = np.sum([found.sizes for found in estimates.values()], axis=0)
-        replaced = {}
-        for panel, found in estimates.items():
-            if panel.cut and (found.at_cut > scales * tolerance).any():
-                _require_convergence(panel, found, digits)
-                replaced[panel] = [replace(panel, cut=0), panel.onward()]
-            elif (found.errors * _ERROR_MARGIN > scales * tolerance).any():
-                replaced[panel] = panel.halves()
-        if not replaced:
-            return {panel: found.integrals for panel, found in estimates.items()}, scales
-        for panel, parts in replaced.items():
-            del estimates[panel]
-            estimates |= {part: estimate(part) for part in parts}
-    raise ConvergenceError(
-        f"{_MAX_PANELS} panels did not resolve an integral; ask for fewer digits."
-    )
+    return _Integration(integrand, digits, pooled).run(panels)
 
 
-def _require_convergence(panel: Panel, found: _Estimate, digits: int) -> None:
-    remoteness = max(abs(panel.start), 1 / abs(panel.stop))
-    level = (found.at_cut > found.sizes / 2).any()
-    too_slow = remoteness > mpq(10) ** (_MAX_DECADES_PER_DIGIT * digits)
-    if too_slow or (level and remoteness > _FLOAT_RANGE):
-        raise DivergenceError("An integral diverges, or converges too slowly to sum.")
+class _Integration:
+    def __init__(self, integrand: Integrand, digits: int, pooled: bool) -> None:
+        self.integrand, self.digits, self.pooled = integrand, digits, pooled
+        self.spare_digits = int(present_bits() * DIGITS_PER_BIT) - digits
+        self.levels = [digits]
+        while self.levels[0] >= 2 * _LEAST_DIGITS:
+            self.levels.insert(0, self.levels[0] // 2 + 1)
+        self.estimates: dict[Panel, Estimate] = {}
+        self.suspicion: dict[Panel, int] = {}
+        self.infinite: Objects | None = None
+        """The sum of the parts that diverge."""
+        self.work = 0
 
+    def run(self, panels: list[Panel]) -> Integrals:
+        self._add(panels, self.levels[0])
+        # A first pass at few digits finds the scales, and gives up cheaply on a hopeless integrand.
+        for digits in dict.fromkeys((self.levels[0], self.digits)):
+            while self.estimates and (self._extend(digits) or self._refine(digits)):
+                pass
+            if self.infinite is not None:
+                totals = np.where(self.infinite == 0, gmpy2.nan(), self.infinite)
+                return Integrals(totals, abs(totals), [])
+        found = list(self.estimates.values())
+        return Integrals(np.sum([each.integrals for each in found], axis=0), self._sizes(), found)
 
-def tanh_sinh(panel: Panel, integrand: Integrand, mp: Context, digits: int) -> Iterator[Objects]:
-    """Ever finer estimates of the integrals on a panel."""
-    total = 0
-    for level in range(1, digits.bit_length() + 3):
-        shares, weights = _tanh_sinh_level(mp, digits, level)
-        offsets, rates = panel.place(shares, mp)
-        total = total + dot(integrand(panel.anchor, offsets), weights * rates, mp)
-        yield total / 2 ** (level + 1)
+    def _sizes(self) -> Objects:
+        sizes = np.sum([each.sizes for each in self.estimates.values()], axis=0)
+        return np.full(len(sizes), sizes.max()) if self.pooled else sizes
 
+    def _diverge(self, part: Objects) -> None:
+        self.infinite = part if self.infinite is None else self.infinite + part
 
-@functools.lru_cache(maxsize=256)
-def _tanh_sinh_level(mp: Context, digits: int, level: int) -> tuple[Objects, Objects]:
-    from mpmath.calculus.quadrature import TanhSinh
+    def _add(self, panels: Iterable[Panel], digits: int) -> None:
+        for panel in panels:
+            self.work += 1
+            if self.work > _MAX_ESTIMATES:
+                raise ConvergenceError(
+                    f"{_MAX_ESTIMATES} panels did not resolve an integral. Its integrand may be"
+                    " rough, or oscillate without end; otherwise ask for fewer digits."
+                )
+            with precision(digits + self.spare_digits):
+                found = self._estimate(panel, digits)
+            if are_finite(found.integrals).all():
+                self.estimates[panel] = found
+            else:
+                self._diverge(np.where(are_finite(found.integrals), 0, found.integrals))
 
-    nodes = np.array(TanhSinh(mp).calc_nodes(level, int(BITS_PER_DIGIT * digits)), dtype=object)
-    return (nodes[:, 0] + 1) / 2, nodes[:, 1]
+    def _estimate(self, panel: Panel, digits: int) -> Estimate:
+        # Two nodes for each three digits, and 16 to spare.
+        count, bits = 8 * (digits // 12 + 2), present_bits()
+        main, check = legendre(count, bits), lobatto(count, bits)
+        gap = _end_gap(digits)
+        check = Rule(np.concatenate([[gap], check.nodes[1:-1], [1 - gap]]), check.weights)
+        first, values = self._sample(panel, main)
+        second, others = self._sample(panel, check)
+        integrals = values @ main.weights
+        others = np.where(are_finite(others), others, 0)
+        errors = abs(integrals - others @ check.weights)
+        sizes = abs(values) @ main.weights
+        return Estimate(digits, first, second, integrals, sizes, errors, others[:, [0, -1]])
 
+    def _sample(self, panel: Panel, rule: Rule) -> tuple[Sample, Objects]:
+        offsets, rates = panel.place(rule.nodes)
+        logs, rows = self.integrand(panel, offsets)
+        values = _times_density(rows, logs) * rates
+        if (undefined := ~are_finite(values).all(axis=0)).sum() == 1:
+            # A node on a singular point. The rules will differ, and the panel be split.
+            values[:, undefined] = mpfr(0)
+        return Sample(logs, rows, rates * rule.weights), values
 
-@functools.lru_cache(maxsize=64)
-def gauss_rule(mp: Context, digits: int) -> tuple[Objects, Objects, list[Objects]]:
-    """`_exact_gauss` in mpmath, with two nodes for each three digits and 16 to spare."""
-    parts = _exact_gauss(8 * (digits // 12 + 2), mp.prec)
-    nodes, weights, *probes = (to_mps(part, mp) for part in parts)
-    return nodes, weights, probes
+    def _extend(self, digits: int) -> bool:
+        """Go on past each cut where the integrand still matters, or is not yet falling."""
+        sizes, extended = self._sizes(), False
+        for panel in [panel for panel in self.estimates if panel.cut]:
+            if (found := self.estimates.get(panel)) is None:
+                continue
+            inner, outer = found.ends.T[:: panel.cut]
+            level = (outer != 0) & (abs(outer) >= _FALLING * abs(inner))
+            matters = (abs(outer) > sizes * mpfr(10) ** -digits).any()
+            if not (matters or level.any() or not sizes.any()):
+                continue
+            extended = True
+            self.estimates[replace(panel, cut=0)] = self.estimates.pop(panel)
+            decades = gmpy2.log10(abs(mpfr(panel.outer)))
+            limit = _DECADES_OUT if decades > 0 else _DECADES_IN
+            if matters and not level.any():
+                limit = max(limit, _MAX_DECADES_PER_DIGIT * self.digits)
+            further = self._onward(panel) if abs(decades) < limit else None
+            if further is not None:
+                self._add([further], self.levels[0])
+            elif level.any():
+                self._diverge(np.where(level, outer * gmpy2.inf(), 0))
+                self._drop_side(panel)
+            elif matters:
+                raise ConvergenceError("An integral diverges, or converges too slowly to sum.")
+        return extended
 
+    def _onward(self, panel: Panel) -> Panel | None:
+        """The next panel past the cut, shortened until the integrand at its end is in range."""
+        length = 2.0
+        while True:
+            further = panel.onward(length)
+            logs, rows = self.integrand(further, np.array([mpfr(further.outer)]))
+            if not (-np.inf < logs[0] < LOG_NEGLIGIBLE or any(map(gmpy2.is_infinite, rows.flat))):
+                return further
+            if further.ratio < _SHORTEST_RATIO:
+                return None
+            length /= 2
 
-@functools.lru_cache(maxsize=64)
-def _exact_gauss(count: int, bits: int) -> list[Objects]:
-    """Nodes in (0, 1), weights, and the weights that give the last two Legendre coefficients."""
-    with gmpy2.context(precision=bits + 20):
-        x = to_mpfrs(2 * gauss(count).nodes[: count // 2] - 1)
-        # Each step of Newton's method doubles the 40 or more bits that the floats have right.
-        for _ in range((bits // 40).bit_length() + 1):
-            last, value, slope = legendre_pair(count, x)
-            x = x - value / slope
-        weights = 1 / ((1 - x) * (1 + x) * slope**2)
-        before = (2 * count - 1) * x * last / (count - 1)
-        parts = (
-            (1 + _mirrored(x, -1)) / 2,
-            _mirrored(weights),
-            _mirrored(weights * last * count, -1),
-            _mirrored(weights * before * count),
+    def _drop_side(self, last: Panel) -> None:
+        """Forget a divergent tail, whose size would hide a divergence of the other sign."""
+        self.estimates = {
+            panel: found
+            for panel, found in self.estimates.items()
+            if (panel.anchor, panel.shift) != (last.anchor, last.shift)
+            or min(panel.start * last.outer, panel.stop * last.outer) <= 0
+            or panel.cut == -last.cut
+        }
+
+    def _refine(self, digits: int) -> bool:
+        """Give each panel the digits that its share asks for, and split it if the rules differ."""
+        sizes, refined = self._sizes(), False
+        allowed = sizes * mpfr(10) ** -(digits + _ERROR_MARGIN_DIGITS)
+
+        for panel, found in list(self.estimates.items()):
+            needed = self._level(found, sizes, digits)
+            if found.digits >= needed and not (found.errors > allowed).any():
+                continue
+            refined, suspicion = True, self.suspicion.pop(panel, 0)
+            del self.estimates[panel]
+            if found.digits < needed:
+                self._add([panel], needed)
+            elif suspicion >= _SUSPECT_SPLITS and not (panel.cut or panel.logarithmic):
+                self._add(self._around_trouble(panel, sizes), found.digits)
+            else:
+                self._add(halves := panel.halves(), self._level(found, sizes, digits))
+                if (suspect := self._suspect(found, halves)) is not None:
+                    self.suspicion[suspect] = suspicion + 1
+        return refined
+
+    def _suspect(self, whole: Estimate, halves: list[Panel]) -> Panel | None:
+        """The half that has nearly all the error, if splitting did little to lower that."""
+        first, second = (
+            self.estimates[half].errors if half in self.estimates else 0 * whole.errors
+            for half in halves
         )
-        return list(map(exact_array, parts))
+        for half, own, other in zip(halves, (first, second), (second, first), strict=True):
+            if ((own > _CONTRAST * other) & (_CONTRAST * own > whole.errors)).any():
+                return half
+        return None
+
+    def _level(self, found: Estimate, sizes: Objects, digits: int) -> int:
+        """The fewest digits that keep this panel's error within its share of the whole."""
+        if len(self.levels) == 1:
+            return self.digits
+        parts = zip(found.sizes + found.errors, sizes, strict=True)
+        share = max((part / size for part, size in parts if size), default=0)
+        needed = digits + min(gmpy2.log10(share) + _ERROR_MARGIN_DIGITS, 0)
+        return next(level for level in self.levels if level >= needed)
+
+    def _around_trouble(self, panel: Panel, sizes: Objects) -> list[Panel]:
+        """Panels that end at the roughest point, or are graded towards it if it is an end."""
+
+        def shares(offsets: Objects) -> Objects:
+            logs, rows = self.integrand(panel, offsets)
+            return _times_density(rows, logs) / np.where(sizes == 0, 1, sizes)[:, None]
+
+        tolerance = mpq(_end_gap(self.digits + _LOCATING_DIGITS))
+        panel = panel.about(roughest_point(shares, panel.start, panel.stop, tolerance))
+        if panel.start < 0 < panel.stop:
+            return panel.split([mpq(0)])
+        width = panel.start + panel.stop
+        start, stop = sorted([width, width / _FIRST_GRADING])
+        panels = [replace(panel, start=start, stop=stop, cut=-1 if width > 0 else 1)]
+        while panels[-1].outer / width > _end_gap(self.digits):
+            panels[-1:] = replace(panels[-1], cut=0), panels[-1].onward()
+        return panels
 
 
-def legendre(count: int, bits: int) -> tuple[Objects, Objects]:
-    """Gauss–Legendre's nodes in (0, 1) and their weights, as gmpy2's floats."""
-    nodes, weights, *_ = _exact_gauss(count, bits)
-    return to_mpfrs(nodes), to_mpfrs(weights)
+def _end_gap(digits: int) -> mpfr:
+    """The share of a panel that is left at each end, where a function may jump or be singular."""
+    return mpfr(10) ** -(digits + _ERROR_MARGIN_DIGITS + 1)
 
 
-@functools.lru_cache(maxsize=32)
-def fejer(half: int, bits: int) -> tuple[Objects, Objects]:
-    """Fejér's first rule, as gmpy2's floats. It takes twice the nodes to match Gauss's degree."""
-    count = 2 * half
-    cosines = np.array([gmpy2.cos(gmpy2.const_pi() * k / (2 * count)) for k in range(4 * count)])
-    odd, j = 2 * np.arange(half) + 1, np.arange(1, half + 1)
-    series = cosines[np.outer(odd, 2 * j) % (4 * count)] @ (2 / to_mpfrs(4 * j * j - 1))
-    return (1 - _mirrored(cosines[odd], -1)) / 2, _mirrored((1 - series) / count)
+def has_mass(logs: Objects) -> Mask:
+    return ~(logs <= LOG_NEGLIGIBLE)
 
 
-def _mirrored(half: Objects, parity: int = 1) -> Objects:
-    """The values at all nodes of a symmetric rule, from those at the first half."""
-    return np.concatenate([half, parity * half[::-1]])
-
-
-to_mpfrs = np.frompyfunc(lambda value: mpfr(value), 1, 1)
-"""An array as gmpy2's floats, at the precision of its present context."""
+def _times_density(rows: Objects, logs: Objects) -> Objects:
+    """g·f, which is 0 where f is, whatever g may be."""
+    return np.where(has_mass(logs), rows * exp(logs), mpfr(0))

@@ -106,11 +106,13 @@ def reference(
 def reference_of(problem: Problem, digits: int) -> "Reference | JointReference":
     """`reference`, for a problem that has been read."""
     digits = read_count(digits, "digits", 1, MAX_DIGITS)
-    SCOPE.require(problem)
     if isinstance(problem.domain, Box):
+        SCOPE.require(problem)
         from symme.references.joint import joint_reference
 
         return joint_reference(problem, digits)
-    if isinstance(problem.domain, Interval) and isinstance(problem.prior, DistributionPrior):
-        problem = problem.with_prior(problem.prior.as_formula())
+    if isinstance(problem.prior, DistributionPrior):
+        formula = problem.prior.as_formula()
+        # On points the distribution stays, since it says which of them it allows.
+        problem = problem.with_prior(formula) if isinstance(problem.domain, Interval) else problem
     return Reference(polish(problem, solve_as(UnivariateSolution, problem), digits))

@@ -6,34 +6,45 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import mpmath
+import gmpy2
 import numpy as np
-from mpmath import mpf
+from gmpy2 import mpfr
+from mpmath import mpc, mpf
 
-from symme._core.numbers import Context, Exact, Objects, from_mp, is_infinite, show, to_float, to_mp
-from symme._core.threads import uses_sympy
+from symme._core.numbers import (
+    Context,
+    Exact,
+    Floats,
+    Objects,
+    context,
+    from_mp,
+    is_infinite,
+    show,
+    to_float,
+    to_mp,
+    to_mps,
+)
 from symme.distributions.maxent import Density, DiscreteDensity, density_of
 from symme.distributions.methods import Seed, Size, Univariate
 from symme.errors import ConvergenceError, InputError
 from symme.problem.arguments import as_entries, read_bound, read_count
-from symme.problem.domains import Points
+from symme.problem.domains import Interval, Points
 from symme.problem.limits import MAX_DIGITS
 from symme.problem.problem import Problem
-from symme.references.base import Nested, Precise, exclusive, public
-from symme.references.polished import Polished, Rows
-from symme.references.quadrature import DivergenceError
+from symme.problem.quantity import QuantityLike
+from symme.references.arithmetic import precision, to_mpfrs, to_mpmath
+from symme.references.base import Nested, Precise, exclusive, public, public_number
+from symme.references.jacobian import jacobian, products
+from symme.references.panels import Panel
+from symme.references.polished import STATES, Polished, Rows, beside
+from symme.references.quantities import PreciseQuantity
+from symme.solvers.jacobian import responding
 from symme.solvers.solution import EXPANSION, Solution, UnivariateSolution
 from symme.storage.fields import EXACT, Field, exacts, need, need_shape, optional, record, whole
-
-FLOAT_DIGITS = 15
 
 _MAX_MOMENT = 1000
 _MAX_QUANTILE_STEPS = 20
 """Newton's method doubles the digits of the float quantile at each step, so few are needed."""
-_FUNCTION_GROWTH = 8
-"""The first panels for a user's function allow for this power of x, and extend if need be."""
-_SHORT_FRACTION = 2**-10
-"""A float that is a multiple of this, such as the 0.5 of a step, has not been rounded."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,10 +119,10 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
         return _each(functools.partial(self._log_tail, self._sf, self._cdf), x)
 
     def ppf(self, q: Nested) -> Nested:
-        return _each(lambda level: self._quantile(_probability(level)), q)
+        return _each(self._quantile, _nan_as_outside(q))
 
     def isf(self, q: Nested) -> Nested:
-        return _each(lambda level: self._quantile(1 - _probability(level)), q)
+        return _each(lambda level: self._quantile(1 - level), _nan_as_outside(q))
 
     def rvs(self, size: Size | None = None, random_state: Seed = None) -> Any:
         """Random draws from `density`, in floats."""
@@ -120,19 +131,18 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
     @exclusive
     def expect(
         self,
-        func: Any = None,
+        func: "QuantityLike | None" = None,
         lb: Exact | None = None,
         ub: Exact | None = None,
         conditional: bool = False,
-    ) -> mpf:
-        """E[func(x)] over lb ≤ x ≤ ub.
+    ) -> mpf | mpc:
+        """E[func(x)] over lb ≤ x ≤ ub; ±inf or NaN if it diverges.
 
         Parameters
         ----------
-        func : callable, optional
-            A function of one mpmath number that is smooth between the problem's breaks; by
-            default, x itself. While it runs, mpmath's own functions and constants have the
-            precision that it needs.
+        func : str, SymPy expression or callable, optional
+            A formula, or a function of one mpmath number; by default, x itself. Its values may be
+            complex. While a function runs, mpmath has the precision that it needs.
         lb, ub : number or str, optional
             The bounds; by default, those of the support.
         conditional : bool
@@ -142,23 +152,18 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
         upper = math.inf if ub is None else self._as_point(read_bound(ub, "ub"))
         if lower > upper:
             raise InputError(f"The bounds must be numbers with lb ≤ ub, not {lb} and {ub}.")
-        if func is not None and not callable(func):
-            raise InputError(f"func must be a function such as lambda x: x**2, not {func!r:.60}.")
-        model = self.polished.model
-
-        def row(anchor: int, offsets: Objects, _: Objects) -> Objects:
-            x = model.x(anchor, offsets)
-            return x if func is None else _apply(func, x, model.mp, self.digits)
-
-        total = self._mean(row, _FUNCTION_GROWTH, lower, upper)
-        if not conditional:
-            return public(total)
-        mass = self._mass(lower, upper)
-        return public(total / mass if mass else model.mp.nan)
+        quantity = PreciseQuantity("x" if func is None else func, ("x",), self.digits)
+        rows, edges = self.polished.rows_of(quantity), self._edges(quantity, lower, upper)
+        parts = [*self.polished.mean(rows, None, lower, upper, edges), self._mp.zero]
+        parts = parts[: 1 + quantity.is_complex]
+        if conditional:
+            mass = self._mass(lower, upper)
+            parts = [part / mass if mass else self._mp.nan for part in parts]
+        return public_number(parts)
 
     @exclusive
     def entropy(self) -> mpf:
-        return public(-self._mean(lambda anchor, offsets, logs: logs, growth=2))
+        return public(-self._mean(lambda panel, offsets, logs: logs, growth=2))
 
     # The inherited forms of the next three would round to mpmath's global precision.
 
@@ -177,7 +182,7 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
 
     @property
     def _mp(self) -> Context:
-        return self.polished.model.mp
+        return context(self.polished.working)
 
     @property
     def _discrete(self) -> bool:
@@ -209,11 +214,49 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
             return mp.ninf
         if isinstance(support, Points):
             found = np.flatnonzero(support.values == to_float(x))
-            return polished.logs(0, polished.model.points())[found[0]] if len(found) else mp.ninf
+            return to_mpmath(self._log_masses[found[0]], mp) if len(found) else mp.ninf
         points = polished.guide.anchors.points
         anchor = min(range(len(points)), key=lambda index: abs(x - points[index]))
-        value = polished.logs(anchor, np.array([to_mp(x - points[anchor], mp)]))[0]
-        return mp.mpf(self.density.logpdf(float(x))) if mp.isnan(value) else value
+        with precision(polished.working):
+            value = polished.logs(beside(anchor), to_mpfrs([x - points[anchor]]))[0]
+        return (
+            mp.mpf(self.density.logpdf(float(x))) if gmpy2.is_nan(value) else to_mpmath(value, mp)
+        )
+
+    @functools.cached_property
+    def _log_masses(self) -> Objects:
+        with precision(self.polished.working):
+            return self.polished.logs(STATES, self.polished.model.positions())
+
+    def _edges(self, quantity: PreciseQuantity, lower: Exact, upper: Exact) -> list[Exact]:
+        """Where panels must end for this quantity, within the bounds."""
+        support, density = self.problem.support, self.density
+        within = Interval(max(support.lower, lower), min(support.upper, upper))
+        if self._discrete or not within.lower < within.upper:
+            return []
+
+        def quantiles(shares: Floats) -> Floats:
+            above = density.sf(within.floats()[0]) < 0.5
+            tail, inverse = (density.sf, density.isf) if above else (density.cdf, density.ppf)
+            first, last = tail(within.floats())
+            return np.clip(inverse(first + (last - first) * shares), *within.floats())
+
+        return quantity.edges(within, quantiles)
+
+    def _jacobian(self, quantity: PreciseQuantity | None) -> Objects:
+        polished = self.polished
+        problem = responding(polished.guide.restated(self.problem))
+        basis, model = polished.basis(problem), polished.model
+
+        def rows(panel: Panel, offsets: Objects, logs: Objects) -> Objects:
+            phi = to_mpfrs(basis) @ model.table(problem.functions, panel, offsets)
+            parts = polished.rows_of(quantity)(panel, offsets, logs) if quantity else phi[:0]
+            return products(phi, parts)
+
+        edges = self._edges(quantity, -math.inf, math.inf) if quantity else []
+        means, _ = polished.integrate(rows, None, edges=edges)
+        with precision(polished.working):
+            return jacobian(problem, polished.multipliers, basis, means)
 
     def _pdf(self, x: Exact) -> mpf:
         return self._mp.exp(self._logpdf(x))
@@ -225,7 +268,7 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
         if not self._discrete:
             return self._mass(x, math.inf)
         x = self._as_point(x)
-        above = (point for point in self.polished.model.exact_points() if point > x)
+        above = (point for point in self.polished.model.exact_positions() if point > x)
         return self._mass(next(above, math.inf), math.inf)
 
     def _log_tail(
@@ -236,15 +279,16 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
         return self._mp.log(mass) if 2 * mass <= 1 else self._mp.log1p(-rest(x))
 
     def _mass(self, lower: Exact, upper: Exact) -> mpf:
-        def ones(anchor: int, offsets: Objects, logs: Objects) -> Objects:
+        def ones(panel: Panel, offsets: Objects, logs: Objects) -> Objects:
             return np.ones((1, len(logs)), dtype=object)
 
-        totals, _ = self.polished.integrate(ones, lambda nodes: 0 * nodes.high, lower, upper)
-        return self._mp.convert(totals[0])
+        return self.polished.mean(ones, lambda nodes: 0 * nodes.high, lower, upper)[0]
 
     def _quantile(self, q: Exact) -> mpf:
         """Newton's method on the logarithm of the smaller tail, from the float quantile."""
         mp, support = self._mp, self.problem.support
+        if not 0 <= q <= 1:
+            return mp.nan
         if q in (0, 1):
             return to_mp(support.upper if q else support.lower, mp)
         tolerance = mp.mpf(10) ** -(self.digits + 1)
@@ -266,22 +310,23 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
 
     def _point_quantile(self, tail: mpf, upper: bool, tolerance: mpf) -> mpf:
         """The first point x with sf(x) ≤ tail if `upper`, or else with cdf(x) ≥ tail."""
-        points = self.polished.model.points()
-        masses = self.polished.model.exp(self.polished.logs(0, points))
+        mp = self._mp
+        points = to_mps(self.polished.model.exact_positions(), mp)
+        masses = np.array([mp.exp(to_mpmath(log, mp)) for log in self._log_masses])
         if upper:
             return points[::-1][np.argmax(np.cumsum(masses[::-1]) > tail * (1 + tolerance))]
         return points[np.argmax(np.cumsum(masses) >= tail * (1 - tolerance))]
 
     @exclusive
     def _raw_moment(self, order: int) -> mpf:
-        return self._moment(order, 0, "raw")
+        return self._moment(order, 0)
 
     @exclusive
     def _central_moment(self, order: int) -> mpf:
         mean = self._mp.convert(self.mean())
         if not self._mp.isfinite(mean):
             return public(abs(mean) if order == 2 else self._mp.nan)
-        return self._moment(order, mean, "central")
+        return self._moment(order, mean)
 
     def _standardized_moment(self, order: int) -> mpf:
         mp, deviation = self._mp, self._mp.convert(self.std())
@@ -289,34 +334,21 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
             return mp.nan
         return mp.convert(self._central_moment(order)) / deviation**order
 
-    def _moment(self, order: int, centre: mpf, kind: Literal["raw", "central"]) -> mpf:
-        read_count(order, "The order", 0, _MAX_MOMENT)
-        model = self.polished.model
+    def _moment(self, order: int, centre: mpf) -> mpf:
+        order = read_count(order, "The order", 0, _MAX_MOMENT)
+        model, exact_centre = self.polished.model, from_mp(self._mp.convert(centre))
 
-        def row(anchor: int, offsets: Objects, _: Objects) -> Objects:
-            return (model.x(anchor, offsets) - centre) ** order
+        def row(panel: Panel, offsets: Objects, _: Objects) -> Objects:
+            return (offsets + mpfr(model.origin(panel) - exact_centre)) ** order
 
-        try:
-            return public(self._mean(row, growth=order))
-        except DivergenceError:
-            # The float density tells the two tails apart.
-            value = self.density.moment(order, kind)
-            if math.isfinite(value):
-                raise
-            return mpf(value)
+        return public(self._mean(row, growth=order))
 
-    def _mean(
-        self, row: Rows, growth: int, lower: Exact = -math.inf, upper: Exact = math.inf
-    ) -> mpf:
+    def _mean(self, row: Rows, growth: int) -> mpf:
         """The integral of f times one function, which grows no faster than x**growth."""
         spread = abs(self.density.median()) + np.ptp(self.density.interval(0.5))
-        totals, _ = self.polished.integrate(
-            lambda *at: row(*at)[None],
-            lambda nodes: growth * np.log(spread + abs(nodes.high)),
-            lower,
-            upper,
-        )
-        return self._mp.convert(totals[0])
+        return self.polished.mean(
+            lambda *at: row(*at)[None], lambda nodes: growth * np.log(spread + abs(nodes.high))
+        )[0]
 
     @classmethod
     def _record(cls) -> Field:
@@ -352,28 +384,11 @@ class Reference(Precise, Univariate[mpf], kind="reference"):
         )
 
 
-def _probability(q: Exact) -> Exact:
-    if not 0 <= q <= 1:
-        raise InputError(f"A probability is from 0 to 1, not {to_float(q)}.")
-    return q
-
-
-@uses_sympy
-def _apply(function: Callable[[mpf], mpf], points: Objects, mp: Context, digits: int) -> Objects:
-    """A user's function at each point. `mpmath.sin` follows the global precision, as SymPy does."""
-
-    def at(x: mpf) -> mpf:
-        value = function(x)
-        rounded = isinstance(value, float | np.floating) and float(value) % _SHORT_FRACTION > 0
-        if rounded and digits > FLOAT_DIGITS:
-            raise InputError(
-                f"The function gave the float {value}, which cannot hold {digits} digits. Use"
-                " mpmath's functions and numbers, such as mpmath.sin, in place of math's."
-            )
-        return mp.convert(value)
-
-    with mpmath.workprec(max(mp.prec, mpmath.mp.prec)):
-        return np.frompyfunc(at, 1, 1)(points)
+def _nan_as_outside(levels: Nested) -> Nested:
+    """NaN has no exact value, and its quantile is that of any level outside [0, 1]."""
+    if isinstance(levels, list | tuple | range) or np.ndim(levels):
+        return list(map(_nan_as_outside, as_entries(levels)))
+    return -1 if isinstance(levels, float | np.floating | mpf) and math.isnan(levels) else levels
 
 
 @exclusive

@@ -4,24 +4,30 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
+import gmpy2
+from gmpy2 import mpfr
+from numpy.typing import ArrayLike
 
-from symme._core.numbers import context
+from symme.distributions.maxent import density_of
 from symme.problem.arguments import read_count
+from symme.problem.domains import Box, Support
 from symme.problem.limits import MAX_DIGITS
-from symme.problem.statement import BoxLike, ConstraintsLike, IntervalLike
-from symme.references.audit import Findings, audit
+from symme.problem.statement import BoxLike, ConstraintsLike, ErrorsLike, IntervalLike
+from symme.references.audit import TRIAL_LEVELS, Findings, audit
 from symme.references.base import exclusive
-from symme.references.candidates import read_candidate
+from symme.references.candidates import read_candidate, with_every_digit
+from symme.references.quantities import FLOAT_DIGITS
 from symme.references.reference import SCOPE as REFERENCE_SCOPE
 from symme.references.reference import reference_of
-from symme.references.univariate import FLOAT_DIGITS, Reference
+from symme.references.univariate import Reference
 from symme.results import Savable
-from symme.storage.fields import FLAG, FLOAT, TEXT, Field, mapping, record, whole
+from symme.solvers.route import solve_as
+from symme.solvers.solution import UnivariateSolution
+from symme.storage.fields import FLAG, FLOAT, TEXT, Field, mapping, optional, record, whole
 
 SCOPE = replace(REFERENCE_SCOPE, consumer="verify")
 
-_MULTIPLIER_DIGITS = 50
+_EXACT_DIGITS = 50
 _UNSETTLED_DIGITS = 8
 """The most that an answer is credited with if its integrals could not be confirmed."""
 _REFERENCE_MARGIN = 5
@@ -53,6 +59,9 @@ class Verification(Savable, kind="verification"):
         if p misses a constraint or is no density.
     settled
         False if p was too rough for its integrals to be confirmed.
+    capped
+        True if p may have more digits than were checked, since it could be evaluated only in
+        floats, or since no more than their 15 were asked of a function.
     """
 
     digits: int
@@ -62,6 +71,7 @@ class Verification(Savable, kind="verification"):
     negative_mass: float
     entropy_gap: float
     settled: bool
+    capped: bool = False
 
     def __repr__(self) -> str:
         rows = [
@@ -75,12 +85,17 @@ class Verification(Savable, kind="verification"):
         lines = [f"  {label:{width}}  {value: .1e}" for label, value in rows]
         if not self.settled:
             lines.append("The integrals are estimates: the answer is too rough to confirm them.")
+        if self.capped:
+            lines.append(
+                f"The answer was evaluated in floats, which show at most {FLOAT_DIGITS} digits. For"
+                " more, give digits= and a formula, multipliers or a function of mpmath numbers."
+            )
         return "\n".join([f"Correct digits: {self.digits}", *lines])
 
     @classmethod
     def _record(cls) -> Field:
         return record(
-            cls,
+            lambda capped, **fields: cls(**fields, capped=bool(capped)),
             digits=whole(0),
             distance=FLOAT,
             residuals=mapping(TEXT, FLOAT),
@@ -88,6 +103,7 @@ class Verification(Savable, kind="verification"):
             negative_mass=FLOAT,
             entropy_gap=FLOAT,
             settled=FLAG,
+            capped=(optional(FLAG), lambda found: found.capped or None),
         )
 
 
@@ -99,20 +115,22 @@ def verify(
     *,
     points: Iterable[Any] | None = None,
     prior: object = None,
+    errors: ErrorsLike | None = None,
+    covariance: ArrayLike | None = None,
     digits: int | None = None,
 ) -> Verification:
     """Audit an answer against a reference that is solved afresh.
 
     Parameters
     ----------
-    candidate : result, sequence of numbers or callable
-        A result of symme; the multipliers λ0 … λk of f = q·exp(-λ0 - Σ λr·gr); a function of x or
-        of an array; or an object with a `pdf`. It is taken to claim a mass of 1.
-    constraints, support, points, prior : optional
+    candidate : result, sequence of numbers, formula or callable
+        A result of symme; the multipliers λ0 … λk of f = q·exp(-λ0 - Σ λr·gr); a formula; a
+        function of x or of an array; or an object with a `pdf`. It is taken to claim a mass of 1.
+    constraints, support, points, prior, errors, covariance : optional
         The problem, as `solve` takes it. A result of symme knows its own.
     digits : int, optional
-        The most digits to check: by default a reference's own, and 50 for multipliers. A function
-        is evaluated in floats, so shows at most 15.
+        The most digits to check: by default a reference's own, 50 for multipliers or a formula,
+        and 15 for a function. One that gives floats for mpmath numbers shows at most 15.
 
     Returns
     -------
@@ -130,37 +148,44 @@ def verify(
     >>> symme.verify(["0.9189385", 0, "0.5"], [1, 0, 1]).digits
     7
     """
-    answer = read_candidate(candidate, constraints, support, points, prior)
-    SCOPE.require(answer.problem)
-    digits = (answer.digits or _MULTIPLIER_DIGITS) if digits is None else digits
-    most = read_count(digits, "digits", 1, MAX_DIGITS)
-    if answer.pdf is not None:
-        most = min(most, FLOAT_DIGITS)
+    answer = read_candidate(candidate, constraints, support, points, prior, errors, covariance)
+    if isinstance(answer.problem.domain, Box):
+        SCOPE.require(answer.problem)
+    default = answer.digits or (_EXACT_DIGITS if answer.pdf is None else FLOAT_DIGITS)
+    asked = read_count(default if digits is None else digits, "digits", 1, MAX_DIGITS)
+    if (
+        answer.pdf is not None
+        and asked > FLOAT_DIGITS
+        and isinstance(answer.problem.domain, Support)
+    ):
+        rough = density_of(solve_as(UnivariateSolution, answer.problem))
+        answer = with_every_digit(answer, rough.ppf(TRIAL_LEVELS))
+    most = asked if answer.pdf is None else min(asked, FLOAT_DIGITS)
     needed = min(max(most, FLOAT_DIGITS) + _REFERENCE_MARGIN, MAX_DIGITS)
     reference = reference_of(answer.problem, needed)
-    with np.errstate(all="ignore"):
-        if isinstance(reference, Reference):
-            found = audit(reference, answer)
-        else:
-            from symme.references.joint_audit import joint_audit
+    if isinstance(reference, Reference):
+        found = audit(reference, answer)
+    else:
+        from symme.references.joint_audit import joint_audit
 
-            found = joint_audit(reference, answer)
+        found = joint_audit(reference, answer)
     normalisation, *residuals = map(float, found.residuals)
+    correct = _correct_digits(found, most)
     return Verification(
-        _correct_digits(found, most),
+        correct,
         float(found.distance),
         dict(zip(answer.problem.names, residuals, strict=True)),
         normalisation,
         float(found.negative_mass),
         float(found.entropy_gap),
         found.settled,
+        capped=most < asked or (digits is None and answer.pdf is not None and correct == most),
     )
 
 
 def _correct_digits(found: Findings, most: int) -> int:
-    mp = context(2 * FLOAT_DIGITS)
     pairs = zip(found.residuals, found.scales, strict=True)
     misses = (abs(residual) / (scale or 1) for residual, scale in pairs)
-    errors = [_MARGIN * mp.mpf(error) for error in (found.distance, found.negative_mass, *misses)]
-    correct = min(-mp.log10(error) if error < 1 else 0 for error in errors)
+    errors = [_MARGIN * mpfr(error) for error in (found.distance, found.negative_mass, *misses)]
+    correct = min(-float(gmpy2.log10(error)) if error < 1 else 0 for error in errors)
     return int(min(correct, most, most if found.settled else _UNSETTLED_DIGITS))

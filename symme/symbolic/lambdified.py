@@ -14,7 +14,6 @@ import sympy
 from numpy.typing import NDArray
 
 from symme._core.numbers import Context
-from symme._core.products import row_products
 from symme.symbolic.jaynes import generic
 
 Array: TypeAlias = NDArray[Any]
@@ -61,7 +60,7 @@ class LambdifiedDual:
     """The dual on a quadrature rule, in the form that Newton's driver calls.
 
     `table[0]` holds the logarithms of the rule's weights, and `table[r]` the function g_r.
-    `mp` is the mpmath context of a table of objects.
+    `mp` gives `exp` and `log` for a table of objects, as an mpmath context does.
     """
 
     def __init__(self, table: Array, targets: Array, mp: Context | None = None) -> None:
@@ -81,4 +80,4 @@ class LambdifiedDual:
         return log(partition[0, 0]) + peak + multipliers @ self.targets
 
     def inner(self, left: Array, right: Array) -> Array:
-        return left @ right.T if self.mp is None else row_products(left, right, self.mp)
+        return left @ right.T

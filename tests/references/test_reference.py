@@ -1,9 +1,14 @@
 import math
+import multiprocessing
+import os
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from math import inf
 
+import gmpy2
 import mpmath
+import numpy as np
 import pytest
 import scipy.stats
 from mpmath import mpf
@@ -229,3 +234,73 @@ def test_pickles():
 def test_digits_are_limited(digits):
     with pytest.raises(symme.InputError, match="digits"):
         symme.reference([1, "1/2"], (0, 1), digits=digits)
+
+
+def test_a_level_outside_the_unit_interval_has_no_quantile():
+    uniform = symme.reference([1], (0, 1), digits=15)
+    assert all(map(mpmath.isnan, [*uniform.ppf([-0.1, 2, math.nan]), uniform.isf(inf)]))
+
+
+def test_the_settings_of_numpy_and_gmpy2_change_nothing():
+    with np.errstate(all="raise"), gmpy2.context(precision=10, trap_underflow=True):
+        gamma = symme.reference({"x": 2, "log(x)": "0.4"}, (0, inf), digits=20)
+        found = [gamma.mean(), gamma.expect("x"), 4 * gamma.cdf(gamma.median())]
+        assert symme.verify(gamma).digits == 20
+    assert_close(found, [2, 2, 2], 20)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_while_a_thread_holds_the_locks():
+    coin = symme.reference({"x": "1/4"}, points=[0, 1], digits=15)
+    inside, release = threading.Event(), threading.Event()
+
+    def wait(x):
+        inside.set()
+        return release.wait(60)
+
+    def in_child():
+        assert symme.reference({"x": "1/3"}, points=[0, 1], digits=15).expect("x") > 0.3
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(coin.expect, wait)
+        inside.wait(60)
+        child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+        child.start()
+        child.join(30)
+        release.set()
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("support", [None, dict.fromkeys("xy", (-inf, inf))])
+def test_the_scale_of_the_errors_has_every_digit(support):
+    values = {"x": 0, "x**2": 1} | ({"y**2": 1} if support else {})
+    stated = {"constraints": values, "support": support, "errors": {"x**2": "1/10"}}
+    found = symme.reference(**stated, digits=25)
+    # The variance rises by one error, and that is α·σ²·λ with λ = 1/(2·1.1).
+    assert_close(found.multipliers[2], mpf(5) / 11, 25)
+    assert abs(found.problem.targets.noise_scale - 22) < 1e-23
+    assert symme.verify(found).digits == 25
+    assert symme.verify(found.multipliers, **stated, digits=20).digits == 20
+
+
+def test_noisy_values_that_do_not_bind():
+    found = symme.reference({"x": "0.51"}, (0, 1), errors=["0.1"], digits=25)
+    assert_close([*found.multipliers, found.mean()], [0, 0, 0.5], 25)
+    assert symme.verify(found).digits == 25
+
+
+@pytest.mark.parametrize(("ends", "mean"), [((1, 10**9), 1), ((-(10**9), -1), -1), ((-1, 1), 0)])
+def test_an_interval_is_judged_by_every_digit(ends, mean):
+    tiny = mpf(10) ** -20
+    found = symme.reference({"x": tuple(end * tiny for end in ends)}, (-1, 1), digits=40)
+    assert abs(found.mean() - mean * tiny) < 1e-40
+
+
+def test_values_on_a_face():
+    stated = {"x < 1": 0, "2 < x < 3": 0, "x < 2": "1/3"}, (0, 4)
+    found = symme.reference(*stated, digits=25)
+    assert_close(found.pdf(["0.5", "1.5", "2.5", "3.5"]), [0, mpf(1) / 3, 0, mpf(2) / 3], 25)
+    assert symme.verify(found).digits == 25
+    assert symme.verify("(1 < x < 2)/3 + 2*(x > 3)/3", *stated, digits=20).digits == 20
+    assert symme.verify("(x < 2)/3 + 2*(x > 3)/3", *stated, digits=20).digits == 0

@@ -111,7 +111,8 @@ def test_a_density_against_other_constraints():
     [
         (([0, 0, 0],), "Give the constraints"),
         (([0, 0], *UNIFORM), "needs 3"),
-        (("x", *UNIFORM), "An answer is"),
+        ((None, *UNIFORM), "An answer is"),
+        (("y", *UNIFORM), "unknown name"),
         ((lambda x: None, *UNIFORM), "real number"),
         ((lambda x: np.exp(1j * x), *UNIFORM), "real number"),
     ],
@@ -138,3 +139,58 @@ def test_commands(capsys):
 
 def test_a_density_that_is_its_own_prior_has_all_its_digits():
     assert symme.verify(symme.solve([1], prior="exp(-x**2)/sqrt(pi)")).digits >= 14
+
+
+@pytest.mark.parametrize(("centre", "width"), [(-700, 0.5), (2e6, 100), (3e120, 1e117)])
+def test_stray_mass_far_out(centre, width):
+    normal = scipy.stats.norm.pdf
+    found = symme.verify(lambda x: normal(x) + 1e-12 * normal(x, centre, width), NORMAL)
+    assert found.residuals["x"] == pytest.approx(1e-12 * centre, rel=1e-4)
+
+
+@pytest.mark.parametrize("start", [1e-9, 0.37, 40])
+def test_a_window_of_small_mass_under_a_skewed_density(start):
+    true = scipy.stats.lognorm(8)
+    stop = true.ppf(true.cdf(start) + 1e-4)
+
+    def pdf(x):
+        return math.exp(-((math.log(x) / 8) ** 2) / 2) / (8 * x * math.tau**0.5)
+
+    stated = {"log(x)": 0, "log(x)**2": 64}, (0, inf)
+    found = symme.verify(lambda x: 0 if start < x < stop else pdf(x), *stated)
+    assert found.normalisation == pytest.approx(-1e-4, rel=1e-4)
+
+
+def test_formulas_and_functions_of_mpmath_numbers_show_every_digit():
+    assert symme.verify("exp(-x/3)/3", [1, 3], (0, inf)).digits == 50
+    assert symme.verify("1 + 1e-30*exp(-1e16*(x - 0.37)**2)", *UNIFORM).digits == 29
+    assert symme.verify("4*x - 1", *UNIFORM).negative_mass == pytest.approx(1 / 8)
+    assert symme.verify("(1 + x)/3", {"x": "2/3"}, points=[0, 1], digits=70).digits == 70
+    assert (
+        symme.verify("1 + 1e-18*y", {"x": "1/2"}, {"x": (0, 1), "y": (0, 1)}, digits=20).digits
+        == 17
+    )
+    found = symme.verify(lambda x: mpmath.npdf(x) * (1 + mpmath.mpf("1e-25")), NORMAL, digits=30)
+    assert (found.digits, found.capped) == (24, False)
+
+
+def test_it_says_when_floats_stop_it(tmp_path):
+    found = symme.verify(lambda x: math.exp(-x), [1, 1], (0, inf), digits=30)
+    assert found.capped and found.digits <= 15 and "at most 15 digits" in str(found)
+    found.save(tmp_path / "found.json")
+    assert symme.load(tmp_path / "found.json") == found
+
+
+def test_a_saved_answer_takes_no_other_domain(tmp_path, capsys):
+    symme.solve(NORMAL).save(path := tmp_path / "saved.json")
+    assert main(["verify", str(path), "--range", "x", "0", "1"]) != 0
+    assert "Leave out --range." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("prior", [None, "1 + c"])
+def test_weights_on_the_rows_of_a_table(prior):
+    table = dict(zip("abc", np.random.default_rng(0).random((3, 60)), strict=True))
+    found = symme.reweight(table, {"a": 0.55, "a*b": (0.3, 1), "c > 0.9": 0}, prior=prior)
+    assert symme.verify(found).digits >= 10
+    moved = found.weights * (1 + 1e-6 * table["b"])
+    assert symme.verify(SimpleNamespace(problem=found.problem, weights=moved)).digits in (5, 6)
