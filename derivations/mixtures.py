@@ -21,7 +21,7 @@ def score(parameter):
 
 def build():
     document = Document("Gaussian mixtures")
-    for section in (objectives, peak, updates, full_covariance, regulariser):
+    for section in (objectives, peak, updates, full_covariance, prior, regulariser):
         section(document)
     return document
 
@@ -137,6 +137,72 @@ def full_covariance(document):
         " and EM still never lowers the likelihood.",
         slope,
     )
+
+
+def prior(document):
+    n, nu, centre, target, scatter = sympy.symbols("n nu s psi C", positive=True)
+    density = nu * (log(v) / 2 + log(centre) / 2 - log((v + centre) / 2))
+
+    def divergence(variance):
+        return (target / variance - 1 - log(target / variance)) / 2
+
+    document.heading("The prior").text(
+        "The default objective adds a log prior to {}. For one variance {}, with a strength {} and"
+        " a peak at {}, it is",
+        *(Label("L"), v, nu, centre),
+    )
+    document.computed(Label("P"), density)
+    document.text(
+        "A matrix has log determinants in place of the logarithms, and a diagonal matrix for {}."
+        " Multiplying both {} and {} by a factor changes nothing, so the prior is free of units.",
+        *(centre, v, centre),
+    )
+    bound = -nu * (divergence(v) + divergence(centre))
+    (best,) = sympy.solve(sympy.diff(bound, target), target)
+    document.text(
+        "It is an inverse Wishart prior whose scale {} is estimated for each component. With"
+        " two Kullback-Leibler divergences between normals, let",
+        target,
+    )
+    document.computed(Label("B"), bound)
+    document.text("This is greatest at the harmonic mean, where it equals the prior:")
+    document.computed(target, best)
+    document.checked(
+        bound.subs(target, best),
+        density,
+        by=lambda gap: sympy.expand_log(sympy.simplify(gap), force=True, factor=True).expand(),
+    )
+    fit = -n / 2 * (log(v) + scatter / v)
+    (update,) = sympy.solve(sympy.diff(fit + bound, v), v)
+    document.text(
+        "So with {} held at its present value, {} is a tight lower bound, like that of EM. For {}"
+        " points of variance {}, the sum of the two bounds peaks at",
+        *(target, Label("B"), n, scatter),
+    )
+    document.computed(v, update)
+    narrow = sympy.limit(update.subs(target, best), centre, sympy.oo)
+    (settled,) = sympy.solve(narrow - v, v)
+    document.text("For a component much narrower than {}, the updates settle at", centre)
+    document.computed(v, settled)
+    document.text(
+        "which does not involve {}: a narrow cluster keeps its width. A fixed scale would add"
+        " a multiple of {} to it. On tied points, the objective's slope in log {} near zero is",
+        *(centre, centre, v),
+    )
+    slope = v * sympy.diff(fit.subs(scatter, 0) + density, v)
+    document.computed(Label("m"), sympy.factor(sympy.limit(slope, v, 0)))
+    document.text(
+        "So fewer than {} points cannot draw a component onto themselves. More ties than that take"
+        " it to the floor, which is the precision of the data. The strength exceeds the dimension,"
+        " since that many points always lie in a plane.",
+        nu,
+    )
+    alpha, multiplier, total, k = sympy.symbols("alpha lambda M k", positive=True)
+    (weight,) = sympy.solve(sympy.diff((n + alpha) * log(w) - multiplier * w, w), w)
+    document.text(
+        "A Dirichlet prior adds {} for each of the {} weights, which gives", alpha * log(k * w), k
+    )
+    document.computed(w, weight.subs(multiplier, total + k * alpha))
 
 
 def regulariser(document):

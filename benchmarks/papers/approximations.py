@@ -86,6 +86,17 @@ def run(folder):
         ["Data", *(f"Algorithm {n}" for n in ALGORITHMS)],
         [[name, *_medians(shape, random)] for name, shape in SINGLE.items()],
     )
+    exact = symme.solve(raw_moments(bell, 2), UNIT).pdf(X)
+    yield table(
+        "Figure 5's sample: L1 distance to the exact two-moment density, with 2 / 3 / 4 moments",
+        ["Algorithm", "Distance"],
+        [[str(n), " / ".join(_gap(bell, order, n, exact) for order in (2, 3, 4))] for n in (2, 3)],
+    )
+
+
+def _gap(sample, order, algorithm, exact):
+    found = symme.approximate(raw_moments(sample, order), UNIT, algorithm).pdf(X)
+    return f"{np.trapezoid(abs(found - exact), X):.3f}"
 
 
 def _errors(moments):

@@ -12,13 +12,17 @@ from benchmarks.papers._output import panels, save, table
 SEEDS, HELD_OUT = 200, 1000
 COLOURS = ("#0072b2", "#009e73", "#d55e00")
 ML, ME = "genetic, likelihood (ML)", "genetic, literal entropy (ME)"
+PUBLISHED = {"covariance": "spherical", "objective": "likelihood", "search": "genetic"}
 METHODS = {
-    ML: {"search": "genetic"},
-    ME: {"search": "genetic", "objective": "entropy", "literal": True},
-    "genetic, scaled entropy": {"search": "genetic", "objective": "entropy"},
-    "genetic, regularised": {"search": "genetic", "objective": "regularised"},
-    "EM": {"search": "em"},
-    "hybrid, likelihood": {},
+    ML: PUBLISHED,
+    ME: PUBLISHED | {"objective": "entropy", "literal": True},
+    "genetic, scaled entropy": PUBLISHED | {"objective": "entropy"},
+    "genetic, regularised": PUBLISHED | {"objective": "regularised"},
+    "EM, likelihood": PUBLISHED | {"search": "em"},
+    "hybrid, likelihood": PUBLISHED | {"search": "hybrid"},
+    "hybrid, posterior": {"covariance": "spherical"},
+    "EM, posterior, covariance by BIC": {"search": "em"},
+    "the default": {},
 }
 
 
@@ -96,10 +100,12 @@ def run(folder):
         [[name, *map(interval, values.T[:3], (1, 3, 3))] for name, values in rows.items()],
     )
     gaps = np.round((results[ME][:, 0] - results[ML][:, 0]) * 0.6)
-    chance = stats.fisher_exact([[32, 28], [27, 33]]).pvalue
+    # The paper does not say how many points only one method got right: from 5 to 59 of them.
+    least, most = (stats.binomtest(5 + lost, 5 + 2 * lost).pvalue for lost in (0, 27))
     yield (
         f"ME classified more points correctly than ML on {(gaps > 0).sum()} seeds, and fewer on"
         f" {(gaps < 0).sum()}.\nIt led by the paper's 5 points of 60, or more, on"
         f" {(gaps >= 5).sum()}, and trailed by as many on {(gaps <= -5).sum()}.\nThe paper's own"
-        f" 32 against 27 of 60 has p = {chance:.2f} in Fisher's exact test."
+        f" 32 against 27 of 60 are paired scores, for which McNemar's exact test gives p from"
+        f" {least:.2f} to {most:.2f},\naccording to how many points both methods got right."
     )

@@ -214,7 +214,7 @@ def _survey(column: Floats) -> _Survey:
     middle = (len(gaps) - 1) // 2
     rank = middle * repeating // (len(gaps) + 1)
     gaps.partition(middle)
-    step = np.partition(gaps[: middle + 1], rank)[rank]
+    step = np.partition(gaps[: middle + 1], rank)[rank] if rank else gaps.min()
     return _Survey(
         column[len(column) // 2],
         len(gaps) + 1,

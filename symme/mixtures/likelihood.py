@@ -17,7 +17,8 @@ BLOCK = 256
 _NEGLIGIBLE = -45.0
 """The log of a share, relative to the component's weight, that changes no sum by 1e-19."""
 _ROW = BLOCK + 8
-"""Rows a power of two apart would compete for the same places in the cache."""
+"""Rows a power of two apart would compete for the same places in the cache. This length is also a
+whole number of tiles, which `wide` relies on."""
 _MAX_LOG = 690.0
 """Above this, q·log q would overflow."""
 _LOWEST = -1e308
@@ -26,12 +27,12 @@ _LOG_TWO_PI = math.log(2 * math.pi)
 
 
 def scratch_for(members: Floats, d: int) -> Floats | None:
-    """Room for the products by BLAS, or None where plain loops serve.
+    """Room for the matrix products, or None where plain loops serve.
 
-    The kernels are compiled apart for None, so that small problems never wait for BLAS's code.
+    The kernels are compiled apart for None, so that small problems never wait for that code.
     """
     full = members.shape[-1] > 1 + 2 * d
-    return np.zeros((2 * d, _ROW)) if full and d >= wide.LEAST_DIMENSION else None
+    return _aligned_rows(2 * d) if full and d >= wide.LEAST_DIMENSION else None
 
 
 @vectorised
@@ -75,15 +76,20 @@ def _invert(lower: Floats, pivots: Floats, whitening: Floats) -> None:
 
 @compiled
 def _workspace(k: int, width: int, d: int) -> tuple[Floats, Floats, Floats, Floats]:
-    """Factors, L, D, and rows for one block that each start on a cache line.
+    """Factors, L, D, and rows for one block.
 
     The rows are d coordinates, d gaps from a mean, one to spare, k terms and three totals.
     """
     factors, lower = np.empty((k, width + 1 - d)), square_scratch(width, d)
-    count = 2 * d + k + 4
-    cells = np.empty(count * _ROW + 8)
+    return factors, lower, np.empty(d), _aligned_rows(2 * d + k + 4)
+
+
+@compiled
+def _aligned_rows(count: int) -> Floats:
+    """Rows of zeros for one block, which each start on a cache line."""
+    cells = np.zeros(count * _ROW + 8)
     skip = -np.int64(cells.ctypes.data) % 64 // 8
-    return factors, lower, np.empty(d), cells[skip : skip + count * _ROW].reshape(count, _ROW)
+    return cells[skip : skip + count * _ROW].reshape(count, _ROW)
 
 
 @vectorised

@@ -57,7 +57,7 @@ def climb(
     elif leaping:
         steps = _leap(objective, member)
     else:
-        steps = _iterate(objective, member)
+        steps = _iterate(objective, member, iterations)
     history: list[float] = []
     gain = math.inf
     while len(history) <= iterations and gain >= tolerance:
@@ -80,12 +80,13 @@ def _step(objective: Objective, member: Floats) -> tuple[float, Floats]:
     return float(values[0]), objective.maximise(members, sums)[0]
 
 
-def _iterate(objective: Objective, member: Floats) -> Steps:
-    """Plain EM."""
-    while True:
+def _iterate(objective: Objective, member: Floats, iterations: int) -> Steps:
+    """Plain EM. The last member needs only its value."""
+    for _ in range(iterations):
         value, following = _step(objective, member)
         yield member, value
         member = following
+    yield member, float(objective.evaluate(member[None], False)[0][0])
 
 
 def _leap(objective: Objective, member: Floats) -> Steps:

@@ -1,14 +1,16 @@
-"""The likelihood kernel's two matrix products by BLAS, for full covariances of many variables.
+"""The likelihood kernel's two matrix products, for full covariances of many variables.
 
-Both matrices are triangular, so each product goes by panels of rows, which skips half of it.
+The whitening goes by tiles, and the second moments by BLAS. Each needs only a triangle, so each
+takes a few rows at a time and skips the rest. `scratch` has two halves of a row for each axis.
 """
 
 import numpy as np
 
 from symme._core.jit import compiled, vectorised
 from symme._core.numbers import Floats
+from symme.mixtures.tile import COLUMNS, ROWS, multiply_tile
 
-LEAST_DIMENSION = 16
+LEAST_DIMENSION = 24
 """In fewer dimensions, plain loops are as fast."""
 _PANEL = 16
 """Rows to a product. Fewer would starve BLAS, and more would multiply many zeros."""
@@ -34,25 +36,27 @@ def subtract_squares(
     `scratch` keeps the whitened points, so that a tied component has only to shift them.
     """
     d = len(scratch) // 2
-    matrix = whitening.reshape(d, d)
+    matrix, whitened, gaps = whitening.reshape(d, d), scratch[:d], scratch[d:]
     shared = same_spread(member, c, d)
     if not shared:
         for a in range(d):
             mean = member[c, 1 + a]
             for i in range(size):
-                scratch[d + a, i] = work[a, i] - mean
-        for start in range(0, d, _PANEL):
-            end = min(start + _PANEL, d)
-            np.dot(matrix[start:end, :end].copy(), scratch[d : d + end], scratch[start:end])
+                gaps[a, i] = work[a, i] - mean
+        for column in range(0, size, COLUMNS):
+            for start in range(0, d, ROWS):
+                # The last tile overlaps the one before, if d is not a multiple of its height.
+                row = min(start, d - ROWS)
+                multiply_tile(matrix, gaps, whitened, row, column, row + ROWS)
     for a in range(d):
         if shared:
             shift = 0.0
             for b in range(a + 1):
                 shift += matrix[a, b] * (member[c - 1, 1 + b] - member[c, 1 + b])
             for i in range(size):
-                scratch[a, i] += shift
+                whitened[a, i] += shift
         for i in range(size):
-            out[i] -= scratch[a, i] * scratch[a, i]
+            out[i] -= whitened[a, i] * whitened[a, i]
 
 
 @vectorised

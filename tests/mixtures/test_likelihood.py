@@ -83,7 +83,7 @@ def test_the_kernel_agrees_with_mpmath(seed, k, d, kind):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("kind", ["tied", "full"])
-@pytest.mark.parametrize(("d", "crowding"), [(16, 1), (37, 20), (64, 4)])
+@pytest.mark.parametrize(("d", "crowding"), [(24, 1), (37, 20), (64, 4)])
 def test_many_dimensions_agree_with_scikit_learn(d, crowding, kind):
     x, truth = unequal_clusters(np.random.default_rng(d), 3, d, "full", 3001, crowding)
     covariances = truth.covariances[0] if kind == "tied" else truth.covariances
