@@ -179,8 +179,10 @@ def read_cloud(
     points /= scale[:, None]
 
     if floor is None:
-        # Values rounded to a step h are uncertain by a variance of h²/12.
-        least = np.maximum(step / math.sqrt(12), _NARROWEST * np.minimum(width, deviations))
+        # At this width a density peaks at 1/step, so rounding alone never pays for a component.
+        least = np.maximum(
+            step / math.sqrt(2 * math.pi), _NARROWEST * np.minimum(width, deviations)
+        )
         least = np.minimum(least, _WIDEST * np.where(distinct > 1, span, pooled))
     else:
         least = _read_floor(floor, len(points))

@@ -32,7 +32,7 @@ def scratch_for(members: Floats, d: int) -> Floats | None:
     The kernels are compiled apart for None, so that small problems never wait for that code.
     """
     full = members.shape[-1] > 1 + 2 * d
-    return _aligned_rows(2 * d) if full and d >= wide.LEAST_DIMENSION else None
+    return _aligned_rows(2 * d + wide.PADDING) if full and d >= wide.LEAST_DIMENSION else None
 
 
 @vectorised

@@ -1,7 +1,7 @@
 """A small block of a matrix product, summed in vector registers.
 
 numba vectorises only innermost loops, so it would send every partial sum through memory. BLAS
-copies its operands first, which for a triangular matrix this small takes a third of its time.
+copies its operands first, and on triangular matrices of 32 to 128 rows it is slower.
 """
 
 from typing import Any

@@ -1,7 +1,7 @@
 """The likelihood kernel's two matrix products, for full covariances of many variables.
 
-The whitening goes by tiles, and the second moments by BLAS. Each needs only a triangle, so each
-takes a few rows at a time and skips the rest. `scratch` has two halves of a row for each axis.
+Each needs only a triangle, so each goes by tiles and skips the rest. `scratch` has two rows for
+each axis, and `PADDING` more.
 """
 
 import numpy as np
@@ -12,8 +12,8 @@ from symme.mixtures.tile import COLUMNS, ROWS, multiply_tile
 
 LEAST_DIMENSION = 24
 """In fewer dimensions, plain loops are as fast."""
-_PANEL = 16
-"""Rows to a product. Fewer would starve BLAS, and more would multiply many zeros."""
+PADDING = 4
+"""Spare columns keep rows from lying a power of two apart, where they compete for the cache."""
 
 
 @compiled
@@ -35,7 +35,7 @@ def subtract_squares(
 
     `scratch` keeps the whitened points, so that a tied component has only to shift them.
     """
-    d = len(scratch) // 2
+    d = (len(scratch) - PADDING) // 2
     matrix, whitened, gaps = whitening.reshape(d, d), scratch[:d], scratch[d:]
     shared = same_spread(member, c, d)
     if not shared:
@@ -73,32 +73,31 @@ def add_moments(
 
     In many dimensions most points belong to one component alone, so this leaves out most of them.
     """
-    d = len(scratch) // 2
+    d = (len(scratch) - PADDING) // 2
     chosen, own, count = np.empty(size, np.uint64), np.empty(size), 0
     for i in range(size):
         chosen[count], own[count] = i, shares[i]
         count += abs(shares[i]) > least
     if not count:
         return
-    cells = scratch.reshape(scratch.size)
-    gaps = cells[: d * count].reshape(d, count)
-    weighted = cells[d * count : 2 * d * count].reshape(d, count)
+    cells, width = scratch.reshape(scratch.size), d + PADDING
+    weighted = cells[: d * count].reshape(d, count)
+    gaps = cells[d * count : (d + width) * count].reshape(count, width)
     for a in range(d):
         mean, total = row[1 + a], 0.0
-        if count == size:
-            for i in range(count):
-                gaps[a, i] = work[a, i] - mean
-        else:
-            for i in range(count):
-                gaps[a, i] = work[a, chosen[i]] - mean
         for i in range(count):
-            weighted[a, i] = own[i] * gaps[a, i]
-            total += weighted[a, i]
+            gap = work[a, chosen[i]] - mean
+            gaps[i, a], weighted[a, i] = gap, own[i] * gap
+            total += own[i] * gap
         sums[1 + a] += total
-    for start in range(0, d, _PANEL):
-        end = min(start + _PANEL, d)
-        products = np.dot(weighted[start:end], gaps[:end].T)
-        for a in range(start, end):
-            line = sums[1 + d + a * d :]
-            for b in range(a + 1):
-                line[b] += products[a - start, b]
+    # As in the whitening, the last tiles overlap those before them.
+    products = np.empty((d, width))
+    for start in range(0, d, COLUMNS):
+        for top in range(start, d, ROWS):
+            multiply_tile(
+                weighted, gaps, products, min(top, d - ROWS), min(start, d - COLUMNS), count
+            )
+    for a in range(d):
+        line = sums[1 + d + a * d :]
+        for b in range(a + 1):
+            line[b] += products[a, b]

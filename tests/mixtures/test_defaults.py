@@ -99,6 +99,11 @@ def test_rounding_makes_no_components(step):
     assert fit_mixture(x, range(1, 5), random_state=0).components == 1
 
 
+def test_small_counts_do_not_get_a_spike_each():
+    x = default_rng(0).binomial(12, 0.5, 1000)
+    assert fit_mixture(x, range(1, 7), random_state=0).components == 1
+
+
 def test_tiny_clusters_stay_apart():
     x = np.array([0, 0.1, 10, 10.2, 20, 20.1])
     fit = fit_mixture(x, 3, random_state=0)
