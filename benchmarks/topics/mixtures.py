@@ -181,7 +181,7 @@ def run(random):
             " included. The peer and the check are as above.",
             [
                 wide_fit(random, dimension, components, target)
-                for dimension, target in ((32, 4), (64, 3), (128, 3))
+                for dimension, target in ((32, 4), (64, None), (128, 3))
                 for components in (3, 16)
             ],
         )

@@ -15,6 +15,9 @@ from symme.problem.samples import Reals, Weighting, not_finite, read_array
 
 KINDS = ("spherical", "diagonal", "tied", "full")
 _POOLING = {"spherical": ACROSS_AXES, "tied": ACROSS_COMPONENTS}
+_STEP_SHARE = 0.5
+"""The floor, in steps of a column's rounding. A component this wide gains under 2% in density by
+sitting on a rounded value, where one of half the width would gain 60%."""
 _NARROWEST = 1e-6
 """The least floor, relative to its column's width. Its square is well clear of rounding."""
 _WIDEST = 0.05
@@ -179,10 +182,7 @@ def read_cloud(
     points /= scale[:, None]
 
     if floor is None:
-        # At this width a density peaks at 1/step, so rounding alone never pays for a component.
-        least = np.maximum(
-            step / math.sqrt(2 * math.pi), _NARROWEST * np.minimum(width, deviations)
-        )
+        least = np.maximum(_STEP_SHARE * step, _NARROWEST * np.minimum(width, deviations))
         least = np.minimum(least, _WIDEST * np.where(distinct > 1, span, pooled))
     else:
         least = _read_floor(floor, len(points))
