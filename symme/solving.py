@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from symme.distributions.maxent import Density, DiscreteDensity, density_of
 from symme.problem.statement import BoxLike, ConstraintsLike, ErrorsLike, IntervalLike, state
-from symme.solvers.chebyshev import from_floats
+from symme.solvers.chebyshev import from_exact, from_floats
 from symme.solvers.route import solve_problem
 from symme.solvers.solution import UnivariateSolution
 
@@ -70,7 +70,7 @@ def solve(
         The result then has the least cross-entropy to it. A sequence has a weight for each point.
     errors : mapping or sequence, optional
         The values' standard errors, by name or in order. The result then has the greatest entropy
-        less χ²/2, and `report.moved` says how far each value moved.
+        among densities that fit the n values with χ² ≤ n. `report.moved` says how far each moved.
     covariance : matrix, optional
         In place of `errors`, the values' covariance.
 
@@ -100,7 +100,7 @@ def solve(
     array([0.054, 0.079, 0.114, 0.165, 0.24 , 0.347])
     """
     plain = points is None and prior is None and errors is None and covariance is None
-    if plain and (series := from_floats(constraints, support)):
+    if plain and (series := from_floats(constraints, support) or from_exact(constraints, support)):
         return Density(series)
     solution = solve_problem(state(constraints, support, points, prior, errors, covariance))
     if isinstance(solution, UnivariateSolution):

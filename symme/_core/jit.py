@@ -23,6 +23,7 @@ except (ImportError, AttributeError):  # numba has renamed something private
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_SHORT_LOOP = 8
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
@@ -63,6 +64,19 @@ strictly_in_place = _compiler(fastmath=False, **NO_REFERENCE_COUNTS)
 
 shared = register_jitable(**_COMMON, **NO_REFERENCE_COUNTS)
 """Leave a function as Python, for any kind of number, and let compiled code call it too."""
+
+
+def compiled_for_floats(function: Function) -> Function:
+    """`shared`, but compiled from Python too if its first argument is a large array of floats."""
+    kernel = strictly_in_place(function)
+
+    @functools.wraps(function)
+    def call(array: Any, other: Any) -> Any:
+        worth_compiling = array.dtype == np.float64 and len(array) > _SHORT_LOOP
+        return (kernel if worth_compiling else function)(array, other)
+
+    overload(call, jit_options=_COMMON | NO_REFERENCE_COUNTS, strict=False)(lambda *_: function)
+    return cast(Function, call)
 
 
 @intrinsic

@@ -4,10 +4,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from symme._core.jit import shared
+from symme._core.jit import compiled_for_floats
 
 
-@shared
+@compiled_for_floats
 def factorise(matrix: NDArray[Any], epsilon: float) -> None:
     """Overwrite a symmetric matrix with L below the diagonal and 1/D on it, for L·D·Lᵀ.
 
@@ -26,7 +26,7 @@ def factorise(matrix: NDArray[Any], epsilon: float) -> None:
         matrix[r, r] = 1 / max(abs(pivot), least)
 
 
-@shared
+@compiled_for_floats
 def substitute(factors: NDArray[Any], vector: NDArray[Any]) -> None:
     """Overwrite the vector with the solution of the factorised system."""
     size = len(vector)

@@ -29,8 +29,9 @@ from symme.approximations.moment_system import (
 from symme.feasibility.float_hankel import is_inside, is_outside
 from symme.quadrature.cdf import probabilities, quantiles
 from symme.solvers.chebyshev_cdf import series_table
-from symme.solvers.chebyshev_kernel import TRUSTED, response, solve_converted
+from symme.solvers.chebyshev_kernel import response, solve_converted
 from symme.solvers.conversion import change_basis, tabulate_powers
+from symme.solvers.sensitivity import TRUSTED
 from symme.solvers.series import EXTRAS, SENSITIVITY
 
 _DROPPED_TERM = 1e-13

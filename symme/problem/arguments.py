@@ -13,7 +13,7 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.typing import ArrayLike
 
-from symme._core.numbers import ZERO, Exact, Floats, from_mp
+from symme._core.numbers import ZERO, Exact, Floats, from_mp, to_pair
 from symme._core.threads import uses_sympy
 from symme.errors import InputError
 from symme.problem.decimals import read_decimal, too_large
@@ -95,6 +95,28 @@ def as_entries(values: Any) -> Any:
 def is_plain(number: Any) -> bool:
     """Whether the number is a float, or an int small enough for a float to hold exactly."""
     return isinstance(number, float) or (type(number) is int and abs(number) < 2**53)
+
+
+def as_plain_floats(values: Any) -> Floats | None:
+    """A copy of a list, tuple or array of plain numbers; None for anything else."""
+    if type(values) is np.ndarray:
+        return values.copy() if values.dtype == np.float64 and values.ndim == 1 else None
+    if type(values) in (list, tuple) and all(map(is_plain, values)):
+        return np.array(values, dtype=np.float64)
+    return None
+
+
+def as_exact_pairs(values: Collection[Any]) -> Floats | None:
+    """Rows of the floats nearest to exact numbers, and of the remainders; None for other values."""
+    if not all(type(value) in (str, int, Fraction) for value in values):
+        return None
+    try:
+        exact = [read_bound(value, "A value") for value in values]
+        pairs = [to_pair(number) for number in exact]
+    except (InputError, OverflowError):  # the full reading names the value
+        return None
+    underflows = any(number and not high for number, (high, _) in zip(exact, pairs, strict=True))
+    return None if underflows else np.array(pairs).T.copy()
 
 
 def is_sequence(value: Any) -> bool:

@@ -203,6 +203,23 @@ def read_mapping(
     return StatedMeans(names, functions, mass_index, values, tuple(bounds) if any(bounds) else ())
 
 
+def listed_powers(constraints: Mapping[Any, Any]) -> list[Any] | None:
+    """The mass and the moments, if the keys are x, x**2, … as text or as whole numbers."""
+    if len(constraints) > MAX_ORDER + 1 or (has_mass := _lists_powers(*constraints)) is None:
+        return None
+    return [*constraints.values()] if has_mass else [1, *constraints.values()]
+
+
+@functools.lru_cache(maxsize=512, typed=True)
+def _lists_powers(*keys: Any) -> bool | None:
+    """None unless the keys are the powers in order; then whether they start with the mass."""
+    if not all(type(key) is str or (type(key) is int and 0 <= key <= MAX_ORDER) for key in keys):
+        return None
+    names = tuple(key_name(key).replace("^", "**") for key in keys)
+    has_mass = names[:1] == ("1",)
+    return has_mass if names[has_mass:] == power_names(len(names) - has_mass) else None
+
+
 # Typed, because the key 1 (the first power) equals SymPy's 1 (the mass).
 @functools.lru_cache(maxsize=512, typed=True)
 def _read_keys(

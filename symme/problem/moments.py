@@ -1,10 +1,11 @@
 """Power moments, and exact conversion between the forms that users hold them in."""
 
+import functools
 import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError
 from fractions import Fraction
 from typing import Any, Literal, Self, SupportsFloat, TypeAlias, overload
 
@@ -30,6 +31,7 @@ from symme.errors import InputError
 from symme.problem.arguments import (
     as_entries,
     as_fraction,
+    as_plain_floats,
     is_sequence,
     read_count,
     read_floats,
@@ -45,7 +47,6 @@ Number = tuple[Exact, Exact]
 """A value, and the most that rounding may have moved it."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Moments:
     """The moments E[x**r] for r = 0 … order. Build one with a `from_` method.
 
@@ -69,17 +70,27 @@ class Moments:
     2.000
     """
 
-    table: Objects
-    """Column 0 holds the raw moments; each other column, what one input's rounding may add."""
     exact_mass: Exact = ONE
     sampled: bool = False
+    floats: Floats | None = None
+    """The raw moments, if they were given as plain floats, which the solver takes as they are."""
+    _given: Values
 
-    def __post_init__(self) -> None:
-        if getattr(self.table, "ndim", 0) != 2:
+    def __init__(self, table: Objects, exact_mass: Exact = ONE, sampled: bool = False) -> None:
+        if getattr(table, "ndim", 0) != 2:
             raise InputError(
                 "Say which form the moments have: Moments.from_raw, from_central,"
                 " from_standardized, from_cumulants or from_samples."
             )
+        self.__dict__.update(table=table, exact_mass=exact_mass, sampled=sampled)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"Moments cannot be changed, so {name} cannot be set.")
+
+    @functools.cached_property
+    def table(self) -> Objects:
+        """Column 0 holds the raw moments; each other column, what one input's rounding may add."""
+        return normalised(_read_all(self._given, "The moment of order {}", 0))
 
     @classmethod
     def from_raw(cls, moments: Values) -> Self:
@@ -100,6 +111,11 @@ class Moments:
         >>> symme.Moments.from_raw([2, 1, 0.6])
         Moments(raw=[1, 0.5, 0.3], mass=2)
         """
+        floats = as_plain_floats(moments)
+        if floats is not None and _are_normalised(floats.tolist()):
+            plain = cls.__new__(cls)
+            plain.__dict__.update(floats=floats, _given=tuple(moments))
+            return plain
         _require_powers_in_order(moments)
         numbers = _read_all(moments, "The moment of order {}", 0)
         mass = numbers[0][0] if numbers else ZERO
@@ -470,6 +486,10 @@ def shifted(moments: Iterable[Exact], shift: Exact) -> list[Exact]:
         result.append(rows[0])
         rows = [higher + shift * lower for lower, higher in itertools.pairwise(rows)]
     return result
+
+
+def _are_normalised(moments: list[float]) -> bool:
+    return moments[:1] == [1] and len(moments) <= MAX_ORDER + 1 and math.isfinite(sum(moments))
 
 
 def _require_powers_in_order(moments: Any) -> None:

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from symme._core.jit import compiled, in_place
+from symme._core.jit import compiled, in_place, shared
 from symme._core.ldl import substitute
 from symme._core.numbers import EPSILON, Floats, long_floats
 from symme.problem.limits import MAX_ORDER
@@ -18,6 +18,7 @@ from symme.quadrature.rules import gauss
 from symme.solvers.conversion import change_basis, tabulate_powers
 from symme.solvers.duals import minimise_table
 from symme.solvers.newton import Settings
+from symme.solvers.sensitivity import TRUSTED
 from symme.solvers.series import ERROR, ITERATIONS, SENSITIVITY
 
 SIZES = (32, 48, 64, 96, 144, 224, 352, 544)
@@ -27,10 +28,8 @@ CONFIRMED = 1e-10
 """The largest relative change of the density that the confirming rule may ask for."""
 ROUNDED_LENGTH_WEIGHT, EXACT_LENGTH_WEIGHT = 1e-4, 0.1
 """`Settings.length_weight`. Rounded input leaves far tails less certain than the solver does."""
-TRUSTED = 1e-3
-"""The sensitivity found here is a loose bound. Past this, the adaptive route measures it."""
 
-_TOLERANCE, _MAX_STEPS = 3e-6, 50
+_TOLERANCE, _MAX_STEPS = 3e-6, 150
 """A last step of this size leaves an error of its square."""
 
 _FLOOR = -9.0
@@ -42,6 +41,9 @@ _RESOLVED_CURVATURE = 64
 
 _LEAST_VARIANCE = 1e-4
 """On [-1, 1]. A narrower density is left to a window or to the adaptive route."""
+
+_MOST_LOST_BY_FLOATS = 1e-3
+"""Pairs lose about epsilon times what floats do, so under this their means are right to an ulp."""
 
 _MOST_CONCAVE = -6.0
 _ROWS = 2 * MAX_ORDER + 1
@@ -61,6 +63,26 @@ def tables() -> Floats:
 
 
 @compiled
+def table_for(rules: Floats, order: int, least: float) -> Floats:
+    """The table of the first rule with this many nodes, or else of the finest."""
+    start = 0
+    for nodes in SIZES:
+        if nodes >= least or nodes == SIZES[-1]:
+            break
+        start += _ROWS * nodes
+    return rules[start : start + (2 * order + 1) * nodes].reshape((2 * order + 1, nodes))
+
+
+@shared
+def resolving(series: Floats) -> float:
+    """The number of nodes between which no peak of this series can hide."""
+    curvature = 0.0
+    for j in range(1, len(series)):
+        curvature += abs(series[j]) * j**2
+    return math.pi * math.sqrt(curvature / _RESOLVED_CURVATURE)
+
+
+@compiled
 def solve_chebyshev(
     means: Floats, result: Floats, hessian: Floats, rules: Floats, length_weight: float, warm: bool
 ) -> bool:
@@ -70,18 +92,16 @@ def solve_chebyshev(
     if not warm and not _guess(means, multipliers):
         return False
     least = min(_NODES_PER_ORDER * order, _MOST_FIRST_NODES)
-    start = total = 0
-    first_rule = True
+    total, first_rule = 0, True
     settings = Settings(_TOLERANCE, _MAX_STEPS, _FLOOR, length_weight, EPSILON)
     work = np.empty(6 * order + 1 + SIZES[-1])
     scales, room = work[:order], work[order:]
     for r in range(order):
         scales[r] = 1.0
     for nodes in SIZES:
-        table = rules[start : start + (2 * order + 1) * nodes].reshape((2 * order + 1, nodes))
-        start += _ROWS * nodes
         if nodes < least:
             continue
+        table = table_for(rules, order, float(nodes))
         steps, size, value = minimise_table(
             table, means, multipliers, scales, hessian, room, settings
         )
@@ -92,11 +112,9 @@ def solve_chebyshev(
                 return False
             least, first_rule = 2 * nodes, True
             continue
-        curvature = 0.0
         for r in range(order):
             value -= multipliers[r] * means[r]
-            curvature += abs(multipliers[r]) * (r + 1) ** 2
-        resolved = curvature * (math.pi / nodes) ** 2 < _RESOLVED_CURVATURE
+        resolved = nodes > resolving(result[: order + 1])
         if steps == 1 and size <= CONFIRMED and resolved and not first_rule:
             result[0] = value
             result[ITERATIONS], result[ERROR] = total, size
@@ -161,6 +179,23 @@ def solve_moments(
         and change_basis(moments, table, means, errors)
         and solve_converted(means, errors, result, hessian, rules, warm)
     )
+
+
+@compiled
+def solve_pairs(pairs: Floats, lower: float, upper: float, result: Floats, rules: Floats) -> bool:
+    """Solve for exact moments, each given as a float and what it lost to rounding."""
+    order = pairs.shape[1] - 1
+    table, work = np.empty((order + 1, order + 1, 2)), np.empty((order + 2, order))
+    means, errors, hessian = work[0], work[1], work[2:]
+    if not (tabulate_powers(lower, upper, table) and change_basis(pairs[0], table, means, errors)):
+        return False
+    for j in range(1, order + 1):
+        if not errors[j - 1] < _MOST_LOST_BY_FLOATS:
+            return False
+        for r in range(1, j + 1):
+            means[j - 1] += table[j, r, 0] * pairs[1, r]
+    result[SENSITIVITY] = 0.0
+    return solve_chebyshev(means, result, hessian, rules, EXACT_LENGTH_WEIGHT, order < 0)
 
 
 @compiled

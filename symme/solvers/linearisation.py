@@ -16,17 +16,15 @@ from symme.quadrature.estimate import PairedRules
 from symme.quadrature.mesh import LogDensity, Mesh, Nodes
 from symme.solvers.bases import AdaptiveBasis
 from symme.solvers.on_nodes import adapted, first_basis
+from symme.solvers.sensitivity import LEAST_CARRIED, VANISHING_CHANGE
 
 _LEAST_LOG_MASS, _LARGEST_VALUE = -700, 1e150
 """Nodes past these are left out, since a mass would underflow or a square overflow."""
 
 _MAX_REFINEMENTS, _MAX_PANELS = 20, 2000
 
-_VANISHING_CHANGE = 0.3
-"""Where log f may move by this much, first order no longer holds, and the mass could vanish."""
-
-_LEAST_CARRIED, _MAX_REMOVALS = 0.1, 5
-"""Such mass is removed, up to this many times, if it carries this share of a variance."""
+_MAX_REMOVALS = 5
+"""Mass that could vanish is removed, and the sensitivity measured again, up to this many times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +104,9 @@ class NodeLinearisation(Linearisation):
                 worst = max(worst, (change * np.exp(current.logs - current.logs.max())).max())
                 # A faint far peak may absorb the rounding only until it has vanished. Then the rest
                 # of the density must, so measure again without the parts that could vanish.
-                firm = change < _VANISHING_CHANGE
+                firm = change < VANISHING_CHANGE
                 carried = current.functions[:, ~firm] ** 2 @ current.masses[~firm]
-                if not worst < _VANISHING_CHANGE or carried.max(initial=0) < _LEAST_CARRIED:
+                if not worst < VANISHING_CHANGE or carried.max(initial=0) < LEAST_CARRIED:
                     break
                 if firm.sum() <= problem.size:
                     break
