@@ -14,7 +14,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from symme._core.linalg import identity, inverse
-from symme._core.numbers import ONE, ZERO, Exact, Objects, is_infinite
+from symme._core.numbers import ONE, ZERO, Exact, Objects, is_infinite, to_floats
 from symme.errors import SymmeError
 from symme.feasibility.messages import below_its_bound, undetermined
 from symme.problem.domains import Box
@@ -23,6 +23,9 @@ from symme.problem.targets import ROUNDINGS
 from symme.problem.terms import Expansion, Term, moved, multiplied
 
 Polynomial = dict[Term, Exact]
+
+_PLAIN_MARGIN = 1e-5
+"""Even float32 values cannot move an eigenvalue of the scaled moment matrix this far."""
 
 
 @functools.lru_cache(maxsize=256)
@@ -118,6 +121,8 @@ def _least_squares(factor: Polynomial, means: Polynomial) -> Iterator[Polynomial
         return sum(weight * means[multiplied(a, b, f)] for f, weight in factor.items())
 
     matrix = np.array([[entry(a, b) for a in chosen] for b in chosen], dtype=object)
+    if _is_plainly_definite(matrix):
+        return
     lower, pivots = exact_ldl(matrix)
     # The rows of L⁻¹ are the orthogonal polynomials, and the pivots are the means of their squares.
     for r, row in enumerate(inverse(lower[: len(pivots), : len(pivots)])):
@@ -126,6 +131,15 @@ def _least_squares(factor: Polynomial, means: Polynomial) -> Iterator[Polynomial
         is_constant = not any(any(term) for term in square)
         if not is_constant:
             yield square
+
+
+def _is_plainly_definite(matrix: Objects) -> bool:
+    """Whether floats show it, by a margin past any rounding. The exact test can take seconds."""
+    entries = to_floats(matrix)
+    if not (np.isfinite(entries).all() and np.diag(entries).min() > 0):
+        return False
+    sizes = np.sqrt(np.diag(entries))
+    return bool(np.linalg.eigvalsh(entries / sizes / sizes[:, None])[0] > _PLAIN_MARGIN)
 
 
 def _ranges(means: Polynomial, box: Box) -> Iterator[Polynomial]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from symme._core.numbers import Floats, Integers, Mask
+from symme._core.numbers import EPSILON, Floats, Integers, Mask
 from symme.errors import InputError
 from symme.problem.formulas import symbol
 from symme.problem.terms import Term
@@ -91,7 +91,10 @@ def _dual_of_terms(basis: TensorBasis, grid: TensorGrid, targets: Floats) -> Ten
             _require_finite("The prior is negative or undefined", logs < math.inf, (name,), [at])
         log_weights[i, : nodes[i]] = np.maximum(logs, -_LARGEST)
     sizes = np.array([functions, products, nodes])
-    return TensorDual(tables, log_weights, sizes, places, folds, targets)
+    # The mean of a formula, such as a small probability, may lie wholly on light nodes.
+    leverage = np.log(abs(tables).max(axis=(1, 2))).sum() + math.log(grid.size)
+    depth = math.inf if any(factor_counts) else leverage - math.log(EPSILON)
+    return TensorDual(tables, log_weights, sizes, places, folds, targets, depth)
 
 
 class _CombinedDual:

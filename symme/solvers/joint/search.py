@@ -3,6 +3,7 @@
 import contextlib
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from symme.solvers.joint.basis import TensorBasis, TensorExponent, basis_in, exp
 from symme.solvers.joint.bounds import LEVEL_SLACK, confining_radius, negligible_level, points_below
 from symme.solvers.joint.dimensions import BY_DIMENSION, node_limit
 from symme.solvers.joint.duals import dual_at, dual_on, gram_root, needs_table
+from symme.solvers.joint.interior import MAX_STEPS as INTERIOR_STEPS
+from symme.solvers.joint.interior import interior_point
 from symme.solvers.joint.layout import (
     SPREAD,
     WINDOW,
@@ -34,9 +37,10 @@ from symme.solvers.joint.layout import (
 )
 from symme.solvers.joint.separation import refuse_if_separating
 from symme.solvers.joint.solution import JointSolution
+from symme.solvers.joint.tensor_dual import TensorDual
 from symme.solvers.joint.walls import GRADING, knots_for_layers
 from symme.solvers.linearisation import Linearisation
-from symme.solvers.newton import Dual, Settings, minimise
+from symme.solvers.newton import Dual, Minimum, Settings, minimise
 from symme.solvers.on_nodes import SETTLED, dual_floor
 from symme.solvers.solution import Declined, Diagnostics
 
@@ -67,6 +71,12 @@ _MAX_WINDOW = 1e5
 _MAX_STEPS, _MAX_CHEAP_STEPS, _CHEAP_GRID = 80, 480, 50_000
 """At high orders a faint ridge creeps through the tails a node at a time. That takes hundreds of
 steps, which on a grid of this few nodes cost less than the tests that follow a failure."""
+
+_IMPATIENT_STEPS, _CREEPING = 20, 1e-5
+"""On a larger grid, a run whose step is still this large after so many gets a better start."""
+
+_MAX_INTERIOR_NODES, _INTERIOR_COST, _MAX_INTERIOR_FAILURES = 3_000_000, 4, 2
+"""The interior-point method holds some arrays of the grid's size, and costs more for each step."""
 
 _BLENDS = (1.0, 0.5, 0.1, 1e-2, 1e-4)
 """The shares of the way from the safe start to the last exponent that are tried as a start."""
@@ -119,7 +129,7 @@ class TensorSearch:
         self.settings = BY_DIMENSION[len(self.box)]
         self.expansion = expansion_of(problem)
         self.layout = GridLayout(self.box, self.expansion)
-        self.steps = self.failures = self.widenings = self.moves = 0
+        self.steps = self.failures = self.interior_failures = self.widenings = self.moves = 0
         self.moments_tested = self.layered = False
         mass, self.located = stated_ellipsoid(problem, self.expansion)
         self.upright = (
@@ -285,14 +295,41 @@ class TensorSearch:
         floor += least_log_weight + self.noise_floor
         is_cheap = self.grid.size < _CHEAP_GRID and not self._dense
         limit = min(_MAX_CHEAP_STEPS if is_cheap else _MAX_STEPS, self.effort / self._step_effort)
-        settings = Settings(SETTLED / 10, int(limit), float(floor))
-        steps, last_step, value = minimise(dual, self.multipliers, scales, settings)
-        self.effort -= (steps + _ROUND_STEPS) * self._step_effort
-        self.steps += steps
+
+        def descend(max_steps: float) -> Minimum:
+            settings = Settings(SETTLED / 10, int(max_steps), float(floor))
+            found = minimise(dual, self.multipliers, scales, settings)
+            self.effort -= found.steps * self._step_effort
+            self.steps += found.steps
+            return found
+
+        self.effort -= _ROUND_STEPS * self._step_effort
+        may_restart = isinstance(dual, TensorDual) and self._suits_interior_point
+        _, last_step, value = descend(_IMPATIENT_STEPS if may_restart and not is_cheap else limit)
+        if may_restart and SETTLED < last_step < math.inf:
+            if last_step > _CREEPING:
+                self._restart_from_interior(cast(TensorDual, dual))
+            _, last_step, value = descend(limit)
         if np.isfinite(self.multipliers).all() and math.isfinite(value):
             return self._normalised(value), last_step <= SETTLED
         self.multipliers = self.safe_start.copy()
         return self._normalised(dual_at(dual, self.multipliers)[0]), False
+
+    @property
+    def _suits_interior_point(self) -> bool:
+        cost = INTERIOR_STEPS * _INTERIOR_COST * self.grid.size
+        is_affordable = self.grid.size <= _MAX_INTERIOR_NODES and cost < self.effort
+        is_high = self.expansion.polynomial and self.basis.order > 2
+        return is_high and is_affordable and self.interior_failures < _MAX_INTERIOR_FAILURES
+
+    def _restart_from_interior(self, dual: TensorDual) -> None:
+        found, steps = interior_point(dual, self.safe_start)
+        self.effort -= steps * _INTERIOR_COST * self.grid.size
+        self.steps += steps
+        if found is None:
+            self.interior_failures += 1
+        else:
+            self.multipliers = found
 
     def _start(self, dual: Dual) -> Floats:
         """The blend of the safe start and the last multipliers at which the dual is least.

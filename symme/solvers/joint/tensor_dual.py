@@ -18,6 +18,13 @@ _LEAST_LOG_MASS = -400.0
 """Numbers near underflow are slow, and a mass this far under its line's peak counts for nothing."""
 
 
+_SCOUTING_STRIDE = 61
+"""One line in this many is looked at first, to learn early which are too light to sum."""
+
+_BLOCK = 16
+"""The nodes that a vectorised loop takes at once."""
+
+
 class TensorDual(NamedTuple):
     """The dual on a product grid, as the arrays that the kernel takes."""
 
@@ -31,6 +38,8 @@ class TensorDual(NamedTuple):
     folds: Integers
     """For each pair of terms, the places of the products whose average is the pair's product."""
     targets: Floats
+    depth: float
+    """A node whose log mass is this far under the greatest adds nothing to any sum."""
 
     def __call__(self, multipliers: Floats, gradient: Floats, hessian: Floats) -> float:
         return _evaluate_from_python(tuple(self), multipliers, gradient, hessian)
@@ -56,8 +65,8 @@ def _contract(table: Floats, new: int, old: int, source: Floats, before: int) ->
 
 
 @in_place
-def _sum_line(table: Floats, logs: Floats, weights: Floats, mass: Floats, sums: Floats) -> float:
-    """Write each product's sum along one line, divided by exp(peak), and return that peak."""
+def _fill_line(table: Floats, logs: Floats, weights: Floats, mass: Floats) -> float:
+    """Write the log mass at each node of one line, and return the greatest."""
     for i in range(len(mass)):
         mass[i] = logs[i]
     for k in range(len(weights)):
@@ -67,14 +76,36 @@ def _sum_line(table: Floats, logs: Floats, weights: Floats, mass: Floats, sums: 
     peak = -math.inf
     for i in range(len(mass)):
         peak = mass[i] if mass[i] > peak else peak
-    for i in range(len(mass)):
-        mass[i] = exp(max(mass[i] - peak, _LEAST_LOG_MASS))
-    for k in range(len(sums)):
-        total = 0.0
-        for i in range(len(mass)):
-            total += mass[i] * table[k, i]
-        sums[k] = total
     return peak
+
+
+@in_place
+def _sum_line(table: Floats, mass: Floats, peak: float, least: float, sums: Floats) -> None:
+    """Write each product's sum, divided by exp(peak), over the stretch with logs above `least`."""
+    first, last = 0, len(mass)
+    while last - first > _BLOCK and mass[first] < least:
+        first += 1
+    while last - first > _BLOCK and mass[last - 1] < least:
+        last -= 1
+    last = min(first + (last - first + _BLOCK - 1) // _BLOCK * _BLOCK, len(mass))
+    part = mass[first:last]
+    for i in range(len(part)):
+        part[i] = exp(max(part[i] - peak, _LEAST_LOG_MASS))
+    for k in range(len(sums)):
+        row, total = table[k, first:last], 0.0
+        for i in range(len(part)):
+            total += part[i] * row[i]
+        sums[k] = total
+
+
+@in_place
+def _line_weight(log_weights: Floats, nodes: Integers, line: int) -> float:
+    """The log weight of a line of the last axis, from the other axes."""
+    total = 0.0
+    for axis in range(len(nodes) - 2, -1, -1):
+        total += log_weights[axis, line % nodes[axis]]
+        line //= nodes[axis]
+    return total
 
 
 @vectorised
@@ -82,7 +113,7 @@ def evaluate_tensor(
     dual: TensorDual, multipliers: Floats, gradient: Floats, hessian: Floats
 ) -> float:
     """The dual's value; its gradient and Hessian are written in place."""
-    tables, log_weights, sizes, places, folds, targets = dual
+    tables, log_weights, sizes, places, folds, targets, depth = dual
     functions, products, nodes = sizes[0], sizes[1], sizes[2]
     last = len(tables) - 1
 
@@ -101,15 +132,17 @@ def evaluate_tensor(
     # The sums along each line, brought to a common peak.
     m, q = functions[last], products[last]
     sums, peaks, mass = np.zeros(lines * q), np.zeros(lines), np.zeros(nodes[last])
-    peak = -math.inf
+    table, logs, peak = tables[last], log_weights[last], -math.inf
+    for a in range(_SCOUTING_STRIDE // 2, lines, _SCOUTING_STRIDE):
+        own = _fill_line(table, logs, weights[a * m : (a + 1) * m], mass)
+        peak = max(peak, own + _line_weight(log_weights, nodes, a))
     for a in range(lines):
-        own, into = weights[a * m : (a + 1) * m], sums[a * q : (a + 1) * q]
-        peaks[a] = _sum_line(tables[last], log_weights[last], own, mass, into)
-        rest = a
-        for axis in range(last - 1, -1, -1):
-            peaks[a] += log_weights[axis, rest % nodes[axis]]
-            rest //= nodes[axis]
+        own = _fill_line(table, logs, weights[a * m : (a + 1) * m], mass)
+        shift = _line_weight(log_weights, nodes, a)
+        peaks[a] = own + shift
         peak = max(peak, peaks[a])
+        if not peaks[a] < peak - depth:
+            _sum_line(table, mass, own, peak - depth - shift, sums[a * q : (a + 1) * q])
     for a in range(lines):
         share = exp(peaks[a] - peak)
         for k in range(q):
