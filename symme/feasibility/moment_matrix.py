@@ -14,7 +14,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from symme._core.linalg import identity, inverse
-from symme._core.numbers import ONE, ZERO, Exact, Objects, is_infinite, to_floats
+from symme._core.numbers import ONE, ZERO, Exact, Floats, Objects, is_infinite, to_float, to_floats
 from symme.errors import SymmeError
 from symme.feasibility.messages import below_its_bound, undetermined
 from symme.problem.domains import Box
@@ -24,8 +24,8 @@ from symme.problem.terms import Expansion, Term, moved, multiplied
 
 Polynomial = dict[Term, Exact]
 
-_PLAIN_MARGIN = 1e-5
-"""Even float32 values cannot move an eigenvalue of the scaled moment matrix this far."""
+_FLOAT_ERROR = 1e-12
+"""Far more than floats lose of an eigenvalue of a matrix with a unit diagonal."""
 
 
 @functools.lru_cache(maxsize=256)
@@ -59,7 +59,9 @@ def require_possible(problem: Problem, expansion: Expansion) -> None:
     known, means = _known_powers(expansion), known_means(problem, expansion)
     box = problem.box
     rounding_error: SymmeError | None = None
-    squares = (square for factor in _walls(box) for square in _least_squares(factor, means))
+    radii = ROUNDINGS * abs(to_floats(problem.independent_targets.table[:, 1:])).sum(axis=1)
+    doubts = {t: sum(abs(to_float(c)) * radii[j] for j, c in row) for t, row in known.items()}
+    squares = (square for wall in _walls(box) for square in _least_squares(wall, means, doubts))
     for polynomial in itertools.chain(squares, _ranges(means, box)):
         weights = np.full(problem.size + 1, ZERO, dtype=object)
         for term, coefficient in polynomial.items():
@@ -108,8 +110,13 @@ def _walls(box: Box) -> Iterator[Polynomial]:
     yield from itertools.starmap(_times, itertools.combinations(distances, 2))
 
 
-def _least_squares(factor: Polynomial, means: Polynomial) -> Iterator[Polynomial]:
-    """factor·q² for the q of least mean with each leading power, as far as the means are known."""
+def _least_squares(
+    factor: Polynomial, means: Polynomial, doubts: dict[Term, float]
+) -> Iterator[Polynomial]:
+    """factor·q² for the q of least mean with each leading power, as far as the means are known.
+
+    There are none if all such means are plainly positive. `doubts` are the means' roundings.
+    """
     chosen: list[Term] = []
     for term in sorted(means, key=sum):
         if all(multiplied(term, other, f) in means for other in (*chosen, term) for f in factor):
@@ -120,8 +127,11 @@ def _least_squares(factor: Polynomial, means: Polynomial) -> Iterator[Polynomial
     def entry(a: Term, b: Term) -> Exact:
         return sum(weight * means[multiplied(a, b, f)] for f, weight in factor.items())
 
+    def doubt(a: Term, b: Term) -> float:
+        return sum(abs(to_float(w)) * doubts[multiplied(a, b, f)] for f, w in factor.items())
+
     matrix = np.array([[entry(a, b) for a in chosen] for b in chosen], dtype=object)
-    if _is_plainly_definite(matrix):
+    if _is_plainly_definite(matrix, np.array([[doubt(a, b) for a in chosen] for b in chosen])):
         return
     lower, pivots = exact_ldl(matrix)
     # The rows of L⁻¹ are the orthogonal polynomials, and the pivots are the means of their squares.
@@ -133,13 +143,14 @@ def _least_squares(factor: Polynomial, means: Polynomial) -> Iterator[Polynomial
             yield square
 
 
-def _is_plainly_definite(matrix: Objects) -> bool:
-    """Whether floats show it, by a margin past any rounding. The exact test can take seconds."""
+def _is_plainly_definite(matrix: Objects, doubts: Floats) -> bool:
+    """Whether floats show it, however the entries move. The exact test can take seconds."""
     entries = to_floats(matrix)
     if not (np.isfinite(entries).all() and np.diag(entries).min() > 0):
         return False
     sizes = np.sqrt(np.diag(entries))
-    return bool(np.linalg.eigvalsh(entries / sizes / sizes[:, None])[0] > _PLAIN_MARGIN)
+    margin = _FLOAT_ERROR + np.linalg.norm(doubts / sizes / sizes[:, None])
+    return bool(np.linalg.eigvalsh(entries / sizes / sizes[:, None])[0] > margin)
 
 
 def _ranges(means: Polynomial, box: Box) -> Iterator[Polynomial]:

@@ -169,9 +169,12 @@ class TensorSearch:
 
     def _round(self, confined: bool) -> JointSolution | Declined | TensorGrid | None:
         """Solve on the grid, and then confirm the solution or make one improvement."""
-        nodes = self.grid.size * (_DENSE_NODE_COST if self._dense else 1)
         is_affordable = self.effort >= _ROUND_STEPS * self._step_effort
-        if nodes > node_limit(self.grid) or self.failures > _MAX_FAILURES or not is_affordable:
+        if (
+            self._nodes > node_limit(self.grid)
+            or self.failures > _MAX_FAILURES
+            or not is_affordable
+        ):
             return None
         if (least_log_weight := self._least_log_weight()) is None:
             return self._look_further()
@@ -197,6 +200,11 @@ class TensorSearch:
 
     def _undecided(self) -> ConvergenceError:
         self.test_moments()
+        if not self.failures and self._nodes > (limit := node_limit(self.grid)):
+            return ConvergenceError(
+                f"On {self.box}, this density would need a grid of over {limit:,} nodes to be"
+                " confirmed. Try fewer constraints, a narrower support or fewer points."
+            )
         cause = (
             "lie near the edge of what is possible, or need a peak too sharp or too far out for a"
             " grid"
@@ -209,6 +217,10 @@ class TensorSearch:
     @property
     def _dense(self) -> bool:
         return self.whitened or needs_table(self.basis, self.grid)
+
+    @property
+    def _nodes(self) -> int:
+        return self.grid.size * (_DENSE_NODE_COST if self._dense else 1)
 
     @property
     def _step_effort(self) -> int:
