@@ -1,4 +1,8 @@
-"""Two variables to order 8, beside NumPy's Newton on a dense table."""
+"""Order 8 in two variables, beside NumPy's Newton on a dense table, and in three."""
+
+import itertools
+import timeit
+from unittest import mock
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial, chebyshev, legendre
@@ -26,7 +30,39 @@ class Dense(Baseline):
         self.points = END * np.stack(np.meshgrid(u, u, indexing="ij"), axis=-1).reshape(-1, 2)
 
 
+def bent_cloud(random):
+    """The mixed moments of three standardised, dependent columns with hard edges."""
+    a, b, c = random.uniform(-1, 1, (3, 20_000))
+    x = np.column_stack([a + 0.6 * b * c, b + 0.7 * a**2 + 0.3 * c, c + 0.8 * a * b])
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    powers = (p for p in itertools.product(range(ORDER + 1), repeat=3) if 0 < sum(p) <= ORDER)
+    return {"x**{}*y**{}*z**{}".format(*p): (x**p).prod(axis=1).mean() for p in powers}
+
+
 def run(random):
+    yield from two_variables(random)
+    yield from three_variables(random)
+
+
+def three_variables(random):
+    stated, box = bent_cloud(random), dict.fromkeys("xyz", (-END, END))
+    (ours,) = race(lambda: symme.solve(stated, box), rounds=1)
+    with mock.patch("symme.solvers.joint.descent._MAX_INTERIOR_NODES", 0):
+        start = timeit.default_timer()
+        plain = symme.solve(stated, box)
+        peer = timeit.default_timer() - start
+    if abs(plain.entropy() - symme.solve(stated, box).entropy()) > 1e-9:
+        raise DisagreementError("bent cloud")
+    yield Table(
+        "Three variables",
+        f"`symme.solve` for the {len(stated)} mixed moments to order {ORDER} of a cloud with hard"
+        " edges, in a cube. The peer is the same solver without its interior-point start, timed"
+        " once. The entropies agree to 1e-9.",
+        [Row("bent cloud", ours, peer, 10)],
+    )
+
+
+def two_variables(random):
     dense, rows = Dense(), []
     box = dict.fromkeys("xy", (-END, END))
     first, second = random.standard_normal((2, 20_000))

@@ -8,7 +8,7 @@ import sympy
 from scipy import stats
 
 import symme
-from symme.solvers.joint.search import TensorSearch
+from symme.solvers.joint.descent import Descent
 
 PLANE, SQUARE = dict.fromkeys("xy"), dict.fromkeys("xy", (0, 1))
 NORMAL = {"x": 0, "y": 0, "x**2": 1, "y**2": 1, "x*y": "0.3"}
@@ -56,9 +56,9 @@ def test_a_warped_fit_takes_kinks_in_the_users_variables():
 
 @pytest.mark.parametrize("correlation", [0.9, 0.99, 0.9999])
 def test_correlated_samples_are_fitted_on_product_grids(correlation, monkeypatch):
-    newton, dense = TensorSearch._newton, []
+    run, dense = Descent.run, []
     monkeypatch.setattr(
-        TensorSearch, "_newton", lambda s, *more: dense.append(s.grid.slides) or newton(s, *more)
+        Descent, "run", lambda own, grid: dense.append(grid.slides) or run(own, grid)
     )
     covariance = [[1, correlation], [correlation, 1]]
     x = np.random.default_rng(0).multivariate_normal([0, 0], covariance, 300)

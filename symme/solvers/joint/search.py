@@ -2,12 +2,9 @@
 
 import contextlib
 import math
-from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
-from symme._core.numbers import EPSILON, Floats
 from symme.errors import ConvergenceError, InputError
 from symme.feasibility.messages import undecided
 from symme.feasibility.moment_matrix import require_possible
@@ -21,12 +18,11 @@ from symme.quadrature.tensor_sums import (
     refined_for,
     scaled_moments,
 )
-from symme.solvers.joint.basis import TensorBasis, TensorExponent, basis_in, expansion_of
+from symme.solvers.joint.basis import TensorExponent, basis_in, expansion_of
 from symme.solvers.joint.bounds import LEVEL_SLACK, confining_radius, negligible_level, points_below
+from symme.solvers.joint.descent import Descent
 from symme.solvers.joint.dimensions import BY_DIMENSION, node_limit
-from symme.solvers.joint.duals import dual_at, dual_on, gram_root, needs_table
-from symme.solvers.joint.interior import MAX_STEPS as INTERIOR_STEPS
-from symme.solvers.joint.interior import interior_point
+from symme.solvers.joint.duals import dual_at, gram_root
 from symme.solvers.joint.layout import (
     SPREAD,
     WINDOW,
@@ -37,11 +33,8 @@ from symme.solvers.joint.layout import (
 )
 from symme.solvers.joint.separation import refuse_if_separating
 from symme.solvers.joint.solution import JointSolution
-from symme.solvers.joint.tensor_dual import TensorDual
 from symme.solvers.joint.walls import GRADING, knots_for_layers
 from symme.solvers.linearisation import Linearisation
-from symme.solvers.newton import Dual, Minimum, Settings, minimise
-from symme.solvers.on_nodes import SETTLED, dual_floor
 from symme.solvers.solution import Declined, Diagnostics
 
 TOLERANCE = 1e-10
@@ -68,28 +61,6 @@ _REWHITENING_FAILURES = 4
 _MAX_WINDOW = 1e5
 """In scales of the frame. No grid resolves both the centre and a mass further out than this."""
 
-_MAX_STEPS, _MAX_CHEAP_STEPS, _CHEAP_GRID = 80, 480, 50_000
-"""At high orders a faint ridge creeps through the tails a node at a time. That takes hundreds of
-steps, which on a grid of this few nodes cost less than the tests that follow a failure."""
-
-_IMPATIENT_STEPS, _CREEPING = 20, 1e-5
-"""On a larger grid, a run whose step is still this large after so many gets a better start."""
-
-_MAX_INTERIOR_NODES, _INTERIOR_COST, _MAX_INTERIOR_FAILURES = 3_000_000, 4, 2
-"""The interior-point method holds some arrays of the grid's size, and costs more for each step."""
-
-_BLENDS = (1.0, 0.5, 0.1, 1e-2, 1e-4)
-"""The shares of the way from the safe start to the last exponent that are tried as a start."""
-
-_SLIDING_LOG_STRETCH = -30
-"""An allowance for how far sliding can shrink a node's weight."""
-
-_DENSE_NODE_COST = 4
-"""A dual that tabulates every function at every node is allowed this many times fewer nodes."""
-
-_ROUND_STEPS = 5
-"""The rest of a round costs about this many of Newton's steps."""
-
 _UPRIGHT_EFFORT, _RETRY_SHARE = 1e9, 1 / 4
 """The most effort for an upright grid, and the share of its effort that a retry then gets."""
 
@@ -110,7 +81,7 @@ def solve_bounded(problem: Problem, effort: float = math.inf) -> JointSolution:
     """On an upright grid if that promises to be quicker, and otherwise or after that, sheared."""
     search = TensorSearch(problem, effort, upright=True)
     if search.upright:
-        search.effort = min(effort, _UPRIGHT_EFFORT)
+        search.descent.effort = min(effort, _UPRIGHT_EFFORT)
         with contextlib.suppress(ConvergenceError):
             return search.solve()
         search = TensorSearch(problem, effort * _RETRY_SHARE)
@@ -120,16 +91,16 @@ def solve_bounded(problem: Problem, effort: float = math.inf) -> JointSolution:
 class TensorSearch:
     """It alternates Newton's method with changes to the frame, the window, the grid and the basis.
 
-    `effort` limits the values of the exponent's terms that Newton's steps may tabulate. `upright`
-    asks that a mass against a wall be left unsheared, since a product grid is far cheaper.
+    `effort` is that of its `Descent`. `upright` asks that a mass against a wall be left unsheared,
+    since a product grid is far cheaper.
     """
 
     def __init__(self, problem: Problem, effort: float = math.inf, upright: bool = False) -> None:
-        self.problem, self.box, self.effort = problem, problem.box, effort
+        self.problem, self.box, self.descent = problem, problem.box, Descent(problem, effort)
         self.settings = BY_DIMENSION[len(self.box)]
         self.expansion = expansion_of(problem)
         self.layout = GridLayout(self.box, self.expansion)
-        self.steps = self.failures = self.interior_failures = self.widenings = self.moves = 0
+        self.failures = self.widenings = self.moves = 0
         self.moments_tested = self.layered = False
         mass, self.located = stated_ellipsoid(problem, self.expansion)
         self.upright = (
@@ -169,20 +140,17 @@ class TensorSearch:
 
     def _round(self, confined: bool) -> JointSolution | Declined | TensorGrid | None:
         """Solve on the grid, and then confirm the solution or make one improvement."""
-        is_affordable = self.effort >= _ROUND_STEPS * self._step_effort
-        if (
-            self._nodes > node_limit(self.grid)
-            or self.failures > _MAX_FAILURES
-            or not is_affordable
-        ):
+        if self._is_too_large or self.failures > _MAX_FAILURES:
             return None
-        if (least_log_weight := self._least_log_weight()) is None:
+        if not self.descent.can_afford(self.grid):
+            return None
+        if (found := self.descent.run(self.grid)) is None:
             return self._look_further()
-        exponent, converged = self._newton(least_log_weight)
+        exponent, converged = found
         if not converged:
             self.failures += 1
             self.test_moments()
-            refuse_if_separating(self.problem, exponent, self.grid, self.targets)
+            refuse_if_separating(self.problem, exponent, self.grid, self.descent.targets)
         # Without a prior, a mass at the edge of the window cannot meet the constraints.
         if (not converged or self.problem.prior) and self._enlarge_frame(exponent):
             self.failures -= not converged  # the guess failed, and not Newton's method
@@ -200,7 +168,8 @@ class TensorSearch:
 
     def _undecided(self) -> ConvergenceError:
         self.test_moments()
-        if not self.failures and self._nodes > (limit := node_limit(self.grid)):
+        if self._is_too_large and not self.failures:
+            limit = node_limit(self.grid)
             return ConvergenceError(
                 f"On {self.box}, this density would need a grid of over {limit:,} nodes to be"
                 " confirmed. Try fewer constraints, a narrower support or fewer points."
@@ -215,16 +184,8 @@ class TensorSearch:
         return undecided(self.problem, cause, advice)
 
     @property
-    def _dense(self) -> bool:
-        return self.whitened or needs_table(self.basis, self.grid)
-
-    @property
-    def _nodes(self) -> int:
-        return self.grid.size * (_DENSE_NODE_COST if self._dense else 1)
-
-    @property
-    def _step_effort(self) -> int:
-        return self.grid.size * (len(self.basis.terms) if self._dense else 1)
+    def _is_too_large(self) -> bool:
+        return self.descent.nodes(self.grid) > node_limit(self.grid)
 
     @property
     def _may_move(self) -> bool:
@@ -238,52 +199,13 @@ class TensorSearch:
         """Take the frame, basis and grid for this mass, and start from a normal like it."""
         self.frame = self.layout.frame(mass, self.upright)
         self.knots = self.layout.window(self.frame, mass)
-        self._use_basis(basis_in(self.frame, self.expansion, self.box))
-        self.whitened = False
+        self.descent.begin(basis_in(self.frame, self.expansion, self.box), mass)
         self._lay_grid()
-        self.safe_start = self._normal_multipliers(mass)
-        self.multipliers = self.safe_start.copy()
-
-    def _use_basis(self, basis: TensorBasis) -> None:
-        stated = self.problem.independent_targets
-        table, self.noise = replace(stated, table=stated.table[:, :1]).in_floats(basis.matrix[1:])
-        self.basis, self.targets, self.noise_floor = basis, table[:, 0].copy(), 0.0
-        if self.noise is not None and basis.absorbed is not None:
-            # The penalty is on the true multipliers, which lack what the basis took from the prior.
-            taken = basis.coefficients_of(basis.absorbed)[1:]
-            self.targets -= self.noise @ taken
-            self.noise_floor = -float(taken @ self.noise @ taken)
 
     def _lay_grid(self) -> None:
-        count = self.settings.base_count + self.settings.count_per_order * self.basis.order
+        count = self.settings.base_count + self.settings.count_per_order * self.descent.basis.order
         count = min(count, self.settings.max_first_count)
         self.grid = self.layout.grid(self.frame, self.knots, count)
-
-    def _normal_multipliers(self, mass: Ellipsoid) -> Floats:
-        """Those of a normal like this mass along each axis that has u and u², and otherwise 0."""
-        basis = self.basis
-        if basis.rows is not None:
-            return np.zeros(self.problem.size)
-        middle, deviations = mass.along(self.frame)
-        weights = np.zeros(len(basis.terms))
-        has_one_variable = np.count_nonzero(basis.indices, axis=1) == 1
-        for i, scale in enumerate(self.frame.scale):
-            if basis.degrees[i] > 1:
-                degree = basis.indices[:, i] * has_one_variable
-                weights[degree == 1] = -middle[i] * scale / deviations[i] ** 2
-                weights[degree == 2] = (scale / deviations[i]) ** 2 / 4
-        return weights[1:]
-
-    def _dual(self, grid: TensorGrid) -> Dual:
-        return dual_on(self.basis, grid, self.targets, self.noise, self._dense)
-
-    def _least_log_weight(self) -> float | None:
-        """Of the nodes, with the prior, where it is positive. None if it is zero on them all."""
-        if self.problem.prior is None:
-            return sum(line.nodes.log_weight.min() for line in self.grid.lines)
-        logs = self.grid.log_mass(TensorExponent(self.basis, np.zeros(self.problem.size + 1)))
-        logs = logs[logs != -math.inf]
-        return logs.min() if logs.size else None
 
     def _look_further(self) -> TensorGrid:
         """A wider grid, on which the prior may be positive."""
@@ -294,77 +216,6 @@ class TensorSearch:
         deviations = np.ptp(window, axis=0) / (2 * WINDOW) * _GROWTH
         self._move_to(Ellipsoid(frame.centre, frame.unshear, deviations))
         return self.grid
-
-    def _newton(self, least_log_weight: float) -> tuple[TensorExponent, bool]:
-        """The exponent at which Newton's method stops on the grid, and whether it converged."""
-        dual = self._dual(self.grid)
-        self.multipliers = self._start(dual)
-        scales = 1 + abs(self.targets)
-        if self.noise is not None:
-            scales += abs(self.noise).sum(axis=1)
-        # A product of several weights can be far under the least that `dual_floor` allows for one.
-        floor = dual_floor(self.problem, _SLIDING_LOG_STRETCH if self.grid.slides else 0.0)
-        floor += least_log_weight + self.noise_floor
-        is_cheap = self.grid.size < _CHEAP_GRID and not self._dense
-        limit = min(_MAX_CHEAP_STEPS if is_cheap else _MAX_STEPS, self.effort / self._step_effort)
-
-        def descend(max_steps: float) -> Minimum:
-            settings = Settings(SETTLED / 10, int(max_steps), float(floor))
-            found = minimise(dual, self.multipliers, scales, settings)
-            self.effort -= found.steps * self._step_effort
-            self.steps += found.steps
-            return found
-
-        self.effort -= _ROUND_STEPS * self._step_effort
-        may_restart = isinstance(dual, TensorDual) and self._suits_interior_point
-        _, last_step, value = descend(_IMPATIENT_STEPS if may_restart and not is_cheap else limit)
-        if may_restart and SETTLED < last_step < math.inf:
-            if last_step > _CREEPING:
-                self._restart_from_interior(cast(TensorDual, dual))
-            _, last_step, value = descend(limit)
-        if np.isfinite(self.multipliers).all() and math.isfinite(value):
-            return self._normalised(value), last_step <= SETTLED
-        self.multipliers = self.safe_start.copy()
-        return self._normalised(dual_at(dual, self.multipliers)[0]), False
-
-    @property
-    def _suits_interior_point(self) -> bool:
-        cost = INTERIOR_STEPS * _INTERIOR_COST * self.grid.size
-        is_affordable = self.grid.size <= _MAX_INTERIOR_NODES and cost < self.effort
-        is_high = self.expansion.polynomial and self.basis.order > 2
-        return is_high and is_affordable and self.interior_failures < _MAX_INTERIOR_FAILURES
-
-    def _restart_from_interior(self, dual: TensorDual) -> None:
-        found, steps = interior_point(dual, self.safe_start)
-        self.effort -= steps * _INTERIOR_COST * self.grid.size
-        self.steps += steps
-        if found is None:
-            self.interior_failures += 1
-        else:
-            self.multipliers = found
-
-    def _start(self, dual: Dual) -> Floats:
-        """The blend of the safe start and the last multipliers at which the dual is least.
-
-        New nodes can reveal a peak of e**1000 in the last exponent, from which Newton is lost.
-        """
-        start = safe = self.safe_start
-        if self.steps:
-            least = dual_at(dual, safe)[0]
-            for share in _BLENDS:
-                blend = safe + share * (self.multipliers - safe)
-                if (value := dual_at(dual, blend)[0]) < least:
-                    start, least = blend, value
-                elif start is not safe:
-                    break
-        return start.copy()
-
-    def _normalised(self, value: float) -> TensorExponent:
-        """The exponent with a mass of 1 on the grid on which the dual has this value."""
-        multipliers = self.multipliers
-        penalty = 0.0 if self.noise is None else multipliers @ self.noise @ multipliers / 2
-        log_partition = value - (multipliers @ self.targets + penalty)
-        return TensorExponent(self.basis, np.append(log_partition, multipliers))
 
     def _enlarge_frame(self, exponent: TensorExponent) -> bool:
         """Start again on a larger scale if a guessed one is too small; say whether it was."""
@@ -401,7 +252,7 @@ class TensorSearch:
             return False
         self.moves += 1
         self._move_to(mass)
-        self.multipliers = exponent.within(self.basis).coefficients[1:]
+        self.descent.multipliers = exponent.within(self.descent.basis).coefficients[1:]
         return True
 
     def _widen_window(
@@ -414,7 +265,7 @@ class TensorSearch:
             return False
         if radius is not None:
             cells = self.layout.beyond(frame, self.knots, radius)
-            level = negligible_level(self.basis, NEGLIGIBLE_DEPTH)
+            level = negligible_level(self.descent.basis, NEGLIGIBLE_DEPTH)
             points = points_below(exponent, *cells, level, LEVEL_SLACK)
             if not len(points):
                 return False
@@ -444,13 +295,15 @@ class TensorSearch:
     def _confirm(self, exponent: TensorExponent, converged: bool) -> JointSolution | None:
         """The solution if the checking rule agrees. Otherwise mend the grid or the basis."""
         checking = self.grid.checking()
-        value, gradient, hessian = dual_at(self._dual(checking), self.multipliers)
-        checked = self._normalised(value)
+        value, gradient, hessian = dual_at(self.descent.dual(checking), self.descent.multipliers)
+        checked = self.descent.normalised(value)
         drift = abs(checked.coefficients[0] - exponent.coefficients[0])
-        linearisation = Linearisation.from_covariance(self.basis.matrix, self.targets, hessian)
+        linearisation = Linearisation.from_covariance(
+            self.descent.basis.matrix, self.descent.targets, hessian
+        )
         whitening = linearisation.whitening[1:, 1:]
-        rounding = self._rounding_error(exponent, hessian, whitening)
-        residual = (abs(gradient) / (1 + abs(self.targets))).max(initial=0.0)
+        rounding = self.descent.rounding_error(exponent, hessian, whitening)
+        residual = (abs(gradient) / (1 + abs(self.descent.targets))).max(initial=0.0)
         error = max(float(np.linalg.norm(whitening @ gradient)), drift, residual)
 
         if converged and error <= max(TOLERANCE, _ROUNDING_MARGIN * rounding) <= _WORST_ERROR:
@@ -458,25 +311,17 @@ class TensorSearch:
                 return None
             is_rounded = self.problem.targets.rounded
             sensitivity = linearisation.sensitivity(self.problem) if is_rounded else 0.0
-            diagnostics = Diagnostics(self.steps, float(max(error, rounding)), sensitivity)
+            diagnostics = Diagnostics(self.descent.steps, float(max(error, rounding)), sensitivity)
             return JointSolution(self.problem, checked, self.grid, diagnostics)
 
         max_rounding = _WORST_ERROR / _ROUNDING_MARGIN if converged else _STALLING_ROUNDING
         if drift < _ROUGHLY_RESOLVED and not rounding < max_rounding:
-            self._whiten(exponent)
+            self.failures += _REWHITENING_FAILURES * self.descent.whitened
+            if not self.descent.whiten(exponent, self.grid):
+                self.grid = refined_for(exponent, self.grid)
         elif converged or not drift < _RESOLVED:
             self._refine(exponent, error)
         return None
-
-    def _rounding_error(
-        self, exponent: TensorExponent, hessian: Floats, whitening: Floats
-    ) -> float:
-        """The relative error of the density from rounding in the means and in the exponent."""
-        sizes = np.sqrt(abs(np.diag(hessian)) + self.targets**2)
-        if self.basis.rows is not None:
-            # Each function is a sum of terms, which may cancel.
-            sizes += abs(self.basis.rows[1:]).sum(axis=1) / 4
-        return EPSILON * (np.linalg.norm(whitening * sizes) + abs(exponent.weights).sum())
 
     def _refine_at_hidden_peaks(self, exponent: TensorExponent, checking: TensorGrid) -> bool:
         """Refine where both rules may have missed mass, and say whether they may."""
@@ -500,26 +345,12 @@ class TensorSearch:
         else:
             self.grid = refined_for(exponent, self.grid)
 
-    def _whiten(self, exponent: TensorExponent) -> None:
-        """Change to functions that are orthonormal under the density, tabulated node by node."""
-        if self.whitened:
-            self.failures += _REWHITENING_FAILURES
-        root = gram_root(exponent, self.grid)
-        if len(root) <= self.problem.size or not np.diag(root).all():
-            self.grid = refined_for(exponent, self.grid)
-            return
-        root /= root[0, 0]
-        self._use_basis(self.basis.combined(np.tril(np.linalg.inv(root).T)))
-        self.multipliers = root[1:, 1:] @ self.multipliers
-        self.safe_start = root[1:, 1:] @ self.safe_start
-        self.whitened = True
-
     def _require_independent(self) -> None:
         """Identities between formulas of several variables show only in their values."""
         log_weights = (line.nodes.log_weight for line in self.grid.lines)
         log_volume = sum(np.log(logs.size) + logs.max() for logs in log_weights)
         uniform = TensorExponent(
-            self.basis.without_prior(), np.append(log_volume, np.zeros(self.problem.size))
+            self.descent.basis.without_prior(), np.append(log_volume, np.zeros(self.problem.size))
         )
         root = gram_root(uniform, self.grid)
         dependent = ~(abs(np.diag(root)) / np.linalg.norm(root, axis=0) > _DEPENDENT)

@@ -146,3 +146,44 @@ def test_the_command_fits_columns(tmp_path, capsys):
     )
     assert "correlation with a" in capsys.readouterr().out
     assert symme.load(saved).cov() == pytest.approx(np.cov(x.T, bias=True), abs=1e-10)
+
+
+def mixed_moments(x, order):
+    names, powers = "xyzw"[: x.shape[1]], itertools.product(range(order + 1), repeat=x.shape[1])
+    return {
+        "*".join(map("{}**{}".format, names, p)): (x**p).prod(axis=1).mean()
+        for p in powers
+        if 0 < sum(p) <= order
+    }
+
+
+def test_a_cloud_with_hard_edges_needs_few_steps():
+    a, b, c = np.random.default_rng(0).uniform(-1, 1, (3, 3000))
+    x = np.column_stack([a + 0.6 * b * c, b + 0.7 * a**2 + 0.3 * c, c + 0.8 * a * b])
+    d = symme.solve(mixed_moments(x, 6), dict.fromkeys("xyz", (-3, 3)))
+    assert d.report.iterations < 150
+    u, weights = np.polynomial.legendre.leggauss(110)
+    nodes = np.stack(np.meshgrid(*[3 * u] * 3, indexing="ij"), axis=-1)
+    mass = d.pdf(nodes) * math.prod(np.ix_(*[3 * weights] * 3))
+    found = (mass * nodes[..., 0] ** 2 * nodes[..., 1] ** 4).sum()
+    assert found == pytest.approx(np.mean(x[:, 0] ** 2 * x[:, 1] ** 4), rel=1e-6)
+
+
+def test_four_variables_to_order_eight_and_no_further():
+    def tilted(order):
+        powers = (p for p in itertools.product(range(order + 1), repeat=4) if 0 < sum(p) <= order)
+        # The density is (2 + x)·(2 + w)/64, and so no member of the family.
+        even, tilt = [(1 - k % 2) / (k + 1) for k in range(11)], [1, 0, 0, 1]
+        return {
+            "x**{}*y**{}*z**{}*w**{}".format(*p): math.prod(
+                even[k] + slope * even[k + 1] / 2 for k, slope in zip(p, tilt, strict=True)
+            )
+            for p in powers
+        }
+
+    box = dict.fromkeys("xyzw", (-1, 1))
+    d = symme.solve(tilted(8), box)
+    assert len(d.multipliers) == 495
+    assert d.pdf([0.5, 0.1, -0.7, -0.3]) == pytest.approx(2.5 * 1.7 / 64, rel=1e-4)
+    with pytest.raises(symme.InputError, match="500 terms"):
+        symme.solve({"(x + y + z + w)**9": 0}, box)
