@@ -34,6 +34,7 @@ HOMES = {
     "block_sums": "solvers.blocks",
     "series": "solvers.chebyshev_solution",
     "window": "solvers.chebyshev_solution",
+    "orthogonal": "solvers.orthogonal",
     "warped": "samples.warp",
     "warp": "samples.warp",
     "pieces": "online.pieces",

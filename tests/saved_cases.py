@@ -52,6 +52,7 @@ CASES = {
     "density-series": lambda: solve(MOMENTS, (0, 1)),
     "density-mass": lambda: solve({"1": 101, "x": "19.4", "x**2": "4.2"}, (0, "2/3")),
     "density-window": lambda: solve([1, 0, 1, 0.1, 2.8]),
+    "density-orthogonal": lambda: solve({"x": 0.4, "legendre(44, 2*x - 1)": 0.01}, (0, 1)),
     "density-uniform": lambda: solve({}, (0, 1)),
     "density-faint-peak": lambda: solve([1, 0, 1, "0.03", 5]),
     "density-singular": lambda: solve({"x": 2, "log(x)": "0.4228"}, (0, inf)),

@@ -18,6 +18,7 @@ from symme._core.numbers import Context, Floats, to_pair
 from symme._core.threads import uses_sympy
 from symme.errors import InputError
 from symme.problem.formulas import X, is_whole_power, power, replaced
+from symme.symbolic.orthogonal import FAMILIES
 
 Expressions = tuple[sympy.Expr, ...]
 
@@ -162,7 +163,8 @@ def _log_of(value: sympy.Expr) -> sympy.Expr:
 
 @functools.lru_cache(maxsize=64)
 def _names(mp: Context) -> dict[str, Any]:
-    return {name: getattr(mp, name) for name in dir(mpmath) if hasattr(mp, name)}
+    names = {name: getattr(mp, name) for name in dir(mpmath) if hasattr(mp, name)}
+    return names | {name: family.at for name, family in FAMILIES.items()}
 
 
 def _lambdify(

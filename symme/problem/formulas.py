@@ -19,6 +19,7 @@ from symme.problem import limits
 from symme.problem.decimals import read_decimal
 from symme.problem.limits import IRRATIONAL_DIGITS
 from symme.symbolic.notation import X as X
+from symme.symbolic.orthogonal import FAMILIES
 from symme.symbolic.sizes import eager_coefficients, exponent_size, growth, magnitude
 
 _CONSTANTS = {"pi": sympy.pi, "e": sympy.E, "E": sympy.E}
@@ -114,6 +115,13 @@ def as_formula(given: str | sympy.Basic, variables: Sequence[str] | None = ("x",
     if undefined := given.atoms(sympy.core.function.AppliedUndef):
         raise InputError(f"The formula {given} calls the undefined function {undefined.pop()}.")
     decimals = {f: sympy.Rational(_shortest(f)) for f in given.atoms(sympy.Float)}
+    if calls := given.atoms(*_POLYNOMIALS.values()):
+        # Any change to its argument would make SymPy multiply out one that was left unevaluated.
+        high = [p for p in calls if p.args[0].is_Integer and p.args[0] > limits.MAX_ORDER]
+        try:
+            given = given.xreplace({p: _polynomial(type(p).__name__, *p.args) for p in high})
+        except InputError as error:
+            raise InputError(f"The formula {given} ", error) from None
     formula = given.xreplace({free: symbol(name) for free, name in names.items()} | decimals)
     if growth(formula) > limits.MAX_EXPONENT:
         raise InputError(f"The formula {given} has a power over {limits.MAX_EXPONENT}.")
@@ -232,10 +240,7 @@ def _call(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
         raise InputError(f"gives {name} {len(arguments)} arguments; it takes {count}.")
     last = arguments[-1]
     if name in _POLYNOMIALS:
-        degree = arguments[0]
-        if not (degree.is_Integer and 0 <= degree <= limits.MAX_ORDER):
-            raise InputError(f"needs a whole degree from 0 to {limits.MAX_ORDER} in {name}.")
-        _raised(last, degree)
+        return _polynomial(name, *arguments)
     grows = name in ("exp", "sinh", "cosh")
     if grows and _is_too_large_to_raise(last):
         raise InputError(f"takes {name} of too large a number.")
@@ -251,6 +256,28 @@ def _call(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
         if any(term.func is sympy.log for _, term in terms):
             return sympy.Mul(*factors)
     return known[name](*arguments)
+
+
+def _polynomial(name: str, degree: sympy.Expr, argument: sympy.Expr) -> sympy.Expr:
+    """A Chebyshev or Legendre polynomial, in powers if its degree allows that."""
+    if not (degree.is_Integer and 0 <= degree <= limits.MAX_DEGREE):
+        raise InputError(f"needs a whole degree from 0 to {limits.MAX_DEGREE} in {name}.")
+    if degree <= limits.MAX_ORDER:
+        _raised(argument, degree)
+        return _POLYNOMIALS[name](degree, argument)
+    if not _is_linear(argument):
+        raise InputError(
+            f"needs an argument that is linear in one variable, for {name} past degree"
+            f" {limits.MAX_ORDER}."
+        )
+    return FAMILIES[name](degree, argument)
+
+
+@functools.lru_cache(maxsize=16)
+def _is_linear(formula: sympy.Expr) -> bool:
+    if len(formula.free_symbols) != 1 or not formula.is_polynomial() or growth(formula) != 1:
+        return False
+    return not formula.diff(*formula.free_symbols).is_zero
 
 
 def _is_too_large_to_raise(exponent: sympy.Expr) -> bool:

@@ -2,6 +2,8 @@
 
 MAX_ORDER = 40
 """The highest power moment, and the highest degree of a polynomial constraint."""
+MAX_DEGREE = 500
+"""The highest degree of a Chebyshev or Legendre polynomial, which is never put in powers."""
 MAX_CONSTRAINTS = 1000
 MAX_VARIABLES = 4
 MAX_TERMS = 500

@@ -92,6 +92,10 @@ def find_span(formulas: "Expressions", domain: Domain, allowed: Allowed = None) 
 
 @uses_sympy
 def _exact_span(formulas: "Expressions", support: Domain, allowed: Allowed) -> Span:
+    from symme.problem.orthogonal_span import orthogonal_span
+
+    if span := orthogonal_span(formulas, support, _expand):
+        return span
     coefficients = _coefficients(formulas) if isinstance(support, Support) else None
     polynomial = coefficients is not None
     if coefficients is None or (

@@ -5,17 +5,19 @@ by δ·ψ, to first order. Sensitivities, standard errors and tests of faces all
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from symme._core.linalg import product
 from symme._core.numbers import Floats, Objects, to_floats
+from symme.problem.orthogonal import Orthogonal
 from symme.problem.problem import Problem
 from symme.quadrature.estimate import PairedRules
 from symme.quadrature.mesh import LogDensity, Mesh, Nodes
-from symme.solvers.bases import AdaptiveBasis
+from symme.solvers.bases import AdaptiveBasis, Basis
 from symme.solvers.on_nodes import adapted, first_basis
+from symme.solvers.orthogonal_basis import OrthogonalBasis
 from symme.solvers.sensitivity import LEAST_CARRIED, VANISHING_CHANGE
 
 _LEAST_LOG_MASS, _LARGEST_VALUE = -700, 1e150
@@ -81,7 +83,7 @@ def orthonormalise(table: Floats, mass: Floats) -> tuple[Floats, Floats]:
 class NodeLinearisation(Linearisation):
     """A linearisation that keeps the nodes on which it was made."""
 
-    basis: AdaptiveBasis
+    basis: Basis
     nodes: Nodes
     logs: Floats
     """log f at the nodes, whose weights exclude the prior."""
@@ -116,24 +118,34 @@ class NodeLinearisation(Linearisation):
 
 
 def linearise_on_nodes(
-    problem: Problem, nodes: Nodes, logs: Floats, basis: AdaptiveBasis | None = None
+    problem: Problem, nodes: Nodes, logs: Floats, basis: Basis | None = None
 ) -> NodeLinearisation:
     """For the problem's independent functions, under the density with these logs at the nodes."""
     with np.errstate(all="ignore"):
         held = logs + nodes.log_weight > _LEAST_LOG_MASS
         nodes, logs = nodes.take(held), logs[held]
         log_mass = logs + nodes.log_weight
+        if isinstance(problem.functions, Orthogonal):
+            return _linearise_by_qr(OrthogonalBasis(problem.functions), nodes, logs)
         if basis is None:
             centre = nodes.high[log_mass.argmax()]
             basis = first_basis(problem, centre, abs(nodes.high - centre) @ np.exp(log_mass))
         table = basis.table(nodes)
         finite = abs(table).max(axis=0) < _LARGEST_VALUE
         nodes, logs, log_mass = nodes.take(finite), logs[finite], log_mass[finite]
-        basis, table, _ = adapted(basis, nodes, table[:, finite], log_mass)
+        basis, table, _ = adapted(cast(AdaptiveBasis, basis), nodes, table[:, finite], log_mass)
         whitening, functions = orthonormalise(table, np.exp(log_mass))
     signs = np.array([[1 if entry > 0 else -1] for entry in np.diag(basis.matrix)])
     functions = (signs * functions)[1:]
     return NodeLinearisation(basis.matrix, signs * whitening, basis, nodes, logs, functions)
+
+
+def _linearise_by_qr(basis: OrthogonalBasis, nodes: Nodes, logs: Floats) -> NodeLinearisation:
+    """For hundreds of bounded functions, which need no change of basis."""
+    table = basis.table(nodes)
+    upper = np.linalg.qr((table * np.exp((logs + nodes.log_weight) / 2)).T, mode="r")
+    whitening = np.tril(np.linalg.inv(upper * np.sign(np.diag(upper))[:, None]).T)
+    return NodeLinearisation(basis.matrix, whitening, basis, nodes, logs, whitening[1:] @ table)
 
 
 def linearise_on_finer_mesh(

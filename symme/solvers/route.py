@@ -5,6 +5,7 @@ domain empty, the weight of errors, intervals as values, and the check that roun
 density determined.
 """
 
+import bisect
 import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
@@ -23,6 +24,8 @@ from symme.feasibility.hankel import first_failure, infeasible
 from symme.feasibility.messages import undetermined
 from symme.problem.constraints import Powers
 from symme.problem.domains import Box, FiniteDomain, Interval, Points, Support
+from symme.problem.limits import MAX_ORDER
+from symme.problem.orthogonal import Orthogonal
 from symme.problem.priors import FormulaPrior
 from symme.problem.problem import Problem
 from symme.problem.rows import Rows
@@ -57,6 +60,12 @@ def _test_hankel(problem: Problem) -> Declined:
     return Declined("the moments pass it")
 
 
+def _solve_orthogonal(problem: Problem) -> Solution:
+    from symme.solvers.orthogonal import solve_orthogonal
+
+    return solve_orthogonal(problem)
+
+
 def tensor_route(effort: float = float("inf")) -> Route:
     """The route for a box. `effort` limits it, for a caller that can do without the answer."""
 
@@ -75,6 +84,7 @@ _HANKEL = Route(
 ROUTES = (
     Route(chebyshev.SCOPE, chebyshev.solve_by_series),
     _HANKEL,
+    Route(Scope("The orthogonal route", (Interval,), functions=(Orthogonal,)), _solve_orthogonal),
     Route(Scope("The adaptive route", (Interval,)), solve_interval),
     Route(Scope("The block route", (Rows,)), solve_by_blocks),
     Route(Scope("The finite route", (FiniteDomain,)), solve_points),
@@ -178,6 +188,10 @@ def _usable_count(problem: Problem, failed: int, routes: Sequence[Route]) -> int
     """How many leading constraints the floats determine. In several variables it costs too much."""
     if not isinstance(problem.domain, Support):
         return None
+    if failed > MAX_ORDER + 1:  # too many to try in turn
+        return bisect.bisect(
+            range(1, failed), False, key=lambda n: not _is_determined(problem.leading(n), routes)
+        )
     counts = range(failed - 1, 0, -1)
     return next((count for count in counts if _is_determined(problem.leading(count), routes)), 0)
 

@@ -30,6 +30,7 @@ from symme.storage.fields import (
     whole,
 )
 from symme.symbolic.notation import Indicator, X
+from symme.symbolic.orthogonal import FAMILIES
 from symme.symbolic.sizes import constant_bits, eager_coefficients, exponent_size, growth
 
 _CONSTANTS = {
@@ -72,7 +73,9 @@ OPERATIONS: dict[str, type[sympy.Basic]] = (
     | {name: getattr(cfunctions, name) for name in ("log1p", "log2", "log10", "expm1")}
 )
 _LIMITED = {*_GROWING.lower().split(), "expm1"}
-_NAMES = {part: name for name, part in (OPERATIONS | _CONSTANTS).items()}
+_NAMES = {
+    part: name for name, part in (*OPERATIONS.items(), *FAMILIES.items(), *_CONSTANTS.items())
+}
 
 # These limits are part of the format, so none may be lowered. They keep SymPy's work brief.
 _MAX_ARGUMENT = 10**5
@@ -130,7 +133,8 @@ def _read(data: Any, depth: int = 0) -> sympy.Basic:
             arguments = [_read(each, depth + 1) for each in rest]
             _require_cheap(name, arguments)
             options = {} if name == "case" else {"evaluate": False}
-            return OPERATIONS[name](*arguments, **options)
+            unexpanded = name in FAMILIES and arguments[0].is_Integer and arguments[0] >= 0
+            return (FAMILIES if unexpanded else OPERATIONS)[name](*arguments, **options)
     raise FlawError(f"a formula has the unknown part {data!r:.40}")
 
 

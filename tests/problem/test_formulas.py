@@ -106,7 +106,7 @@ def test_a_bad_formula_is_named(formula, cause):
         "(x**50)**50",
         "(2*x)**9**9",
         f"x**{limits.MAX_EXPONENT + 1}",
-        f"legendre({limits.MAX_ORDER + 1}, x)",
+        f"legendre({limits.MAX_DEGREE + 1}, x)",
         "chebyshevt(40, chebyshevt(40, x))",
         "x+" * limits.MAX_FORMULA_LENGTH + "x",
         "sin(" * (limits.MAX_NESTING + 1) + "x" + ")" * (limits.MAX_NESTING + 1),
