@@ -18,10 +18,12 @@ from symme.deriving.algebra import (
     substituted,
     tidy,
 )
+from symme.deriving.document import Step, said
 from symme.deriving.existence import Hull, hull, ranges
 from symme.deriving.forms import ClosedForm, Reduced
 from symme.deriving.gaussian import multivariate_normal
 from symme.deriving.inversion import Inversion, parametrised, radial
+from symme.deriving.moments import moments
 from symme.deriving.partition import evaluate, partition
 from symme.deriving.signs import Signs, all_positive, comparison, joined_logarithms, powers_in
 from symme.deriving.special import derivative
@@ -48,9 +50,54 @@ def closed_form(statement: Statement) -> ClosedForm | Open:
         solver = _Solver(statement, *evaluated)
         if solver.never_converges():
             return Open.NO_RULE if solver.has_edges or solver.assumed else Open.DIVERGES
-        return solver.closed_form()
+        closed = solver.closed_form()
+        if not closed.reduced:
+            return closed
+        return _at_the_prior(statement, closed) or _if_positive(statement) or closed
     except TooLarge:
         return Open.NO_RULE
+
+
+def _at_the_prior(statement: Statement, closed: ClosedForm) -> ClosedForm | None:
+    """The solution with zero multipliers, if that is where the formula for Z is only a limit."""
+    jaynes = statement.jaynes
+    level, *unknowns = jaynes.multipliers
+    zeros = dict.fromkeys(unknowns, sympy.S.Zero)
+    if not any(zero.xreplace(zeros) == 0 for zero in closed.removable):
+        return None
+    bare = statement_of((), (), statement.axes, jaynes.prior)
+    if not isinstance(base := closed_form(bare), ClosedForm) or not base.multipliers:
+        return None
+    for function, value in zip(jaynes.functions, jaynes.values, strict=True):
+        mean = moments(bare, base, (function,))((1,))
+        if mean is None or tidy(mean - value) != 0:
+            return None
+    explanation = said("The stated values are the means in the limit of zero multipliers.")
+    step = Step("Multipliers", explanation, (equal(level, base.multipliers[level]),))
+    return replace(
+        closed,
+        family=base.family,
+        solved=zeros,
+        remaining=(),
+        multipliers=base.multipliers | zeros,
+        reduced=None,
+        admissible=sympy.true,
+        necessary=sympy.true,
+        density=base.density,
+        entropy=base.entropy,
+        relative_entropy=base.relative_entropy,
+        steps=(*closed.steps[:2], step, base.steps[-1]),
+    )
+
+
+def _if_positive(statement: Statement) -> ClosedForm | None:
+    """Which root of a sum's quadratic is the solution can depend on the parameters' signs."""
+    doubtful = [free for free in statement.shaping if free.is_positive is None]
+    if not doubtful or not statement.axes[0].discrete:
+        return None
+    evaluated = evaluate(statement, doubtful)
+    closed = _Solver(statement, *evaluated).closed_form() if evaluated else None
+    return closed if closed and closed.multipliers else None
 
 
 class _Solver:
@@ -97,7 +144,8 @@ class _Solver:
         needs, admissible, necessary = self._existence()
         pairs = zip(self.means, jaynes.values, strict=True)
         remaining = tuple(equal(mean, value) for mean, value in pairs)
-        family, solved, multipliers, reduced = found.family, {}, None, None
+        family, multipliers, reduced = found.family, None, None
+        solved: dict[sympy.Symbol, sympy.Expr] = {}
         density, entropy = jaynes.kernel / found.value, jaynes.dual_of(found.value)
         if admissible != sympy.false:
             solution = self._solution(needs)

@@ -11,15 +11,9 @@ from numpy.typing import ArrayLike
 from symme.deriving.closed import Open, closed_form
 from symme.deriving.document import Document, Step
 from symme.deriving.forms import ClosedForm
+from symme.deriving.reading import read_statement
 from symme.deriving.series import Series, series
-from symme.deriving.statement import (
-    MAX_LISTED,
-    MAX_VARIABLES,
-    Axis,
-    Statement,
-    read_statement,
-    statement_of,
-)
+from symme.deriving.statement import MAX_LISTED, MAX_VARIABLES, Axis, Statement, statement_of
 from symme.deriving.steps import apart_from, brief_problem, general_steps, open_step
 from symme.problem.limits import MAX_ORDER
 from symme.problem.moments import Moments

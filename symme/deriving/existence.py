@@ -15,8 +15,8 @@ from symme.deriving.algebra import factored, raised, substituted, tidy
 from symme.deriving.integrals import pieces
 from symme.deriving.partition import MAX_WRITTEN_OUT, is_simplex, written_out
 from symme.deriving.signs import Signs
-from symme.deriving.statement import Statement
-from symme.deriving.terms import Expressions, Span, line, sign_of
+from symme.deriving.statement import Expressions, Statement
+from symme.deriving.terms import Span, line, sign_of
 
 Range = tuple[sympy.Expr, sympy.Expr]
 
@@ -37,6 +37,7 @@ class Hull:
 def ranges(statement: Statement) -> list[Range | None]:
     """The bounds of each function on the support, where they are known and differ."""
     functions = statement.jaynes.functions
+    found: list[Range | None]
     if table := _table(statement):
         found = [(sympy.Min(*column), sympy.Max(*column)) for column in zip(*table, strict=True)]
     else:
@@ -216,6 +217,9 @@ def _sign_on(function: sympy.Expr, span: Span) -> int | None:
     """The sign throughout the span, which is written as a function of positive numbers."""
     p, width = sympy.symbols("_place _width", positive=True)
     if len(span.finite_ends) == 2:
+        if span.upper.is_Symbol and not span.lower.has(span.upper):
+            function = function.xreplace({span.upper: span.lower + width})
+            span = Span(span.x, span.lower, span.lower + width)
         length = span.upper - span.lower
         place = span.lower + (length if length.is_positive else width) * p / (1 + p)
     elif span.finite_ends:

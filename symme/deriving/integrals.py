@@ -83,7 +83,7 @@ def pieces(formula: sympy.Basic, span: Span) -> list[tuple[sympy.Basic, Span]] |
                 return None
             switches[part] = found
     inside = sympy.ordered({root for _, root in switches.values() if not span.side_of(root)})
-    points = sorted(inside, key=functools.cmp_to_key(lambda a, b: sign_of(a - b) or 0))
+    points = sorted(inside, key=functools.cmp_to_key(_compared))
     if len(points) >= MAX_PIECES:
         return None
     result = []
@@ -98,6 +98,10 @@ def pieces(formula: sympy.Basic, span: Span) -> list[tuple[sympy.Basic, Span]] |
                 resolved[part] = sign * part.args[0] if part.func is sympy.Abs else sign
         result.append((formula.xreplace(resolved), Span(x, *ends)))
     return result
+
+
+def _compared(a: sympy.Expr, b: sympy.Expr) -> int:
+    return sign_of(a - b) or 0
 
 
 def _in_absolute_values(extreme: sympy.Expr) -> sympy.Expr:

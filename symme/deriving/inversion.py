@@ -29,7 +29,7 @@ from symme.deriving.terms import Evaluated, line
 
 Substitution = dict[sympy.Expr, sympy.Expr]
 
-_SHAPE_NAMES = ("alpha", "beta", "rho", "eta", "xi", "tau")
+_SHAPE_NAMES: tuple[str, ...] = ("alpha", "beta", "rho", "eta", "xi", "tau")
 _ARGUMENT_NAMES = ("z", "omega")
 _USUAL_SHAPES = tuple(sympy.Rational(halves, 2) for halves in range(1, 7))
 _MAX_TRIALS = 250
@@ -174,7 +174,8 @@ class Inversion:
             pass
         if len(self.left) == len(self.unknowns) == 1:
             self._solve_quadratic()
-        if self.left and len(self.left) == len(self.unknowns):
+        present = all(map(sympy.Tuple(*self.zeros).has, self.unknowns))
+        if self.left and present and len(self.left) == len(self.unknowns):
             self._inspect()
 
     def _sign(self, expression: sympy.Expr) -> int | None:

@@ -12,8 +12,8 @@ from symme.deriving.integrals import pieces
 from symme.deriving.partition import partition, written_out
 from symme.deriving.signs import all_positive
 from symme.deriving.special import derivative
-from symme.deriving.statement import MAX_LISTED, Statement
-from symme.deriving.terms import Expressions, Span, collect
+from symme.deriving.statement import MAX_LISTED, Expressions, Statement
+from symme.deriving.terms import Span, collect
 
 Powers = tuple[int, ...]
 Moment = Callable[[Powers], sympy.Expr | None]

@@ -1,5 +1,7 @@
 """The partition function of a statement: each variable is integrated or summed in turn."""
 
+from collections.abc import Iterable
+
 import sympy
 
 from symme.deriving.algebra import TooLarge, is_long, split_logarithm
@@ -15,7 +17,9 @@ MAX_WRITTEN_OUT = 12
 _BOUNDED = (sympy.sin, sympy.cos, sympy.tanh, sympy.atan, sympy.erf, sympy.sign, Indicator)
 
 
-def evaluate(statement: Statement) -> tuple[Statement, Evaluated] | None:
+def evaluate(
+    statement: Statement, assumed: Iterable[sympy.Symbol] = ()
+) -> tuple[Statement, Evaluated] | None:
     """Z, and the statement in which each parameter that had to be assumed positive is so.
 
     Every parameter of the returned statement is real, and has its old name.
@@ -23,8 +27,10 @@ def evaluate(statement: Statement) -> tuple[Statement, Evaluated] | None:
     implied = {
         axis.upper
         for axis in statement.axes
-        if axis.lower.is_nonnegative and not axis.listed and axis.upper in statement.parameters
-    }
+        if (axis.lower.is_nonnegative or axis.lower == -axis.upper)
+        and not axis.listed
+        and axis.upper in statement.parameters
+    } | set(assumed)
 
     def assuming(positive: set[sympy.Symbol]) -> tuple[Statement, Evaluated] | None:
         twins = {
@@ -32,9 +38,9 @@ def evaluate(statement: Statement) -> tuple[Statement, Evaluated] | None:
             for free in statement.parameters
             if not free.is_positive and (free in positive or not free.is_real)
         }
-        assumed = statement.replaced(twins)
-        found = partition(assumed)
-        return found and (assumed, found)
+        narrowed = statement.replaced(twins)
+        found = partition(narrowed)
+        return (narrowed, found) if found else None
 
     if found := assuming(implied):
         return found
@@ -148,7 +154,7 @@ def _finite_family(statement: Statement, count: int) -> str | None:
         return "Bernoulli"
     if not axis.listed and jaynes.functions == (axis.variable,):
         series = summed(statement.exponent, Span(axis.variable, axis.lower, axis.upper))
-        return series and series.family
+        return series.family if series else None
     return "Boltzmann" if len(jaynes.functions) == 1 and jaynes.prior == 1 else None
 
 

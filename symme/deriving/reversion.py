@@ -11,7 +11,7 @@ from sympy.polys.rings import PolyElement, ring
 
 from symme.deriving.algebra import expanded
 from symme.deriving.moments import Moment, Powers
-from symme.deriving.terms import Expressions
+from symme.deriving.statement import Expressions
 from symme.errors import InputError
 
 

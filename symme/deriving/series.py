@@ -21,11 +21,11 @@ from symme.deriving.forms import ClosedForm
 from symme.deriving.inversion import vanishes
 from symme.deriving.moments import Moment, Powers, moments
 from symme.deriving.partition import is_bounded, partition
+from symme.deriving.reading import read_about
 from symme.deriving.reversion import Reversion
 from symme.deriving.signs import all_positive
-from symme.deriving.statement import Statement, read_about, statement_of
+from symme.deriving.statement import Expressions, Statement, statement_of
 from symme.deriving.steps import brief_problem, greatest_entropy
-from symme.deriving.terms import Expressions
 from symme.errors import InputError
 from symme.symbolic.notation import InOrder, Label, equal, latex
 
@@ -196,4 +196,6 @@ def _is_interior(statement: Statement, start: dict[sympy.Symbol, sympy.Expr]) ->
     if all(map(is_bounded, statement.jaynes.functions)):
         return True
     found = partition(statement)
-    return bool(found) and all_positive(p.xreplace(start) for p in found.positive) == sympy.true
+    return (
+        found is not None and all_positive(p.xreplace(start) for p in found.positive) == sympy.true
+    )

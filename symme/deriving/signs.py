@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import sympy
 
-from symme.deriving.algebra import DIGITS, expanded, factors, tidy
+from symme.deriving.algebra import DIGITS, expanded, exponential, factors, tidy
 from symme.deriving.special import ParabolicD
 
 _POSITIVE = (sympy.besselk, sympy.erfc, ParabolicD)
@@ -122,8 +122,16 @@ def all_positive(
     for positive in signs.positive[assumed:]:
         if positive.is_number or positive.is_nonpositive:
             return sympy.false
-        relations.append(comparison(positive))
+        relations.append(comparison(_without_logarithm(positive)))
     return sympy.And(*relations)
+
+
+def _without_logarithm(total: sympy.Expr) -> sympy.Expr:
+    """log z - a as z - exp(a), which has the same sign and can be compared for any z."""
+    logs = [part for part in total.atoms(sympy.log) if part.free_symbols]
+    if len(logs) != 1 or (sign := total.coeff(logs[0])) not in (1, -1):
+        return total
+    return sign * (logs[0].args[0] - exponential(logs[0] - sign * total))
 
 
 def comparison(positive: sympy.Expr, strict: bool = True) -> sympy.Basic:

@@ -120,7 +120,8 @@ def _bessel(terms: Terms, span: Span) -> Evaluated | None:
     value = 2 * raised(b, order / 2) * raised(a, -order / 2) * bessel / power
     method = (said("This is the integral of the modified Bessel function of the second kind."),)
     family = "generalised inverse Gaussian" if power == 1 else None
-    return Evaluated(value, family, method, (a, b), edges=(a, b), shapes=(order,))
+    edges = tuple(rate for rate, n in ((a, -order), (b, order)) if not (n - 1).is_nonpositive)
+    return Evaluated(value, family, method, (a, b), edges=edges, shapes=(order,))
 
 
 def _parabolic(terms: Terms, span: Span) -> Evaluated | None:
@@ -143,7 +144,8 @@ def _parabolic(terms: Terms, span: Span) -> Evaluated | None:
 
 def _linear_factors(terms: Terms, span: Span) -> tuple[sympy.Expr, Terms]:
     """c, and the power at each root, in c·Π |x - root|**power. No roots if it is not so."""
-    scale, powers = sympy.S.One, {}
+    scale = sympy.S.One
+    powers: Terms = {}
     for function, power in terms.items():
         found = line(function.args[0], span.x) if function.func is log else None
         if not found or not sign_of(found[0]) or sign_of(found[0]) != span.side_of(found[1]):

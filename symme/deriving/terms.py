@@ -6,10 +6,10 @@ import sympy
 
 from symme.deriving.algebra import expanded, exponential, raised, tidy
 from symme.deriving.document import Sentence
+from symme.deriving.statement import Expressions
 
 Terms = dict[sympy.Expr, sympy.Expr]
 """The coefficient of each function of the variable in an exponent."""
-Expressions = tuple[sympy.Expr, ...]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Evaluated:
     removable: Expressions = ()
     """Where one of these is zero, the value is the formula's limit."""
     edges: Expressions = ()
-    """Those of `positive` at whose zero the integral may still converge."""
+    """Those of `positive` at whose zero the integral and the means may all stay finite."""
     shapes: Expressions = ()
     """The family's shape parameters."""
 
@@ -75,8 +75,9 @@ def combined(
         return tuple(dict.fromkeys(item for part in parts for item in getattr(part, name)))
 
     shapes = parts[0].shapes if len(parts) == 1 else gathered("shapes")
-    needs = map(gathered, ("positive", "removable", "edges"))
-    return Evaluated(value, family, (*opening, *gathered("method")), *needs, shapes=shapes)
+    positive, removable, edges = map(gathered, ("positive", "removable", "edges"))
+    method = (*opening, *gathered("method"))
+    return Evaluated(value, family, method, positive, removable, edges, shapes)
 
 
 def collect(exponent: sympy.Expr, x: sympy.Symbol) -> tuple[sympy.Expr, Terms]:

@@ -17,37 +17,26 @@ from symme.cli import main
 from symme.deriving.document import Document
 
 HALF = {"support": (0, inf)}
+# Stated numbers, where test_rules.py has symbols.
 # The family, whether elimination finds every multiplier, and the problem.
 FAMILIES = [
     ("uniform", True, {}, {"support": (-1, 3)}),
-    ("exponential", True, {"x": 2}, HALF),
     ("exponential", True, {"x": -3}, {"support": (-inf, -1)}),
     ("truncated exponential", False, {"x": "2.3"}, {"support": (1, 3)}),
     ("normal", True, {"x": 1, "x**2": 3}, {}),
     ("normal", True, {"x": 2}, {"prior": "exp(-x**2/2)"}),
-    ("half-normal", True, {"x**2": 2}, HALF),
-    ("truncated normal", False, {"x": "0.4", "x**2": "0.2"}, {"support": (0, 1)}),
     ("truncated normal", False, {"x": "0.45", "x**2": "0.33"}, {"support": (0, 1)}),
-    ("truncated normal", False, {"x": 1, "x**2": "1.5"}, HALF),
     ("Laplace", True, {"abs(2*x - 1)": 3}, {}),
     ("asymmetric Laplace", True, {"x": 1, "abs(x)": 2}, {}),
     ("generalised normal", True, {"abs(x - 1)**3": 2}, {}),
-    ("generalised normal", True, {"x**4": 2}, {}),
     ("generalised normal", True, {"abs(2*x)**1.23456789": "0.77"}, {}),
     ("Pareto", True, {"log(x)": "0.793147181"}, {"support": (2, inf)}),
     ("gamma", False, {"x": 2, "log(x)": "0.4"}, HALF),
-    ("gamma", True, {"x": 2}, {**HALF, "prior": "x**3"}),
     ("gamma", True, {"x": 2}, {**HALF, "prior": "3*x**2*exp(-x)"}),
     ("beta", False, {"log(x)": -1}, {"support": (0, 1), "prior": "x*(1 - x)**2"}),
-    ("inverse gamma", False, {"1/x": 2, "log(x)": "-0.5"}, HALF),
-    ("beta", False, {"log(x)": -1, "log(1 - x)": "-0.6"}, {"support": (0, 1)}),
     ("beta", False, {"log(2*x - 2)": "0.4", "log(3 - x)": "-0.1"}, {"support": (1, 3)}),
     ("lognormal", True, {"log(x)": 1, "log(x)**2": "1.25"}, HALF),
-    ("Pareto", True, {"log(x)": 1}, {"support": (2, inf)}),
-    ("Student's t", False, {"log(3 + x**2)": "1.4"}, {}),
-    ("von Mises", False, {"cos(x)": "0.3", "sin(x)": "-0.4"}, {"support": ("-pi", "pi")}),
     ("truncated geometric", False, {"x": "4.5"}, {"points": range(1, 7)}),
-    ("truncated geometric", False, {"x": 9}, {"points": range(3, 40)}),
     (None, True, {"x": 1}, {"points": ["2.5", 0], "prior": [2, 1]}),
 ]
 
@@ -137,6 +126,7 @@ def test_newton_steps_on_the_unevaluated_sums_reach_the_solution():
         ({"x**2": 1, "x**4": "3.1"}, {}),
         ({"x": "0.3", "x < 1": "0.6"}, HALF),
         ({"x": 1, "2*x": 3}, HALF),
+        ({"x": 2}, {"points": [1]}),
         ({"x": 1, "1/x": "0.9", "log(x)": 0}, HALF),
         ({"log(x)": "-0.5", "log(1 - x)": "-0.5"}, {"support": (0, 1)}),
         ({"cos(x)": "0.8", "sin(x)": "0.7"}, {"support": (-pi, pi)}),
@@ -217,6 +207,19 @@ def test_symbolic_points_and_dependent_ends_are_saved(domain, tmp_path):
     assert loaded.closed_form and loaded.to_markdown() == derivation.to_markdown()
 
 
+@pytest.mark.parametrize(("constraints", "support"), [({"x": 0}, (-1, 1)), ([1, 1, "4/3"], (0, 2))])
+def test_a_root_where_the_formula_is_a_limit(constraints, support):
+    closed = derive(constraints, support).closed_form
+    level, *others = closed.multipliers.values()
+    assert (level, set(others), closed.density) == (sympy.log(2), {0}, sympy.S.Half)
+
+
+def test_the_condition_for_existence_takes_any_numbers():
+    derivation = derive(["x", "log(x)"], **HALF)
+    cases = (dict(zip(derivation.values, pair, strict=True)) for pair in [(-1, 0), (2, 1), (3, 1)])
+    assert [derivation.closed_form.admissible.subs(at) for at in cases] == [False, False, True]
+
+
 def test_the_edge_of_the_half_line_normal_is_the_exponential():
     assert derive([1, 3, 18], **HALF).closed_form.admissible == sympy.true
 
@@ -224,7 +227,8 @@ def test_the_edge_of_the_half_line_normal_is_the_exponential():
 def test_shannons_entropy_is_apart_from_the_relative_entropy():
     closed = derive({"x": 2}, prior="exp(-x**2/2)/sqrt(2*pi)").closed_form
     assert closed.relative_entropy == -2
-    assert float(closed.entropy.evalf(8)) == pytest.approx(float(sympy.log(2 * pi * sympy.E) / 2))
+    entropy = sympy.lambdify((), closed.entropy, "mpmath")()
+    assert float(entropy) == pytest.approx(float(sympy.log(2 * pi * sympy.E) / 2))
     closed = derive({"x": "1/4"}, points=[0, 1], prior=[1, 4]).closed_form
     shannon = -(sympy.log(0.25) + 3 * sympy.log(0.75)) / 4
     assert float(closed.entropy.doit()) == pytest.approx(float(shannon))

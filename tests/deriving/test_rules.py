@@ -1,5 +1,6 @@
 """Each rule against mpmath's quadrature and sums, at random parameters."""
 
+import functools
 import itertools
 import random
 from math import inf
@@ -32,6 +33,8 @@ VARIANTS = {
     "log-Laplace": (["abs(log(x))"], HALF),
     "histogram": (["x < 1", "1/2 < x < 2"], {"support": (0, 3)}),
     "two levels": (["x"], {"points": ["a", "a + b"]}),
+    "a spin in a field": (["x"], {"points": ["-h", 0, "h"]}),
+    "Bessel, of whole order": (["x", "1/x"], HALF),
     "long die": (["x"], {"points": range(2, 30)}),
     "zero-truncated Poisson": (["x"], {"points": [1, ...], "prior": "1/factorial(x)"}),
     "hypergeometric": (["x"], {**COUNTS, "prior": "1/factorial(x)**2"}),
@@ -87,6 +90,7 @@ def total(term, axis, at):
     return mpmath.quad(term, cuts).real  # A node may round past an end.
 
 
+@functools.cache
 def derivation_of(name):
     if name in VARIANTS:
         return symme.derive(VARIANTS[name][0], **VARIANTS[name][1])
@@ -161,6 +165,11 @@ def test_a_closed_form_agrees_with_mpmath(name):
 @pytest.mark.parametrize("name", NAMED.split())
 def test_a_family_has_its_usual_name(name):
     assert families.derived(name).closed_form.family.lower() == name.lower()
+
+
+@pytest.mark.parametrize("name", ["kink and mean", "histogram", "two levels", "a spin in a field"])
+def test_an_elementary_inversion_is_found(name):
+    assert derivation_of(name).closed_form.multipliers
 
 
 def test_the_dirichlet_agrees_with_mpmath():
