@@ -77,7 +77,7 @@ class Reversion:
             term = self.ring.domain.to_sympy(coefficient) * product
             coefficients[powers[: self.count]] = coefficients.get(powers[: self.count], 0) + term
         return [
-            sympy.Mul(*map(pow, gaps, powers), sympy.factor_terms(expanded(coefficients[powers])))
+            term_of(expanded(coefficients[powers]), sympy.Mul(*map(pow, gaps, powers)))
             for powers in _degrees(self.count, self.order)
             if powers in coefficients
         ]
@@ -106,6 +106,13 @@ class Reversion:
             sum((products[n[: self.count]] * c for n, c in terms.items()), self.ring.zero)
             for terms in (self._truncated(polynomial, degree) for polynomial in polynomials)
         ]
+
+
+def term_of(coefficient: sympy.Expr, gaps: sympy.Expr) -> sympy.Expr:
+    """The product, with a number not multiplied into a lone gap."""
+    if coefficient.is_Rational and coefficient not in (0, 1) and gaps.is_Add:
+        return sympy.Mul(coefficient, gaps, evaluate=False)
+    return sympy.Mul(gaps, sympy.factor_terms(coefficient))
 
 
 def _degrees(count: int, highest: int) -> Iterator[Powers]:

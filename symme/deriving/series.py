@@ -22,7 +22,7 @@ from symme.deriving.inversion import vanishes
 from symme.deriving.moments import Moment, Powers, moments
 from symme.deriving.partition import is_bounded, partition
 from symme.deriving.reading import read_about
-from symme.deriving.reversion import Reversion
+from symme.deriving.reversion import Reversion, term_of
 from symme.deriving.signs import all_positive
 from symme.deriving.statement import Expressions, Statement, statement_of
 from symme.deriving.steps import brief_problem, greatest_entropy
@@ -114,7 +114,7 @@ def _series(statement: Statement, point: dict[sympy.Symbol, sympy.Expr], order: 
     shown = dict(zip(jaynes.multipliers, map(written, start, changes), strict=True))
     ratio = written(sympy.S.One, reverted.excess())
     # To first order, the entropy changes by λ·δ.
-    slope = [first * gap for first, gap in zip(start[1:], gaps, strict=True) if order]
+    slope = [term_of(first, gap) for first, gap in zip(start[1:], gaps, strict=True) if order]
     gain = reverted.terms(reverted.entropy(), gaps, jaynes.functions)
     greatest = InOrder(base.relative_entropy, *slope, *gain)
     multipliers = {name: value.doit() for name, value in shown.items()}

@@ -58,7 +58,7 @@ class InOrder(sympy.Function):
     """A sum whose terms are printed in the order given, as those of a series are."""
 
     def doit(self, **hints: object) -> sympy.Expr:
-        return sympy.Add(*self.args)
+        return sympy.Add(*(term.doit() for term in self.args))
 
     def _latex(self, printer: "_Printer") -> str:
         return printer.terms([term for term in self.args if term != 0] or [sympy.S.Zero])
