@@ -31,13 +31,13 @@ if TYPE_CHECKING:
 
 _KINDS = {"full": "full", "tied": "tied", "diag": "diagonal", "spherical": "spherical"}
 _MATRIX_KINDS = ("full", "tied")
-Fitted = TypeVar("Fitted", bound="symme.Density | symme.JointDensity | Mixture")
+_Fitted = TypeVar("_Fitted", bound="symme.Density | symme.JointDensity | Mixture")
 
 
-class _Estimator(DensityMixin, BaseEstimator, Generic[Fitted]):
+class _Estimator(DensityMixin, BaseEstimator, Generic[_Fitted]):
     """Holds symme's own result as `density_`."""
 
-    density_: Fitted
+    density_: _Fitted
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """The log density of each row."""
