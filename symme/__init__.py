@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from symme.distributions.bands import Band
     from symme.distributions.choice import Choice
     from symme.distributions.joint import JointDensity
+    from symme.distributions.lattice import JointDiscreteDensity
     from symme.distributions.maxent import Density, DiscreteDensity
     from symme.distributions.report import Report
     from symme.distributions.reweighting import Reweighting
@@ -58,6 +59,7 @@ __all__ = [
     "InputError",
     "JointBatch",
     "JointDensity",
+    "JointDiscreteDensity",
     "JointReference",
     "LazyBatch",
     "Mixture",
@@ -98,6 +100,7 @@ _HOMES = {
     "DiscreteDensity": "distributions.maxent",
     "JointBatch": "batch.general",
     "JointDensity": "distributions.joint",
+    "JointDiscreteDensity": "distributions.lattice",
     "JointReference": "references.joint",
     "LazyBatch": "batch.distributed",
     "Mixture": "mixtures.mixture",

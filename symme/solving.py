@@ -1,18 +1,21 @@
 """`solve`: from a statement to the density, or to the reason that there is none."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from symme.distributions.maxent import Density, DiscreteDensity, density_of
+from symme.problem.lattice import Lattice
 from symme.problem.statement import BoxLike, ConstraintsLike, ErrorsLike, IntervalLike, state
 from symme.solvers.chebyshev import from_exact, from_floats
+from symme.solvers.endless import RunSolution
 from symme.solvers.route import solve_problem
-from symme.solvers.solution import UnivariateSolution
+from symme.solvers.solution import FiniteSolution, UnivariateSolution
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from symme.distributions.joint import JointDensity
+    from symme.distributions.lattice import JointDiscreteDensity
 
 
 @overload
@@ -36,6 +39,15 @@ def solve(
     covariance: "ArrayLike | None" = None,
 ) -> Density: ...
 @overload
+def solve(  # type: ignore[overload-overlap]
+    constraints: ConstraintsLike,
+    *,
+    points: Mapping[Any, Any],
+    prior: object = None,
+    errors: ErrorsLike | None = None,
+    covariance: "ArrayLike | None" = None,
+) -> "JointDiscreteDensity": ...
+@overload
 def solve(
     constraints: ConstraintsLike,
     *,
@@ -52,7 +64,7 @@ def solve(
     prior: object = None,
     errors: ErrorsLike | None = None,
     covariance: "ArrayLike | None" = None,
-) -> "Density | DiscreteDensity | JointDensity":
+) -> "Density | DiscreteDensity | JointDensity | JointDiscreteDensity":
     """The density of greatest entropy that meets the constraints.
 
     Parameters
@@ -103,6 +115,14 @@ def solve(
     if plain and (series := from_floats(constraints, support) or from_exact(constraints, support)):
         return Density(series)
     solution = solve_problem(state(constraints, support, points, prior, errors, covariance))
+    if isinstance(solution, RunSolution):
+        from symme.distributions.endless import EndlessDensity
+
+        return EndlessDensity(solution)
+    if isinstance(solution, FiniteSolution) and isinstance(solution.problem.domain, Lattice):
+        from symme.distributions.lattice import JointDiscreteDensity
+
+        return JointDiscreteDensity(solution)
     if isinstance(solution, UnivariateSolution):
         return density_of(solution)
     from symme.distributions.joint import JointDensity

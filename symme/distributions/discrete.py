@@ -19,7 +19,7 @@ _TAIL_ROUNDING = 8 * EPSILON
 """How far rounding can move a tail, relative to its size."""
 
 
-def _running_shares(masses: Floats) -> Floats:
+def running_shares(masses: Floats) -> Floats:
     """The cumulative sums from 0 to 1, compensated for the rounding of each addition."""
     sums = np.append(0, masses.cumsum())
     added = np.diff(sums)
@@ -110,7 +110,7 @@ class Discrete(Distribution):
     def _sums(self) -> Floats:
         """Row BELOW: the mass of the points before point i. Row ABOVE: that of the others."""
         masses = self._masses
-        return np.array([_running_shares(masses), _running_shares(masses[::-1])[::-1]])
+        return np.array([running_shares(masses), running_shares(masses[::-1])[::-1]])
 
     def _logpdf(self, x: Floats) -> Floats:
         index = np.minimum(np.searchsorted(self._points, x), len(self._points) - 1)

@@ -25,7 +25,18 @@ from symme.errors import InputError, Option
 from symme.problem.arguments import as_entries, is_sequence, read_bound, read_number
 from symme.problem.constraints import formula_table
 from symme.problem.limits import MAX_POINTS, MAX_VARIABLES
-from symme.storage.fields import END, EXACT, TEXT, Field, floats, listed, need, optional, record
+from symme.storage.fields import (
+    END,
+    EXACT,
+    TEXT,
+    Field,
+    checked,
+    floats,
+    listed,
+    need,
+    optional,
+    record,
+)
 from symme.storage.stored import Stored, stored
 
 if TYPE_CHECKING:
@@ -36,6 +47,9 @@ if TYPE_CHECKING:
 
 LARGEST_END = 1e150
 """The squares of numbers up to this size are still floats."""
+
+_LARGEST_FIRST = 10**12
+"""Floats hold every integer for a long way past this."""
 
 
 class Domain(Stored, abc.ABC):
@@ -187,7 +201,7 @@ class Points(FiniteDomain, kind="points"):
     def _record(cls) -> Field:
         def build(points: Floats, exact: tuple[Exact, ...] | None) -> Points:
             spelled = {to_float(point): point for point in exact or ()}
-            domain = _read_points(points)
+            domain = read_points(points)
             need(np.isin(list(spelled), points).all(), "an exact point is not among the points")
             return replace(domain, exact=spelled)
 
@@ -199,8 +213,37 @@ class Points(FiniteDomain, kind="points"):
 
 
 @dataclass(frozen=True)
+class Run(Domain, kind="run"):
+    """The integers from `lower` up, without end."""
+
+    lower: Exact
+    upper = np.inf
+    gaps = 1.0, 1.0
+
+    @property
+    def bounded(self) -> bool:
+        return False
+
+    def floats(self) -> tuple[float, float]:
+        return float(self.lower), np.inf
+
+    def holds(self, x: Floats) -> Mask:
+        return (x >= float(self.lower)) & (x < np.inf) & (np.floor(x) == x)
+
+    def between(self, lower: float, upper: float) -> Floats:
+        return np.arange(max(np.ceil(lower), float(self.lower)), np.floor(upper) + 1)
+
+    def __str__(self) -> str:
+        return f"the points {self.lower}, {self.lower + 1}, …"
+
+    @classmethod
+    def _record(cls) -> Field:
+        return record(lambda lower: read_discrete([lower, ...]), lower=EXACT)
+
+
+@dataclass(frozen=True)
 class Box(Domain, kind="box"):
-    """An interval or points for each of several variables, of which one at least is continuous."""
+    """An interval or points for each of several variables, not all of which are finite."""
 
     names: tuple[str, ...]
     sides: tuple["Support", ...]
@@ -211,7 +254,7 @@ class Box(Domain, kind="box"):
         return tuple(Interval(side.lower, side.upper) for side in self.sides)
 
     @property
-    def discrete(self) -> dict[int, Points]:
+    def discrete(self) -> dict[int, Points | Run]:
         """The sides that are points, by their axis."""
         return {i: side for i, side in enumerate(self.sides) if not isinstance(side, Interval)}
 
@@ -235,23 +278,25 @@ class Box(Domain, kind="box"):
         def build(names: tuple[str, ...], sides: tuple[Interval, ...], points: Any) -> Box:
             need(len(set(names)) == len(names) == len(sides), "each side needs a name of its own")
             points = points or (None,) * len(names)
-            need(len(points) == len(names) and None in points, "points do not match the sides")
+            need(len(points) == len(names), "points do not match the sides")
             own = (side if each is None else each for side, each in zip(sides, points, strict=True))
             return read_box(dict(zip(names, own, strict=True)))
 
-        def points(box: Box) -> list[Points | None] | None:
+        def points(box: Box) -> list[Points | Run | None] | None:
             return list(map(box.discrete.get, range(len(box)))) if box.discrete else None
 
         return record(
             build,
             names=listed(TEXT),
             sides=listed(Interval._record()),
-            points=(optional(listed(optional(stored(Points)))), points),
+            points=(optional(listed(optional(_DISCRETE))), points),
         )
 
 
-Support = Interval | Points
+Support = Interval | Points | Run
 """The domains of the one variable x."""
+
+_DISCRETE = checked(stored(Domain), lambda side: isinstance(side, Points | Run), "points")
 
 REAL_LINE = Interval(-np.inf, np.inf)
 
@@ -261,7 +306,7 @@ def read_support(support: Any, points: Any = None) -> Support:
         return read_interval(support)
     if support is not None:
         raise InputError("Give either support (an interval) or points, not both.")
-    return _read_points(points)
+    return read_discrete(points)
 
 
 def read_interval(support: Any) -> Interval:
@@ -322,33 +367,75 @@ def read_box(support: Mapping[Any, Any], points: Any = None) -> Box:
         raise InputError(
             "Beside a support by name, ", Option("points"), " is a mapping from names to values."
         )
-    if points and not support:
-        raise InputError("The support names no variable. Leave it out.")
     require_dimension(len(support) + len(points))
-    given = [*points.items(), *support.items()]
-    names = tuple(key.name if getattr(key, "is_Symbol", False) else key for key, _ in given)
-    sides: list[Support] = []
-    for name, (_, side) in zip(names, given, strict=True):
-        if not is_name(name) or names.count(name) > 1:
-            raise InputError(
-                f"{name!r:.60} cannot name a variable. Use a word of ASCII letters, digits and"
-                " underscores, once only."
-            )
-        try:
-            is_discrete = len(sides) < len(points) or isinstance(side, Points)
-            sides.append(_read_points(side) if is_discrete else read_interval(side))
-        except InputError as error:
-            raise InputError(f"For {name}: ", error) from None
-        if sides[-1].lower == sides[-1].upper:
+    sides = _read_sides([(points, read_discrete), (support, _read_side)])
+    if all(isinstance(side, Points) for side in sides.values()):
+        raise InputError("The support names no continuous variable. Leave it out.")
+    for name, side in sides.items():
+        if side.lower == side.upper:
             raise InputError(f"{name} has one value only. Write that in its place.")
-    return Box(names, tuple(sides))
+    return Box(tuple(sides), tuple(sides.values()))
+
+
+def read_named_points(points: Mapping[Any, Any]) -> dict[str, Support]:
+    return _read_sides([(points, read_discrete)])
+
+
+def _read_side(side: Any) -> Support:
+    return side if isinstance(side, Points | Run) else read_interval(side)
+
+
+def _read_sides(
+    groups: list[tuple[Mapping[Any, Any], Callable[[Any], Support]]],
+) -> dict[str, Support]:
+    """Each variable's side, from mappings and the function that reads the values of each."""
+    sides: dict[str, Support] = {}
+    for given, read in groups:
+        for key, side in given.items():
+            name = key.name if getattr(key, "is_Symbol", False) else key
+            if not is_name(name) or name in sides:
+                raise InputError(
+                    f"{name!r:.60} cannot name a variable. Use a word of ASCII letters, digits and"
+                    " underscores, once only."
+                )
+            try:
+                sides[name] = read(side)
+            except InputError as error:
+                raise InputError(f"For {name}: ", error) from None
+    return sides
+
+
+def is_dots(point: object) -> bool:
+    return point is ... or (isinstance(point, str) and point == "...")
+
+
+def read_discrete(points: Any) -> Points | Run:
+    """Listed points, or consecutive integers written with dots, or SymPy's natural numbers."""
+    if isinstance(points, Run):
+        return points
+    if type(points).__name__ in ("Naturals", "Naturals0"):
+        return Run(mpq(int(points.inf)))
+    if not isinstance(points, list | tuple) or not any(map(is_dots, points)):
+        return read_points(points)
+    dots = list(map(is_dots, points)).index(True)
+    head = [read_number(point, "A point")[0] for point in points[:dots]]
+    tail = [read_bound(point, "The last point") for point in points[dots + 1 :]] or [np.inf]
+    consecutive = all(b - a == 1 for a, b in itertools.pairwise(head))
+    whole = all(end == np.inf or end % 1 == 0 for end in head + tail)
+    if not (head and len(tail) == 1 and consecutive and whole and tail[0] >= head[-1]):
+        raise InputError(
+            "Points with ... are consecutive integers, as in [0, 1, ...] or [1, 2, ..., 100]."
+        )
+    if abs(head[0]) > _LARGEST_FIRST:
+        raise InputError(f"Points with ... must start within ±{_LARGEST_FIRST:.0e}. Shift them.")
+    return Run(head[0]) if tail == [np.inf] else read_points(range(int(head[0]), int(tail[0]) + 1))
 
 
 def shortest_decimal(value: float) -> Exact:
     return mpq(repr(float(value)))
 
 
-def _read_points(points: Any) -> Points:
+def read_points(points: Any) -> Points:
     if isinstance(points, Points):
         return points
     points = as_entries(points)

@@ -9,6 +9,8 @@ MAX_VARIABLES = 4
 MAX_TERMS = 500
 """In several variables, the terms of all the constraints and the lower powers of each."""
 MAX_POINTS = 10_000_000
+MAX_STATES = 2**22
+"""Of several discrete variables together."""
 MAX_BREAKS = 500
 """Kinks, jumps and singular points, over all the formulas of a problem."""
 MAX_FORMULA_LENGTH = 2000

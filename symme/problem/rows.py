@@ -75,7 +75,7 @@ class Rows(FiniteDomain):
         """The function that gives each formula (a row) in chosen rows."""
         from symme.problem.evaluation import float_rows
 
-        columns, symbols = self.columns, self._symbols()
+        columns, symbols = self.columns, self.symbols
         if (plain := self._plain(formulas)) is not None:
             return lambda rows: np.array([columns[j][rows] for j in plain], np.float64)
         return lambda rows: float_rows(
@@ -137,7 +137,7 @@ class Rows(FiniteDomain):
     ) -> Callable[[Any], list[Any]]:
         from symme.problem.evaluation import mp_function
 
-        function = mp_function(formulas, mp, None, self._symbols())
+        function = mp_function(formulas, mp, None, self.symbols)
         return lambda position: function(*(to_mp(x, mp) for x in self.state(int(position))))
 
     def state(self, row: int) -> list[Exact]:
@@ -148,7 +148,8 @@ class Rows(FiniteDomain):
         pairs = zip(self.variables, self.columns, strict=True)
         return ", ".join(f"{name} = {column[int(position)]:.6g}" for name, column in pairs)
 
-    def _symbols(self) -> "Expressions":
+    @property
+    def symbols(self) -> "Expressions":
         return _symbols(self.variables)
 
     def _plain(self, formulas: "Expressions") -> list[int] | None:

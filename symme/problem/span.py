@@ -26,9 +26,10 @@ from symme.errors import InputError
 from symme.problem.arguments import read_bound
 from symme.problem.collinearity import span_in_floats
 from symme.problem.constraints import Formulas, Powers, Span
-from symme.problem.domains import Domain, FiniteDomain, Interval, Points, Support
+from symme.problem.domains import Domain, FiniteDomain, Interval, Points, Run, Support
 from symme.problem.limits import MAX_DIGITS, MAX_ORDER
 from symme.problem.rows import Rows
+from symme.problem.runs import telling_points
 
 if TYPE_CHECKING:
     import sympy
@@ -83,6 +84,11 @@ def span_of_powers(order: int) -> Span:
 
 def find_span(formulas: "Expressions", domain: Domain, allowed: Allowed = None) -> Span:
     """Polynomials in x are reduced exactly, and any other formulas by their values."""
+    if isinstance(domain, Run):
+        domain = telling_points(domain, formulas if allowed is None else (*formulas, allowed))
+        if allowed is not None:
+            positive = domain.float_table((allowed,), domain.values)[0] > -np.inf
+            allowed = domain.values[positive].tobytes()
     if not isinstance(domain, Rows):
         return _remembered_span(formulas, domain, allowed)
     # A cache would keep a large table alive.

@@ -11,10 +11,19 @@ from symme._core.numbers import show
 from symme.errors import InputError, Wording
 from symme.problem.arguments import as_entries, is_sequence, read_number
 from symme.problem.constraints import Functions, Powers, key_name, power_names, read_mapping
-from symme.problem.domains import Domain, read_box, read_support
+from symme.problem.domains import (
+    Domain,
+    Run,
+    read_box,
+    read_named_points,
+    read_points,
+    read_support,
+)
+from symme.problem.lattice import Lattice, read_lattice
 from symme.problem.moments import Moments, normalised
-from symme.problem.priors import read_prior
+from symme.problem.priors import FormulaPrior, Prior, read_prior
 from symme.problem.problem import Problem
+from symme.problem.runs import first_points
 from symme.problem.targets import ROUNDINGS, Targets, degrees_of_freedom, is_interval, read_noise
 
 # What users may pass. A number may be of any real type, or text, so entries are not narrowed.
@@ -34,7 +43,7 @@ def state(
     covariance: Any = None,
 ) -> Problem:
     """The problem that these arguments of `solve` state. `support` may also be a `Domain`."""
-    prior, domain = read_prior(prior, _read_domain(support, points))
+    prior, domain = _read_prior(prior, _read_domain(support, points))
     names, functions, targets, mass_index = _read_constraints(constraints, domain)
     if isinstance(errors, Mapping):
         errors = {key_name(key): error for key, error in errors.items()}
@@ -58,7 +67,38 @@ def _read_domain(support: Any, points: Any) -> Domain:
         return support
     if isinstance(support, Mapping):
         return read_box(support, points)
+    if support is None and isinstance(points, Mapping):
+        sides = read_named_points(points)
+        if list(sides) == ["x"]:
+            return sides["x"]
+        if all(side.bounded for side in sides.values()):
+            return read_lattice(sides)
+        if len(sides) == 1:
+            raise InputError(
+                "An endless variable by itself is called x. Rename it in the formulas."
+            )
+        return read_box({}, sides)
     return read_support(support, points)
+
+
+def _read_prior(prior: Any, domain: Domain) -> tuple[Prior | None, Domain]:
+    """`read_prior`, with what a lattice and an endless run need besides."""
+    if isinstance(domain, Lattice) and is_sequence(prior):
+        weights = np.array(prior, dtype=object)
+        prior = weights.ravel() if weights.shape == domain.shape else prior
+    if not isinstance(domain, Run) or prior is None:
+        return read_prior(prior, domain)
+    if is_sequence(prior):
+        raise InputError("On endless points, a prior is a formula or a SciPy distribution.")
+    found = read_prior(prior, read_points(first_points(domain)))[0]
+    if isinstance(found, FormulaPrior):
+        return replace(found, domain=domain), domain
+    if found is not None and found.log_formula is None:
+        raise InputError(
+            "SciPy gives this prior only where floats hold it, which is not enough for endless"
+            " points. Write it as a formula, or end the points."
+        )
+    return found, domain
 
 
 def _read_constraints(

@@ -136,7 +136,7 @@ class Table(Rows):
 
     def tabulator(self, formulas: "Expressions") -> Callable[[Selection], Floats]:
         matrix = self._matrix
-        if matrix is None or formulas != self._symbols():
+        if matrix is None or formulas != self.symbols:
             return super().tabulator(formulas)
         return lambda rows: np.asarray(matrix[rows], np.float64).T
 

@@ -23,7 +23,7 @@ from symme.errors import (
 from symme.feasibility.hankel import first_failure, infeasible
 from symme.feasibility.messages import undetermined
 from symme.problem.constraints import Powers
-from symme.problem.domains import Box, FiniteDomain, Interval, Points, Support
+from symme.problem.domains import Box, FiniteDomain, Interval, Points, Run, Support
 from symme.problem.limits import MAX_ORDER
 from symme.problem.orthogonal import Orthogonal
 from symme.problem.priors import FormulaPrior
@@ -33,6 +33,7 @@ from symme.problem.scope import Scope
 from symme.solvers import chebyshev
 from symme.solvers.active_set import solve_within
 from symme.solvers.blocks import solve_by_blocks
+from symme.solvers.endless import solve_run
 from symme.solvers.existence import solve_interval
 from symme.solvers.finite import solve_points
 from symme.solvers.misfit import solve_to_misfit
@@ -86,6 +87,7 @@ ROUTES = (
     _HANKEL,
     Route(Scope("The orthogonal route", (Interval,), functions=(Orthogonal,)), _solve_orthogonal),
     Route(Scope("The adaptive route", (Interval,)), solve_interval),
+    Route(Scope("The endless route", (Run,)), solve_run),
     Route(Scope("The block route", (Rows,)), solve_by_blocks),
     Route(Scope("The finite route", (FiniteDomain,)), solve_points),
     tensor_route(),

@@ -187,7 +187,7 @@ class FiniteSolution(UnivariateSolution):
 
     @property
     def anchors(self) -> Anchors:
-        return _ORIGIN
+        return ORIGIN
 
     def linearised(self, problem: Problem) -> NodeLinearisation:
         nodes, logs = self._log_masses()
@@ -214,7 +214,7 @@ class FiniteSolution(UnivariateSolution):
         return nodes._replace(log_weight=np.zeros(len(logs))), logs
 
 
-_ORIGIN = Anchors((ZERO,), (None,))
+ORIGIN = Anchors((ZERO,), (None,))
 
 
 def state_nodes(problem: Problem) -> Nodes:
@@ -222,7 +222,7 @@ def state_nodes(problem: Problem) -> Nodes:
     assert isinstance(problem.domain, FiniteDomain)
     x = problem.domain.values
     logs = np.zeros(len(x)) if problem.prior is None else problem.prior.logs(x)
-    return _ORIGIN.locate(x)._replace(log_weight=logs).take(logs > -np.inf)
+    return ORIGIN.locate(x)._replace(log_weight=logs).take(logs > -np.inf)
 
 
 Builder = Callable[[Problem], UnivariateSolution]
