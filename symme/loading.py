@@ -18,6 +18,7 @@ HOMES = {
     "discrete_marginal": "distributions.lattice",
     "reweighting": "distributions.reweighting",
     "reference": "references.univariate",
+    "rows_reference": "references.rows",
     "joint_reference": "references.joint",
     "verification": "references.verify",
     "certificate": "references.certify",

@@ -76,8 +76,9 @@ def solve(
     support : pair or mapping, optional
         The interval (lower, upper), either end of which may be infinite. The real line by default.
         For two to four variables, a mapping from the name of each to its interval.
-    points : iterable of numbers, optional
-        In place of `support`, the values of a discrete variable.
+    points : iterable of numbers or mapping, optional
+        In place of `support`, the values of a discrete variable; `[0, 1, ...]` has no end. For
+        several, a mapping from the name of each to its values.
     prior : formula, SciPy distribution or sequence, optional
         The result then has the least cross-entropy to it. A sequence has a weight for each point.
     errors : mapping or sequence, optional

@@ -26,6 +26,7 @@ MOMENTS, EXACT = [1, 0.4, 0.2, 0.12], [1, "2/5", "1/5"]
 ROWS = [[1, 0.4, 0.2], [1, 0.5, 0.1], [1, nan, 0.2], *[[1, 0.5, 0.250001]] * 2, [1, 0.6, 0.4]]
 SQUARE = {"x": (0, 1), "y": (0, 1)}
 NORMAL = {"a": 0, "b": 0, "a**2": 1, "b**2": 1, "a*b": "0.95"}
+STATES = {"s": [1, -1], "t": [1, 0, 2]}
 UNIT = stats.beta(2, 3).ppf((np.arange(200) * 0.6180339887 + 0.3) % 1)
 CLOUD = np.column_stack([UNIT + (np.arange(200) % 2), UNIT[::-1] ** 2 + UNIT / 3])
 
@@ -87,6 +88,10 @@ CASES = {
     "joint-warped": lambda: fit(CLOUD[:40]),
     "marginal": lambda: solve({"x*y": 0.3}, SQUARE).marginal("y"),
     "marginal-warped": lambda: fit(CLOUD[:40]).marginal(1),
+    "endless": lambda: solve({"x": 3}, points=[0, 1, ...], prior="1/factorial(x)"),
+    "joint_discrete": lambda: solve({"s*t": 0.3, "t == 2": 0}, points=STATES),
+    "discrete_marginal": lambda: solve({"s*t": 0.3}, points=STATES).marginal("t"),
+    "rows_reference": lambda: reference({"s*t": "0.3"}, points=STATES, digits=20),
     "reweighting": lambda: symme.reweight(CLOUD, {"x0": (1, 2), "x1 > 0.5": 0}, prior="x0"),
     "reference": lambda: reference(EXACT, (0, 1), digits=30),
     "reference-prior": lambda: reference({"x": 3}, (0, inf), prior=stats.gamma(2.3), digits=18),
@@ -143,6 +148,8 @@ def observe(result):
     elif kind == "Tracker":
         asked["now"] = lambda: result.density.multipliers
         asked["next"] = lambda: [result.update(s).density.ppf(0.3) for s in UNIT[:45]]
+    elif kind == "JointDiscreteDensity":
+        asked = {"pmf": lambda: result.probabilities, "report": lambda: result.report}
     elif kind == "Reweighting":
         asked = {"table": result.table, "new": lambda: result.weights_for(CLOUD[:9])}
         asked |= {"report": lambda: result.report, "entropy": result.relative_entropy}

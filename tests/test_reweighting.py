@@ -7,6 +7,7 @@ from math import inf
 
 import dask.array as da
 import dask.dataframe as dd
+import mpmath
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -258,3 +259,14 @@ def test_memory_is_the_table_and_a_few_vectors(lazy):
     finally:
         tracemalloc.stop()
     assert peak < table.nbytes / 3 and weights @ table == approx(np.full(40, 0.05), abs=1e-12)
+
+
+def test_a_reference_and_a_verification():
+    result = symme.reweight({"a": [0, 0.1, 0.1, 7]}, {"a": "0.03", "a > 1": 0}, prior=[1, 1, 2, 5])
+    exact = symme.reference(result, digits=40)
+    assert [mpmath.nstr(w, 38) for w in exact.weights] == ["0.7", "0.1", "0.2", "0.0"]
+    assert symme.verify(result).digits >= 13
+    wide = symme.reweight(PEOPLE[:60], MEANS | {"age": (55, 60)}, prior="base")
+    assert symme.verify(wide).digits >= 12
+    wide.__dict__["weights"] = normalised(wide.weights * np.linspace(1, 1 + 1e-6, 60))
+    assert symme.verify(wide).digits in (5, 6)

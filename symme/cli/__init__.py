@@ -10,13 +10,20 @@ import gc
 import os
 from collections.abc import Sequence
 
-from symme.cli import cluster, derive, fit, solve, verify
+from symme.cli import cluster, derive, fit, reweight, solve, verify
 from symme.cli.arguments import Parser
 from symme.cli.notices import announcing_compilation, say, with_flags
 from symme.cli.output import check_targets, deliver
 from symme.errors import InputError, SymmeError
 
-COMMANDS = {"solve": solve, "fit": fit, "derive": derive, "verify": verify, "cluster": cluster}
+COMMANDS = {
+    "solve": solve,
+    "fit": fit,
+    "derive": derive,
+    "verify": verify,
+    "cluster": cluster,
+    "reweight": reweight,
+}
 BAD_INPUT, NO_SOLUTION, SOME_FAILED = 2, 3, 4
 # What a shell reports for SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -75,5 +82,6 @@ def _parser() -> argparse.ArgumentParser:
         )
         command.add_arguments(own)
         own.add_argument("--json", action="store_true", help="print one JSON object")
-        own.add_argument("--output", metavar="FILE", help="write here what would be printed")
+        written = getattr(command, "OUTPUT_HELP", "write here what would be printed")
+        own.add_argument("--output", metavar="FILE", help=written)
     return parser

@@ -117,6 +117,22 @@ def read_uncertain(options: argparse.Namespace) -> dict[str, Any]:
     return {**problem, "errors": errors} if errors else problem
 
 
+def read_means(words: list[str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The value of each formula over a table's columns, or None if it has none; and any errors."""
+    values: dict[str, Any] = {}
+    errors = {}
+    for word in words:
+        match = _EQUATION.fullmatch(word)
+        # An = sign may also stand within a label or a name.
+        stated = match if match and not set(match[2]) & set("'\"`") else None
+        if (formula := (stated[1] if stated else word).strip()) in values:
+            raise InputError(f"The mean of {formula} is given twice. Give it once.")
+        values[formula], error = _read_value(stated[2]) if stated else (None, None)
+        if error is not None:
+            errors[formula] = error
+    return values, errors
+
+
 def _read_value(text: str) -> tuple[str | tuple[str, ...], str | None]:
     """A number or the ends of an interval, and any standard error."""
     value, *errors = _ERROR.split(text)

@@ -271,7 +271,6 @@ def _fitted(options: argparse.Namespace, values: Floats, weights: Floats | None)
 
 
 def _require_within(options: argparse.Namespace, values: Floats, weights: Floats | None) -> None:
-    import numpy as np
 
     from symme.problem.domains import Interval, read_support
     from symme.problem.samples import read_samples, require_spread
@@ -282,5 +281,5 @@ def _require_within(options: argparse.Namespace, values: Floats, weights: Floats
         samples.require_within(support)
         return
     counted = values if weights is None else values[weights > 0]
-    if len(strays := np.setdiff1d(counted, list(map(float, support.values)))):
+    if len(strays := counted[~support.holds(counted)]):
         raise InputError(f"The sample {strays[0]} is not one of the --points. Add it to them.")

@@ -133,7 +133,8 @@ def _check(paths: Iterable[str], options: argparse.Namespace) -> None:
     from symme.storage.atomic import is_stream
 
     # `verify` may be given a saved file in place of constraints.
-    sources = [getattr(options, "file", None), *getattr(options, "constraints", ())[:1]]
+    sources = [getattr(options, name, None) for name in ("file", "like")]
+    sources += [*getattr(options, "constraints", ())[:1]]
     read = {_identity(0 if source == "-" else source) for source in sources if source} - {None}
     seen = set()
     for path in paths:

@@ -16,6 +16,9 @@ from symme.cli.output import Output, Sheet, Writers, aligned, write_bytes
 from symme.errors import InputError
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from matplotlib.axes import Axes
     from numpy.random import Generator
 
     from symme._core.numbers import Floats
@@ -217,21 +220,24 @@ def files_of(
     if options.save and result is not None:
         files[options.save] = result.save
     if options.plot:
-        picture = _picture(options.plot, layers, names)
-        files[options.plot] = lambda path: write_bytes(path, picture)
+
+        def draw(ax: Axes) -> None:
+            for result, samples, weights, label in layers:
+                result.plot(samples, ax, weights=weights, label=label, names=names)
+
+        files[options.plot] = figure_writer(options.plot, draw)
     return files
 
 
-def _picture(path: str, layers: Sequence[Layer], names: Sequence[str] | None) -> bytes:
+def figure_writer(path: str, draw: Callable[[Axes], object]) -> Callable[[str], None]:
+    """Draw a figure now, and give the function that writes it."""
     from symme._core.extras import require
 
     figure = require("matplotlib.figure", "--plot").Figure(layout="constrained")
     kind = os.path.splitext(path)[1][1:].lower()
     if kind not in figure.canvas.get_supported_filetypes() or kind == "pgf":
         raise InputError(f"The name {path} shows no format. End it in .png, .svg or .pdf.")
-    ax = figure.subplots()
-    for result, samples, weights, label in layers:
-        result.plot(samples, ax, weights=weights, label=label, names=names)
+    draw(figure.subplots())
     stream = io.BytesIO()
     figure.savefig(stream, format=kind, dpi=150)
-    return stream.getvalue()
+    return lambda target: write_bytes(target, stream.getvalue())

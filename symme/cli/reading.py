@@ -10,6 +10,7 @@ from symme.cli.output import Output
 if TYPE_CHECKING:
     from symme._core.numbers import Floats
     from symme.cli.tables.reader import Table
+    from symme.cli.tables.request import Form
 
 FILE_HELP = "CSV or other delimited text, xlsx, npy or Parquet; - for standard input"
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -58,6 +59,12 @@ def add_form(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="the worksheet of an xlsx file")
 
 
+def read_form(options: argparse.Namespace) -> "Form":
+    from symme.cli.tables.request import Form
+
+    return Form(**{each.name: getattr(options, each.name) for each in fields(Form)})
+
+
 def read_file(
     options: argparse.Namespace,
     columns: Sequence[str],
@@ -65,9 +72,8 @@ def read_file(
     several: bool = False,
 ) -> "Table":
     from symme.cli.tables.reader import read_table
-    from symme.cli.tables.request import Form
 
-    form = Form(**{each.name: getattr(options, each.name) for each in fields(Form)})
+    form = read_form(options)
     return read_table(
         options.file, columns, weights=weighting_column(options), by=by, several=several, form=form
     )

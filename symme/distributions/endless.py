@@ -52,6 +52,10 @@ class EndlessDensity(DiscreteDensity, kind="endless"):
         """-Σ p·log(p/q), which the distribution maximises. With no prior it is `entropy`."""
         return self.expect(functools.partial(self.solution.exponent.of, self.solution.anchors))
 
+    def remarks(self) -> list[str]:
+        """None are made on endless points."""
+        return []
+
     @functools.cached_property
     def _points(self) -> Floats:
         first, last = self.ppf(_LISTED_TAIL), self.isf(_LISTED_TAIL)
@@ -78,7 +82,7 @@ class EndlessDensity(DiscreteDensity, kind="endless"):
     @functools.cached_property
     @quietly
     def _table(self) -> tuple[Floats, Floats, float]:
-        """The edges of cells; the mass below and the mass from each edge; the log of their total."""
+        """The edges of cells; the masses below and from each edge; the log of their total."""
         panels = self.solution.panels
         likeliest = np.argsort(np.log(panels.lengths) - panels.log_sums(self.solution.terms))
         single = panels.take(likeliest[panels.lengths[likeliest].cumsum() <= _TABULATED])

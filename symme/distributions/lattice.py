@@ -104,7 +104,7 @@ class JointDiscreteDensity(Frozen, Savable, Multivariate, kind="joint_discrete")
         return self.solution.means()
 
     def logpdf(self, x: ArrayLike) -> Any:
-        """The logarithm of the probability of states of shape (..., dimension), or given by name."""
+        """The log probability of states of shape (..., dimension), or of states given by name."""
         states = columns_by_name(x, self.names)
         positions = self._lattice.positions_of(states.reshape(-1, self.dimension))
         logs = np.where(positions < 0, -math.inf, self._logs[positions]).reshape(states.shape[:-1])

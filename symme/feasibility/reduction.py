@@ -31,15 +31,17 @@ from symme._core.numbers import (
 )
 from symme.errors import InfeasibleError
 from symme.feasibility.hull import Hull, active_constraints, allowed_means
-from symme.problem.domains import Domain, FiniteDomain, Interval
+from symme.problem.domains import Domain, FiniteDomain, Interval, Run, read_points
 from symme.problem.formulas import X, indicator
 from symme.problem.priors import FormulaPrior, Prior, WeightsPrior
 from symme.problem.problem import Problem
 from symme.problem.row_weights import RowWeights, state_logs
 from symme.problem.rows import Rows, vanishes
+from symme.problem.runs import panels_for
 from symme.problem.span import allowed_by, probes
 from symme.problem.subdivision import Cells, stays_positive
 from symme.problem.targets import ROUNDINGS
+from symme.quadrature.sums import SHORT
 
 _SAMPLE, _MAX_ROUNDS = 1500, 30
 """The program sees this many places at first, and then adds those at which its answer fails."""
@@ -49,16 +51,60 @@ _VANISHES = 1e-9
 """A combination under this share of its terms counts as zero, until the exact test."""
 
 _ROUNDING = 1e-13
+_FAR = 1e12
+"""On endless points, the program sees those where the formulas are under this size."""
+
 _LIKE = 1e-6
 """How nearly an exact relation must match the program's weights, as a share of the largest."""
 
 
 def restricted(problem: Problem) -> Problem | None:
     """The problem on the part of the domain that can have mass, if a smaller one is proved."""
+    if isinstance(problem.domain, Run):
+        return _restricted_run(problem)
     if not isinstance(problem.domain, Rows):
         return _restricted_by_probes(problem)
     face = face_of_rows(Hull(problem))
     return None if face is None else face[0]
+
+
+@functools.lru_cache(maxsize=1)
+def _restricted_run(problem: Problem) -> Problem | None:
+    """On endless points, either those that can have mass or those that cannot must be few."""
+    run, prior, formulas = problem.domain, problem.prior, problem.stated_formulas
+    assert isinstance(run, Run)
+    panels = panels_for(formulas, *run.floats())
+    x, _, panel = panels.rule()
+    table = np.vstack([np.ones(len(x)), run.float_table(formulas, x)])
+    usable = (abs(table) < _FAR).all(axis=0) & (prior is None or prior.logs(x) > -np.inf)
+    x, table, near = x[usable], table[:, usable], (panels.lengths <= SHORT)[panel[usable]]
+    if not near.any() or (weights := _supporting_weights(problem, table, table[:, near])) is None:
+        return None
+    empty = weights @ table > _VANISHES * (abs(weights) @ abs(table))
+    part: Domain = run
+    if empty[~near].all() and not empty.all():
+        part = read_points(x[~empty])
+        prior = replace(prior, domain=part) if isinstance(prior, FormulaPrior) else prior
+    elif empty.any() and not empty[~near].any():
+        allowed = sympy.And(*(sympy.Ne(X, int(point)) for point in x[empty]))
+        earlier = 0 if prior is None else prior.log_formula
+        prior = FormulaPrior(earlier + sympy.log(indicator(allowed)), None, run)
+    else:
+        return None
+    try:
+        smaller = Problem.of(
+            problem.names, problem.constraints.stated, part, prior, problem.targets
+        )
+    except InfeasibleError:
+        return None
+    if (relation := _nearest_relation(smaller, weights)) is None:
+        return None
+    long = panels.take(panels.lengths > SHORT)
+    gaps = np.flatnonzero(np.append(True, long.starts[1:] > (long.starts + long.lengths)[:-1]))
+    ends = np.append((long.starts + long.lengths - 1)[gaps[1:] - 1], np.inf)
+    between = list(zip(long.starts[gaps].tolist(), ends.tolist(), strict=True))
+    proved = (to_floats(relation) @ table[:, empty] > 0).all()
+    return smaller if proved and _is_nonnegative(problem, relation, between) else None
 
 
 def face_of_rows(hull: Hull) -> tuple[Problem, Objects] | None:
@@ -71,8 +117,11 @@ def face_of_rows(hull: Hull) -> tuple[Problem, Objects] | None:
     if not kept.any() or kept.sum() == hull.count:
         return None
     logs = np.where(kept, 0.0 if logs is None else logs, -np.inf)
-    earlier = problem.prior if isinstance(problem.prior, RowWeights) else RowWeights(logs)
-    prior = replace(earlier, log_weights=logs, faces=(*earlier.faces, weights))
+    earlier = problem.prior or RowWeights(logs)
+    if isinstance(earlier, RowWeights):
+        prior: Prior = replace(earlier, log_weights=logs, faces=(*earlier.faces, weights))
+    else:
+        prior = _on_states(problem, kept)
     try:
         if len(active := active_constraints(problem)) < len(problem.names):
             smaller = replace(problem, prior=prior).only(active)

@@ -102,7 +102,7 @@ def read_numbers(column: Any, heading: str, offset: int = 0) -> Column:
     if values.ndim != 1 or values.dtype.kind not in "biuf":
         raise InputError(
             f"The column {heading!r:.60} does not hold real numbers. If it holds labels, compare it"
-            f" with one, as in \"{heading if is_name(heading) else f'`{heading}`'} == 'north'\"."
+            f' with one, as in "{label_test(heading, "north")}".'
         )
     if values.dtype.kind == "f" and not is_ordinary(values):
         row = int(np.argmin(abs(values.astype(np.float64)) <= LARGEST_END))
@@ -173,3 +173,11 @@ def _missing(heading: str, row: int) -> InputError:
         f"The column {heading!r:.60} has a missing value in row {row} (counting from 0). Drop such"
         " rows, or fill them in."
     )
+
+
+def label_test(heading: str, label: str) -> str:
+    """The formula whose mean is this label's share."""
+    quote = '"' if "'" in label else "'"
+    if quote in label:
+        raise InputError(f"The label {label!r:.60} has both kinds of quote. Remove one.")
+    return f"{heading if is_name(heading) else f'`{heading}`'} == {quote}{label}{quote}"

@@ -23,6 +23,8 @@ from symme.symbolic.orthogonal import FAMILIES
 Expressions = tuple[sympy.Expr, ...]
 
 _LOGADDEXP, _HORNER = sympy.Function("logaddexp"), sympy.Function("horner")
+_LOG_GAMMA, _GAMMA_SIGN = sympy.Function("gammaln"), sympy.Function("gamma_sign")
+_GAMMAS = sympy.factorial, sympy.gamma, sympy.binomial
 
 _CANCELLING_DEGREE = 8
 """From this degree up, the terms of a polynomial may cancel by thousands."""
@@ -88,7 +90,11 @@ def _float_function(
     special = any(not hasattr(np, name.lower()) for name in called - {"Piecewise", "horner"})
     # SymPy prints "and" and "or" as a reduction over a tuple, which does not broadcast.
     spread = any(formula.has(sympy.And, sympy.Or) for formula in shifted)
-    modules = [{"horner": _horner}, *(["scipy"] if special else []), "numpy"]
+    modules = [
+        {"horner": _horner, "gamma_sign": _gamma_sign},
+        *(["scipy"] if special else []),
+        "numpy",
+    ]
     function = _lambdify(shifted, modules, None, symbols)
 
     def evaluate(*x: Floats) -> Any:
@@ -143,7 +149,7 @@ def _horner(x: Floats, *parts: float) -> Floats:
 
 def _without_overflow(formula: sympy.Expr) -> sympy.Expr:
     """With log(1 + exp(x)) and its kin written so that the exponential is never taken."""
-    logs = [part for part in formula.atoms(sympy.log) if part.has(sympy.exp, sympy.cosh)]
+    logs = [part for part in formula.atoms(sympy.log) if part.has(sympy.exp, sympy.cosh, *_GAMMAS)]
     return replaced(formula, {part: _log_of(part.args[0]) for part in logs}) if logs else formula
 
 
@@ -153,12 +159,38 @@ def _log_of(value: sympy.Expr) -> sympy.Expr:
     if isinstance(value, sympy.cosh):
         argument = _without_overflow(value.args[0])
         return _LOGADDEXP(argument, -argument) - sympy.log(2)
+    if (split := _log_of_gammas(value)) is not None:
+        return split
     if value.is_Pow and value.base.is_positive:
         return value.exp * _log_of(value.base)
     if (value.is_Add or value.is_Mul) and all(part.is_nonnegative for part in value.args):
         add = _LOGADDEXP if value.is_Add else sympy.Add
         return functools.reduce(add, map(_log_of, value.args))
     return sympy.log(_without_overflow(value), evaluate=False)
+
+
+def _log_of_gammas(value: sympy.Expr) -> sympy.Expr | None:
+    """The logarithm of a product that has factorials among its factors. They overflow past 170."""
+    logs, rest = [], []
+    for factor in sympy.Mul.make_args(value):
+        base, exponent = factor.as_base_exp()
+        if not (isinstance(base, _GAMMAS) and base.free_symbols):
+            rest.append(factor)
+            continue
+        top, *chosen = (each + int(base.func is not sympy.gamma) for each in base.args)
+        powers = [(top, 1), *((each, -1) for k in chosen for each in (k, top - k + 1))]
+        logs += [exponent * sign * _LOG_GAMMA(argument) for argument, sign in powers]
+        rest.append(sympy.Mul(*(_GAMMA_SIGN(argument) for argument, _ in powers)) ** exponent)
+    if not logs:
+        return None
+    positive = [factor for factor in rest if factor.is_positive]
+    signed = sympy.Mul(*(factor for factor in rest if not factor.is_positive))
+    return sympy.Add(*logs, *map(_log_of, positive), sympy.log(signed, evaluate=False))
+
+
+def _gamma_sign(x: Floats) -> Floats:
+    """At a pole it is 1, since only a reciprocal of 0 can give the logarithm a value there."""
+    return np.where((x > 0) | (x % 1 == 0) | (np.floor(x) % 2 == 0), 1.0, -1.0)
 
 
 @functools.lru_cache(maxsize=64)

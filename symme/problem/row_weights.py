@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symme._core.numbers import Floats, Objects, exact_array
+from symme._core.numbers import ZERO, Floats, Objects, exact_array
 from symme.errors import InputError
 from symme.problem.arguments import as_entries, read_floats
 from symme.problem.priors import Prior
@@ -23,12 +23,20 @@ class RowWeights(Prior, kind="row_weights"):
     log_weights: Floats
     faces: tuple[Floats, ...] = ()
     """Combinations of 1 and the constraints. The targets leave weight only where all vanish."""
-    stated: Floats | None = None
-    """The logarithms before any face was found; None if no prior was given."""
+    given: Floats | None = None
+    """The user's weights, if there were any."""
 
     @functools.cached_property
     def weights(self) -> Objects:  # type: ignore[override]
-        return exact_array(np.exp(self.log_weights))
+        if self.given is None:
+            return exact_array(np.exp(self.log_weights))
+        exact = exact_array(self.given)
+        return np.where(self.log_weights > -np.inf, exact / exact.sum(), ZERO)
+
+    @property
+    def stated(self) -> Floats | None:
+        """The logarithms before any face was found; None if no prior was given."""
+        return None if self.given is None else _log_shares(self.given)
 
     def logs(self, x: Floats) -> Floats:
         return self.log_weights[x.astype(np.int64)]
@@ -69,11 +77,14 @@ def read_row_weights(prior: Any, source: Source, count: int) -> RowWeights | Non
             f"The prior is {weights[row]} in row {row} (counting from 0). It must be a finite"
             " number from 0 up."
         )
-    if not (largest := weights.max()):
+    if not weights.any():
         raise InputError("The prior is 0 in every row.")
+    return RowWeights(_log_shares(weights), given=weights.copy())
+
+
+def _log_shares(weights: Floats) -> Floats:
     with np.errstate(all="ignore"):
-        logs = np.log(shares := weights / largest) - np.log(shares.sum())
-    return RowWeights(logs, stated=logs)
+        return np.log(shares := weights / weights.max()) - np.log(shares.sum())
 
 
 def _require_same_order(own: Any, rows: Any) -> None:

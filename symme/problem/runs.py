@@ -1,4 +1,4 @@
-"""Where formulas jump, kink or peak on an endless run, so that those terms are summed one by one."""
+"""Where formulas jump, kink or peak on an endless run. Those terms are summed one by one."""
 
 import functools
 from typing import TYPE_CHECKING

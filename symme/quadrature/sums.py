@@ -23,7 +23,7 @@ FARTHEST = 2.0**1000
 _GAUSS = np.polynomial.legendre.leggauss(24)[0]
 _TOLERANCE = 64 * EPSILON
 _GREATEST_RANGE = 16
-"""Of the logarithms on a long panel. Past it, part of a panel would be summed less well than all."""
+"""Of the logarithms on a long panel. Past it, a part of the panel would be summed badly."""
 
 _FINEST = 2.0**-40
 """A panel shorter than this share of its position has too few floats to be halved."""

@@ -11,9 +11,10 @@ import numpy as np
 from symme._core.numbers import Floats, Objects
 from symme.errors import InputError
 from symme.problem.arguments import is_sequence, read_number
-from symme.problem.domains import Box, Points, Support
+from symme.problem.domains import Box, Points
 from symme.problem.problem import Problem, span_of
 from symme.problem.quantity import is_formula
+from symme.problem.rows import Rows
 from symme.problem.statement import state
 from symme.references.base import Precise
 from symme.references.quantities import PreciseQuantity
@@ -50,7 +51,7 @@ def read_candidate(given: Any, constraints: Any, *parts: Any) -> Candidate:
     elif any(part is not None for part in parts):
         raise InputError("Give the constraints too, or leave out the rest of the problem.")
     else:
-        problem = _as_stated(own)
+        problem = as_stated(own)
     if isinstance(given, Precise):
         if constraints is not None:
             return Candidate(problem, pdf=given.density.pdf)
@@ -60,9 +61,12 @@ def read_candidate(given: Any, constraints: Any, *parts: Any) -> Candidate:
 
         # A transformed density is checked in the variables of its problem.
         return Candidate(problem, pdf=JointDensity(given.solution).pdf)
-    if not isinstance(problem.domain, Support | Box):
+    masses = getattr(given, "weights", getattr(given, "probabilities", None))
+    if isinstance(problem.domain, Rows) and masses is not None:
+        if len(flat := np.ravel(masses).astype(np.float64)) != problem.domain.count:
+            raise InputError(f"The answer has {len(flat):,} weights for {problem.domain}.")
         # The position of a table's row is its number.
-        return Candidate(problem, pdf=lambda rows: given.weights[rows.astype(np.int64)])
+        return Candidate(problem, pdf=lambda rows: flat[np.asarray(rows).astype(np.int64)])
     if is_formula(given):
         return Candidate(problem, precise=PreciseQuantity(given, problem.domain.variables, 0))
     names = ("pmf", "pdf") if isinstance(problem.domain, Points) else ("pdf",)
@@ -104,7 +108,7 @@ def real_part(parts: Objects) -> Objects:
     return parts[0]
 
 
-def _as_stated(problem: Problem) -> Problem:
+def as_stated(problem: Problem) -> Problem:
     """The problem with any constraints restored that the solver dropped as inactive."""
     if problem.size + len(problem.span.relations) == len(problem.names):
         return problem

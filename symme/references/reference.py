@@ -5,15 +5,20 @@ from typing import TYPE_CHECKING, Any, overload
 
 from numpy.typing import ArrayLike
 
+from symme.distributions.reweighting import Reweighting
+from symme.errors import InputError
 from symme.problem.arguments import read_count
-from symme.problem.domains import Box, Interval
+from symme.problem.domains import Box, FiniteDomain, Interval
 from symme.problem.limits import MAX_DIGITS
 from symme.problem.priors import DistributionPrior
 from symme.problem.problem import Problem
+from symme.problem.rows import Rows
 from symme.problem.scope import Scope
 from symme.problem.statement import BoxLike, ConstraintsLike, ErrorsLike, IntervalLike, state
 from symme.references.base import exclusive
+from symme.references.candidates import as_stated
 from symme.references.polish import polish
+from symme.references.rows import RowsReference
 from symme.references.univariate import Reference
 from symme.solvers.route import solve_as
 from symme.solvers.solution import UnivariateSolution
@@ -30,7 +35,15 @@ SCOPE = Scope(
     ),
 )
 
+_ENDING = Scope(
+    "A reference",
+    (Interval, FiniteDomain, Box),
+    advice=("End the points where the rest has too little mass to matter, as in range(1000).",),
+)
 
+
+@overload
+def reference(constraints: Reweighting, *, digits: int = 50) -> RowsReference: ...
 @overload
 def reference(
     constraints: ConstraintsLike,
@@ -53,7 +66,7 @@ def reference(
 ) -> Reference: ...
 @exclusive
 def reference(
-    constraints: ConstraintsLike,
+    constraints: ConstraintsLike | Reweighting,
     support: IntervalLike | BoxLike | None = None,
     *,
     points: Iterable[Any] | None = None,
@@ -61,13 +74,14 @@ def reference(
     errors: ErrorsLike | None = None,
     covariance: ArrayLike | None = None,
     digits: int = 50,
-) -> "Reference | JointReference":
+) -> "Reference | JointReference | RowsReference":
     """What `solve` finds, to any number of digits, confirmed by a second quadrature.
 
     Parameters
     ----------
     constraints : sequence, mapping or Moments
         As in `solve`. A float is taken at its exact binary value, so give 0.1 as "0.1".
+        A `Reweighting` stands for its own problem.
     support : pair of numbers or mapping, optional
         The interval (lower, upper); the real line by default. For two variables, a mapping from the
         name of each to its interval.
@@ -99,13 +113,24 @@ def reference(
     >>> mpmath.nstr(normal.pdf(0), 25)
     '0.3989422804014326779399461'
     """
-    return reference_of(state(constraints, support, points, prior, errors, covariance), digits)
+    parts = support, points, prior, errors, covariance
+    if isinstance(constraints, Reweighting):
+        if any(part is not None for part in parts):
+            raise InputError("A reweighting knows its own problem. Give only it, and digits.")
+        problem = as_stated(constraints.problem)
+    else:
+        problem = state(constraints, *parts)
+    found = reference_of(problem, digits)
+    if isinstance(found, Reference) and isinstance(problem.domain, Rows):
+        return RowsReference.of(found.polished)
+    return found
 
 
 @exclusive
 def reference_of(problem: Problem, digits: int) -> "Reference | JointReference":
     """`reference`, for a problem that has been read."""
     digits = read_count(digits, "digits", 1, MAX_DIGITS)
+    _ENDING.require(problem)
     if isinstance(problem.domain, Box):
         SCOPE.require(problem)
         from symme.references.joint import joint_reference

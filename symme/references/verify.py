@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from symme.distributions.maxent import density_of
 from symme.problem.arguments import read_count
-from symme.problem.domains import Box, Support
+from symme.problem.domains import Box, Interval, Points
 from symme.problem.limits import MAX_DIGITS
 from symme.problem.statement import BoxLike, ConstraintsLike, ErrorsLike, IntervalLike
 from symme.references.audit import TRIAL_LEVELS, Findings, audit
@@ -156,7 +156,7 @@ def verify(
     if (
         answer.pdf is not None
         and asked > FLOAT_DIGITS
-        and isinstance(answer.problem.domain, Support)
+        and isinstance(answer.problem.domain, Interval | Points)
     ):
         rough = density_of(solve_as(UnivariateSolution, answer.problem))
         answer = with_every_digit(answer, rough.ppf(TRIAL_LEVELS))

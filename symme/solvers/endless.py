@@ -28,7 +28,7 @@ from symme.solvers.adaptive import TOLERATED
 from symme.solvers.bases import AdaptiveBasis
 from symme.solvers.exponent import Exponent
 from symme.solvers.linearisation import NodeLinearisation, linearise_on_nodes
-from symme.solvers.on_nodes import Iterate, best_blend, failure, first_basis, solve_on_nodes
+from symme.solvers.on_nodes import Iterate, best_blend, first_basis, solve_on_nodes
 from symme.solvers.solution import EXPANSION, ORIGIN, Builder, Diagnostics, UnivariateSolution
 from symme.storage.fields import Field, need
 
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from symme.problem.evaluation import Expressions
 
 DEPTH = 700
-"""Terms this far under the greatest, in their logarithms, are all but lost to floats."""
+"""Terms whose logarithms are this far under the greatest are all but lost to floats."""
 
 _SOLVED_DEPTH, _NEGLIGIBLE = 100, 1e-17
 """The solver confirms sums to this depth, and leaves out a rest under this share of each mean."""
@@ -47,6 +47,9 @@ _OCTAVES = (0, 3, 6, 9, 12, 16, 20, 26, 34, 48, 72, 120, 200, 320, 490, 740, 992
 """The ends that are tried lie at SHORT times these powers of 2."""
 
 _MAX_ROUNDS = 30
+_DRAINING_STEPS = 25
+"""Towards a mass of zero each step gains a factor of about e, so it takes more than these."""
+
 _LAST_EXACT = 2.0**53
 """Past this, a formula that has no value is taken to have overflowed."""
 
@@ -55,7 +58,7 @@ _MET = 1e-12
 """A mean within this share of its value meets it."""
 
 _SUMMED, _UNSUMMED = 1e-14, 1e-13
-"""As shares of Σ|terms|: the error allowed to a panel, and to the terms that floats cannot reach."""
+"""As shares of Σ|terms|: the error allowed to a panel, and to terms beyond the reach of floats."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +127,8 @@ class RunSolution(UnivariateSolution, kind="endless_sum"):
         parts, x, each = terms(panels := refined(panels, is_coarse))
         # Terms times their distance fall off if the sum converges.
         reach = each * (x - x[0] + 1)
-        goes_on = is_cut and self.terms(x[-1:] + 1)[0][0] > -np.inf
+        fades = self.terms(x[-1:])[0][0] - total < -DEPTH / 2
+        goes_on = is_cut and fades and self.terms(x[-1:] + 1)[0][0] > -np.inf
         if goes_on and _UNSUMMED * abs(parts).sum() < abs(reach[-1]) < np.inf:
             if abs(reach[-1]) < (1 - TOLERATED) * abs(
                 reach[x.searchsorted((x[0] + x[-1]) / 2) - 1]
@@ -174,20 +178,32 @@ def solve_run(problem: Problem) -> RunSolution:
     far = _far_nodes(problem, whole)
     _require_confinement(problem, far)
     basis, exponent, steps = first_basis(problem, first + SHORT / 2, SHORT), None, 0
-    tried_face = False
-    for octaves in _OCTAVES:
-        if (end := first + SHORT * 2.0**octaves) > far.x[-1] + 1 and exponent is not None:
-            end = far.x[-1]
+    # Short of the last break, the constraints may not be independent.
+    least_end, tried_face = whole.starts[whole.lengths <= SHORT][-1] + SHORT, False
+    for end in np.unique(
+        (first + SHORT * 2.0 ** np.array(_OCTAVES)).clip(least_end, far.x[-1] + 1)
+    ):
         panels = whole.take(whole.starts < end)
         for _ in range(_MAX_ROUNDS):
             nodes = _nodes(problem, panels)
-            if len(nodes.x) <= problem.size and end < far.x[-1]:
+            nodes = nodes.take(nodes.x <= far.x[-1])
+            if len(nodes.x) <= problem.size:
                 found = None
                 break
             found = _solve_from(problem, basis, nodes, exponent)
             steps += found.steps
-            if found.separates or not found.settled:
+            if not np.isfinite(found.exponent.coefficients).all():
+                found = None
                 break
+            drained = found.steps > _DRAINING_STEPS or not found.settled
+            if drained and not found.separates and _leaves_points_empty(problem):
+                raise undecided(problem, "leave some points without mass", "other points")
+            if found.separates or not found.settled:
+                # The values may need points between the nodes.
+                if (finer := _finer_at_least(panels, found.exponent)) is panels:
+                    break
+                panels = finer
+                continue
             basis, exponent = found.basis, found.exponent
             solution = RunSolution(problem, exponent, Diagnostics(steps, found.last_step))
             finer = resolved(panels, solution.terms, _SOLVED_DEPTH)
@@ -202,11 +218,30 @@ def solve_run(problem: Problem) -> RunSolution:
             panels = finer
         if found is not None and found.separates and (refusal := _impossible(problem, found)):
             raise refusal
-        if end >= far.x[-1]:
-            break
-    if found is not None and not (found.settled or found.separates):
-        raise failure(problem, found, nodes)
     raise undecided(problem, "need a tail too heavy to sum, or allow no maximum", "end the points")
+
+
+def _leaves_points_empty(problem: Problem) -> bool:
+    """If so, the router solves on the other points."""
+    from symme.feasibility.reduction import restricted
+
+    return restricted(problem) is not None
+
+
+def _finer_at_least(panels: Panels, exponent: Exponent) -> Panels:
+    """The panels, halved down to single terms about the exponent's least value within them."""
+
+    def is_coarse(panels: Panels) -> Mask:
+        x = panels.probes()
+        least = np.nan_to_num(exponent.of(ORIGIN, x.ravel()), nan=np.inf).argmin()
+        inside = 0 < least < x.size - 1
+        return (
+            inside
+            & (abs(np.arange(len(x)) - least // x.shape[1]) <= 1)
+            & (panels.starts < _LAST_EXACT)
+        )
+
+    return refined(panels, is_coarse)
 
 
 def _log_prior(problem: Problem, x: Floats) -> Floats:
@@ -248,8 +283,8 @@ def _require_confinement(problem: Problem, far: Nodes) -> None:
     sums = np.logaddexp.reduce(far.log_weight[beyond]), np.logaddexp.reduce(far.log_weight[~beyond])
     if (np.ptp(table, axis=1) <= EPSILON).all() and sums[0] >= sums[1] - 1:
         raise NoMaximumError(
-            f"On {problem.domain} the entropy has no maximum: these constraints cannot stop the mass"
-            " from spreading without end. End the points; or add a prior, or a constraint that"
+            f"On {problem.domain} the entropy has no maximum: these constraints cannot stop the"
+            " mass from spreading without end. End the points; or add a prior, or a constraint that"
             " grows, such as x."
         )
 
@@ -315,8 +350,9 @@ def _on_face(problem: Problem, fastest: int, sign: float) -> RunSolution | None:
     name = problem.functions.name(fastest + 1)
     raise NoMaximumError(
         f"Distributions on {problem.domain} have these values, but none has the greatest entropy."
-        f" The other constraints give {name} a mean of {mean:.10g}, and the rest of {value:.10g} can"
-        f" be carried by an ever smaller mass ever further out. End the points, or leave out {name}."
+        f" The other constraints give {name} a mean of {mean:.10g}, and the rest of {value:.10g}"
+        " can be carried by an ever smaller mass ever further out. End the points, or leave out"
+        f" {name}."
     )
 
 

@@ -118,7 +118,7 @@ def solve_as(kind: type[Found], problem: Problem, routes: Sequence[Route] = ROUT
 
 def _restricted(problem: Problem) -> Problem | None:
     """Only states, and pieces between breaks, can be left empty."""
-    if not (problem.breaks or isinstance(problem.domain, FiniteDomain)):
+    if not (problem.breaks or isinstance(problem.domain, FiniteDomain | Run)):
         return None
     from symme.feasibility.reduction import restricted
 

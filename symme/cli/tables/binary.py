@@ -80,8 +80,8 @@ def _text(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
 
 
-def read_array(data: Contents, name: str, request: Request, form: Form) -> Cells:
-    """A vector, a matrix whose columns go by number, or an array with named fields."""
+def array_columns(data: Contents, name: str) -> tuple[list[str], list[np.ndarray], list[int]]:
+    """The names and the columns, and which hold numbers."""
     try:
         array = np.load(io.BytesIO(data), allow_pickle=False)
     except Exception as error:
@@ -94,7 +94,12 @@ def read_array(data: Contents, name: str, request: Request, form: Form) -> Cells
         names = [""] * len(columns)
     if not columns or any(column.ndim != 1 for column in columns):
         raise InputError(f"{name} has shape {array.shape}, so it is not a table.")
-    numeric = [i for i, column in enumerate(columns) if column.dtype.kind in "iuf"]
+    return names, columns, [i for i, column in enumerate(columns) if column.dtype.kind in "iuf"]
+
+
+def read_array(data: Contents, name: str, request: Request, form: Form) -> Cells:
+    """A vector, a matrix whose columns go by number, or an array with named fields."""
+    names, columns, numeric = array_columns(data, name)
     chosen, by = request.locate(names, numeric, name) if numeric else ([0], None)
     if wrong := [i for i in chosen if i not in numeric]:
         raise InputError(f"{name} holds {columns[wrong[0]].dtype}, not real numbers.")

@@ -137,8 +137,7 @@ def read_parquet(data: Contents, name: str, request: Request, form: Form) -> Cel
     try:
         file = parquet.ParquetFile(pa.BufferReader(pa.py_buffer(data)))
         schema = file.schema_arrow
-        kinds = (types.is_integer, types.is_floating, types.is_decimal)
-        numeric = [i for i, each in enumerate(schema.types) if any(kind(each) for kind in kinds)]
+        numeric = _numeric(schema)
         names = ["" if each.startswith("__index_level_") else each for each in schema.names]
         chosen, by = request.locate(names, numeric, name)
         if wrong := [i for i in chosen if i not in numeric]:
@@ -161,6 +160,22 @@ def read_parquet(data: Contents, name: str, request: Request, form: Form) -> Cel
         and _has_rounded_integer(table[schema.names[i]].cast(pa.string()), column)
     ]
     return replace(cells, rounded=[*cells.rounded, *decimals])
+
+
+def whole_parquet(data: Contents, name: str) -> tuple[pa.Table, list[int]]:
+    """The table, and which of its columns hold numbers."""
+    from pyarrow import parquet
+
+    try:
+        table = parquet.ParquetFile(pa.BufferReader(pa.py_buffer(data))).read()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"Cannot read {name} as Parquet: {error}") from None
+    return table, _numeric(table.schema)
+
+
+def _numeric(schema: pa.Schema) -> list[int]:
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return [i for i, each in enumerate(schema.types) if any(kind(each) for kind in kinds)]
 
 
 def _numbers(column: pa.ChunkedArray) -> np.ndarray:

@@ -4,14 +4,15 @@ import itertools
 import mmap
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symme.cli.tables import binary, text
-from symme.cli.tables.layout import HEAD_ROWS, Row, find_layout
+from symme.cli.tables.layout import HEAD_ROWS, Layout, Row, find_layout
 from symme.cli.tables.numbers import EXACT_LIMIT, is_number
 from symme.cli.tables.request import Cells, Contents, Floats, Form, Groups, Request, key
 from symme.cli.tables.rows import read_rows
@@ -72,7 +73,7 @@ def read_table(
     """
     name = "the standard input" if path == "-" else os.fspath(path)
     request = Request(columns, weights, by, several)
-    cells = _read_cells(read_bytes(path, name), name, request, form or Form())
+    cells = read_cells(read_bytes(path, name), name, request, form or Form())
     complete, found, groups = cells.complete, cells.columns, cells.groups
     if not complete.any():
         raise InputError(
@@ -86,11 +87,11 @@ def read_table(
         names, found, weighting = names[:-1], found[:-1], found[-1]
     for heading, column in zip(names, found, strict=True):
         if heading in cells.rounded:
-            _require_resolution(column, heading, name)
+            require_resolution(column, heading, name)
     return Table(name, names, found, weighting, groups, complete, cells.ignored, cells.rounded)
 
 
-def _require_resolution(column: Floats, heading: str, name: str) -> None:
+def require_resolution(column: Floats, heading: str, name: str) -> None:
     """Refuse integers so close together that their rounding shows in the column's spread."""
     lower, middle, upper = np.quantile(column, [0.25, 0.5, 0.75])
     step = np.spacing(abs(middle))
@@ -116,24 +117,51 @@ def read_bytes(path: str | os.PathLike[str], name: str) -> Contents:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
 
 
-def _read_cells(data: Contents, name: str, request: Request, form: Form) -> Cells:
+def read_cells(data: Contents, name: str, request: Request, form: Form) -> Cells:
+    written = written_layout(data, name, request, form)
+    if written is None and data[:4] == b"PAR1":
+        from symme.cli.tables.columnar import read_parquet
+
+        return _finite(read_parquet(data, name, request, form), name)
+    if written is None:
+        return _finite(binary.read_array(data, name, request, form), name)
+    layout, rows, delimiter, data = written
+    chosen, by = request.locate(layout.names, layout.numeric, name)
+    if delimiter is not None and len(data) >= LONG_FILE:
+        from symme.cli.tables.columnar import read_plain
+
+        if cells := read_plain(data, layout, chosen, by, form, delimiter):
+            return cells
+    return read_rows(rows(), name, layout, chosen, by, form, delimiter)
+
+
+class Written(NamedTuple):
+    """Text or a worksheet."""
+
+    layout: Layout
+    rows: Callable[[], Iterable[Row]]
+    delimiter: str | None
+    """None for a worksheet."""
+    data: Contents
+    """Text is in UTF-8."""
+
+
+def written_layout(data: Contents, name: str, request: Request, form: Form) -> Written | None:
+    """How the file is written; None if it is Parquet or an array."""
     start = data[:8]
     if not start:
         raise InputError(f"{name} is empty.")
     for signature, kind in _UNREAD.items():
         if start.startswith(signature):
             raise InputError(f"{name} is {kind}.")
-    if start.startswith(b"PAR1\x15"):
-        from symme.cli.tables.columnar import read_parquet
-
-        return _finite(read_parquet(data, name, request, _for_arrays(form, name)), name)
-    if start.startswith(b"\x93NUMPY"):
-        return _finite(binary.read_array(data, name, request, _for_arrays(form, name)), name)
+    if start.startswith((b"PAR1\x15", b"\x93NUMPY")):
+        if form.first_row or form.last_row or form.header:
+            raise InputError(f"{name} is not text or a worksheet, so no flag can choose its rows.")
+        return None
     if start.startswith(b"PK\x03\x04"):
         rows = binary.sheet_rows(data, name, form)
         layout = find_layout(_head(iter(rows), form), name, request.names, form)
-        chosen, by = request.locate(layout.names, layout.numeric, name)
-        return read_rows(rows, name, layout, chosen, by, form, None)
+        return Written(layout, lambda: rows, None, data)
     if form.encoding or not _is_mapped_ascii(data):
         data = text.decode(bytes(data), name, form.encoding).encode(errors="replace")
     if data.find(b"\0") >= 0:
@@ -141,7 +169,7 @@ def _read_cells(data: Contents, name: str, request: Request, form: Form) -> Cell
             f"{name} holds zero bytes, so it is damaged or is not text. If it is UTF-16, say"
             " --encoding utf-16-le."
         )
-    return _read_text(data, name, request, form)
+    return _text_layout(data, name, request, form)
 
 
 def _is_mapped_ascii(data: Contents) -> bool:
@@ -149,13 +177,13 @@ def _is_mapped_ascii(data: Contents) -> bool:
     return isinstance(data, mmap.mmap) and np.frombuffer(data, np.uint8).max() <= ord("\x7f")
 
 
-def _read_text(data: Contents, name: str, request: Request, form: Form) -> Cells:
+def _text_layout(data: Contents, name: str, request: Request, form: Form) -> Written:
     delimiter = form.delimiter or text.sniff_delimiter(data)
     head = _head(text.rows_of(data, name, delimiter, form), form)
     if form.delimiter is None and (inner := text.ambiguous_row(head, delimiter, data)):
         # A name asked for that fills a whole line above these rows shows one column.
         lone = {key(delimiter.join(cells)) for number, cells in head if number == inner[0] - 1}
-        if form.decimal is None and not lone & set(map(key, request.columns)):
+        if form.decimal is None and not lone & set(map(key, request.names)):
             flag = "space" if delimiter == " " else delimiter
             raise InputError(
                 f"Line {inner[0]} of {name} has {delimiter.join(inner[1])!r:.40}, where"
@@ -167,14 +195,7 @@ def _read_text(data: Contents, name: str, request: Request, form: Form) -> Cells
         delimiter = " " if spaced else text.UNSPLIT
         head = _head(text.rows_of(data, name, delimiter, form), form)
     layout = find_layout(head, name, request.names, form)
-    chosen, by = request.locate(layout.names, layout.numeric, name)
-    if len(data) >= LONG_FILE:
-        from symme.cli.tables.columnar import read_plain
-
-        if cells := read_plain(data, layout, chosen, by, form, delimiter):
-            return cells
-    rows = text.rows_of(data, name, delimiter, form)
-    return read_rows(rows, name, layout, chosen, by, form, delimiter)
+    return Written(layout, lambda: text.rows_of(data, name, delimiter, form), delimiter, data)
 
 
 def _head(rows: Iterator[Row], form: Form) -> list[Row]:
@@ -190,13 +211,6 @@ def _head(rows: Iterator[Row], form: Form) -> list[Row]:
 
 def _has_extra_cell(cells: list[str], head: list[Row]) -> bool:
     return len(cells) == 1 + next(len(row) for _, row in reversed(head) if row)
-
-
-def _for_arrays(form: Form, name: str) -> Form:
-    """The form, unless it chooses rows, which only text and worksheets have."""
-    if form.first_row or form.last_row or form.header:
-        raise InputError(f"{name} is not text or a worksheet, so no flag can choose its rows.")
-    return form
 
 
 def _finite(cells: Cells, name: str) -> Cells:

@@ -88,15 +88,20 @@ class Request:
     weights: str | None
     by: str | None
     several: bool
+    by_place: bool = False
+    """Whether `columns` are numbers from 1, even if some heading is a number too."""
 
     @property
     def names(self) -> list[str]:
-        return [name for name in (*self.columns, self.weights, self.by) if name is not None]
+        columns = () if self.by_place else self.columns
+        return [name for name in (*columns, self.weights, self.by) if name is not None]
 
     def locate(
         self, names: Sequence[str], numeric: Sequence[int], name: str
     ) -> tuple[list[int], int | None]:
         """The indices of the columns of numbers, with the weights last; and that of the groups."""
+        if self.by_place:
+            return [int(place) - 1 for place in self.columns], None
         weights, by = (
             None if each is None else find_column(names, each, name)
             for each in (self.weights, self.by)
