@@ -15,6 +15,8 @@ _DARKEST = 0.02
 """The densest part, with this share of the mass, has one shade, so that no pole sets the scale."""
 _MARGIN = 0.04
 """The blank border, as a share of the view's width."""
+_LAYER = 0.01
+"""A positive axis is logarithmic if this share of it, at its start, has a third of the mass."""
 _MAX_SLICES = 10
 """A discrete variable with no more points than this is drawn as a curve for each."""
 _MAX_MISS = 0.02
@@ -66,5 +68,10 @@ def draw_contours(density: Surface, canvas: Canvas) -> None:
                 "linewidths": line.get_linewidth(),
             }
             ax.contour(x, y, heights, [level], linestyles=[line.get_linestyle()], **style)
+    for set_scale, along, (lower, upper) in zip(
+        (ax.set_xscale, ax.set_yscale), (x, y), box, strict=True
+    ):
+        if lower > 0 and mass[along < lower + _LAYER * (upper - lower)].sum() > mass.sum() / 3:
+            set_scale("log")
     ax.set(xlim=box[0], ylim=box[1])
     canvas.finish_plane(names)

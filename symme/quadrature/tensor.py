@@ -275,7 +275,8 @@ class TensorGrid:
         lines = lines or self.lines
         result = np.empty([len(line.piece) for line in lines])
         flat, start = result.reshape(-1), 0
-        for points, log_weights in self.chunks(exponent.width, lines):
+        # On a product grid, the tables of the last axis are shared by all its lines.
+        for points, log_weights in self.chunks(exponent.width if self.slides else 2, lines):
             stop = start + log_weights.size
             flat[start:stop] = log_mass_at(exponent, points, log_weights).ravel()
             start = stop
@@ -284,7 +285,12 @@ class TensorGrid:
 
 def log_mass_at(exponent: GridExponent, points: list[Coordinate], log_weights: Floats) -> Floats:
     """log(weight·f). A piece of no width has no mass, whatever a formula does there."""
-    return np.where(log_weights == -math.inf, log_weights, log_weights - exponent.at(points))
+    logs = log_weights - exponent.at(points)
+    return (
+        logs
+        if log_weights.min() > -math.inf
+        else np.where(log_weights > -math.inf, logs, -math.inf)
+    )
 
 
 def mesh_between(

@@ -30,7 +30,7 @@ _NEGLIGIBLE_MASS = 1e-15
 """A node this light may have rounded onto a singular point of a function, and is then left out."""
 
 _MAX_LOG_MASS = 300
-"""Masses are capped here, so that sums of them cannot overflow."""
+"""Masses are capped here, so that sums of them cannot overflow. Underflow is slow too."""
 
 _ROUGH_RATIO = 30
 """A panel is refined if its error is within this factor of the worst panel's."""
@@ -119,7 +119,7 @@ def refined_for(
 
     def terms(lines: list[Line]) -> Floats:
         mass = grid.log_mass(exponent, lines)
-        np.exp(np.minimum(mass, _MAX_LOG_MASS, out=mass), out=mass)
+        np.exp(np.clip(mass, None if weight else -_MAX_LOG_MASS, _MAX_LOG_MASS, out=mass), out=mass)
         if weight:
             values = [weight(points) for points, _ in grid.chunks(width, lines)]
             mass *= np.nan_to_num(np.concatenate(values)).reshape(mass.shape)
@@ -128,15 +128,17 @@ def refined_for(
     def by_panel(mass: Floats, i: int) -> Floats:
         earlier, later = math.prod(mass.shape[:i]), math.prod(mass.shape[i + 1 :])
         axis = grid.axes[i]
-        return mass.reshape(earlier, axis.pieces, len(axis.mesh), -1, later).sum(axis=3)
+        shaped = mass.reshape(earlier, axis.pieces, len(axis.mesh), -1, later)
+        return np.einsum("abcde->abc", shaped)
 
     lines = [weighted(i, line) for i, line in enumerate(grid.lines)]
     coarse, errors = terms(lines), []
     for i, axis in enumerate(grid.axes):
-        fine = terms(replaced(lines, i, weighted(i, axis.checking().line())))
+        finer = replaced(lines, i, weighted(i, axis.checking().line()))
+        fine = terms(finer) if axis.atoms is None else coarse
         change = by_panel(fine, i) - by_panel(coarse, i)
         # Later axes are integrated first, so only their total counts for an earlier one.
-        errors.append(abs(change.sum(axis=3)).sum(axis=(0, 1)))
+        errors.append(abs(change).sum(axis=(0, 1)))
     worst = max(error.max() for error in errors)
     return grid.refined([~(error < worst / _ROUGH_RATIO) for error in errors])
 
