@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -25,6 +26,9 @@ _IMPATIENT_STEPS, _CREEPING = 20, 1e-5
 
 _MAX_INTERIOR_NODES, _INTERIOR_COST, _MAX_INTERIOR_FAILURES = 3_000_000, 4, 2
 """The interior-point method holds some arrays of the grid's size, and costs more for each step."""
+
+_COARSE_COUNT_PER_ORDER = 5
+"""With this many nodes on an axis for each order, an exponent seldom dips between them."""
 
 _BLENDS = (1.0, 0.5, 0.1, 1e-2, 1e-4)
 """The shares of the way from the safe start to the last exponent that are tried as a start."""
@@ -92,7 +96,7 @@ class Descent:
         if isinstance(dual, TensorDual) and self._suits_interior_point(grid):
             _, last_step, value = descend(limit if is_cheap else _IMPATIENT_STEPS)
             if _CREEPING < last_step < math.inf:
-                self._restart_from_interior(dual, grid)
+                self._restart_from_interior(dual, grid, value)
             if SETTLED < last_step < math.inf:
                 _, last_step, value = descend(limit)
         else:
@@ -192,11 +196,23 @@ class Descent:
         is_high = self.basis.expansion.polynomial and self.basis.order > 2
         return is_high and is_affordable and self.interior_failures < _MAX_INTERIOR_FAILURES
 
-    def _restart_from_interior(self, dual: TensorDual, grid: TensorGrid) -> None:
-        found, steps = interior.interior_point(dual, self.safe_start)
-        self.effort -= steps * _INTERIOR_COST * grid.size
-        self.steps += steps
-        if found is None:
-            self.interior_failures += 1
-        else:
-            self.multipliers = found
+    def _restart_from_interior(self, dual: Dual, grid: TensorGrid, value: float) -> None:
+        """Take an interior point that lowers the dual from this value, if one is found.
+
+        A coarser grid is tried first. Its point may dip between the nodes, which the dual shows.
+        """
+        most = _COARSE_COUNT_PER_ORDER * self.basis.order
+        axes = (
+            a if a.atoms is not None else replace(a, count=min(a.count, most)) for a in grid.axes
+        )
+        coarse = TensorGrid(grid.frame, tuple(axes))
+        for each in (coarse, grid) if 2 * coarse.size < grid.size else (grid,):
+            found, steps = interior.interior_point(
+                cast(TensorDual, self.dual(each)), self.safe_start
+            )
+            self.effort -= steps * _INTERIOR_COST * each.size
+            self.steps += steps
+            if found is not None and dual_at(dual, found)[0] < value:
+                self.multipliers = found
+                return
+        self.interior_failures += 1
