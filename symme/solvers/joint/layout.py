@@ -69,6 +69,9 @@ _MIN_SCALE, _MAX_SCALE = 1e-150, 1e150
 _SCALE_BITS, _CENTRE_BITS = 6, 8
 """A frame's scale and centre keep this many bits of the scale, so exact arithmetic is quick."""
 
+_TRIMMED_DEPTH = 50
+"""A window may be trimmed of nodes whose log mass is under minus this."""
+
 _STEEP = 4
 """A cut is steep if, over the earlier variables, it moves by this many widths of the window."""
 
@@ -209,6 +212,24 @@ class GridLayout:
             sorted({*own, *itertools.compress(self.clipped(frame, i, *wider[:, i]), sides[:, i])})
             for i, own in enumerate(knots)
         ]
+
+    def trimmed(self, grid: TensorGrid, log_mass: Floats) -> Knots:
+        """The grid's window, with each open side drawn in to the first node that is very light."""
+        frame, knots = grid.frame, []
+        window, is_open = window_of(frame, grid.knots), self.open_sides(frame, grid.knots)
+        for i, (own, line) in enumerate(zip(grid.knots, grid.lines, strict=True)):
+            peaks = np.moveaxis(log_mass, i, 0).reshape(len(line.piece), -1).max(axis=1)
+            heavy = np.flatnonzero(peaks > -_TRIMMED_DEPTH)
+            v = np.concatenate([window[:1, i], grid.coordinate(i, line).v, window[1:, i]])
+            movable = is_open[:, i] & (i not in self.box.discrete)
+            drawn = (mpq(frame.centre[i]) + mpq(at) for at in v[[heavy[0], heavy[-1] + 2]])
+            knots.append(
+                [
+                    new if moves else old
+                    for new, old, moves in zip(drawn, (own[0], own[-1]), movable, strict=True)
+                ]
+            )
+        return knots
 
     def limits(self, frame: Frame) -> Floats:
         """The least and the greatest v on the box, as two rows."""

@@ -64,6 +64,9 @@ _MAX_WINDOW = 1e5
 _UPRIGHT_EFFORT, _RETRY_SHARE = 1e9, 1 / 4
 """The most effort for an upright grid, and the share of its effort that a retry then gets."""
 
+_TRIMMING_MARGIN = 3
+"""The exponent has yet to settle, so it must clear a trimmed window's level by this much."""
+
 _EDGE_SHARE, _GROWTH = 1 / 20, 8
 """A mass within this share of the window from its open edge makes that scale grow this much."""
 
@@ -101,7 +104,7 @@ class TensorSearch:
         self.expansion = expansion_of(problem)
         self.layout = GridLayout(self.box, self.expansion)
         self.failures = self.widenings = self.moves = 0
-        self.moments_tested = self.layered = False
+        self.moments_tested = self.layered = self.trimmed = False
         mass, self.located = stated_ellipsoid(problem, self.expansion)
         self.upright = (
             upright
@@ -282,6 +285,22 @@ class TensorSearch:
         self._lay_grid()
         return True
 
+    def _trim(self, exponent: TensorExponent) -> bool:
+        """Cut a first window down to light tails, where nodes are dear; say whether it was."""
+        is_first = not (self.trimmed or self.widenings or self.layered or self.grid.slides)
+        if len(self.box) < 3 or self.box.bounded or not is_first:
+            return False
+        self.trimmed, knots = True, self.layout.trimmed(self.grid, self.grid.log_mass(exponent))
+        if knots == self.knots or (radius := confining_radius(exponent)) is None:
+            return False
+        level = negligible_level(exponent.basis, NEGLIGIBLE_DEPTH + _TRIMMING_MARGIN)
+        cells = self.layout.beyond(self.frame, knots, radius)
+        if len(points_below(exponent, *cells, level, LEVEL_SLACK)):
+            return False
+        self.knots = knots
+        self._lay_grid()
+        return True
+
     def _grade_to_walls(self, exponent: TensorExponent) -> bool:
         """Add panels for any layers along the walls that the grid misses; say whether it did."""
         added = knots_for_layers(exponent, self.grid)
@@ -319,7 +338,7 @@ class TensorSearch:
             self.failures += _REWHITENING_FAILURES * self.descent.whitened
             if not self.descent.whiten(exponent, self.grid):
                 self.grid = refined_for(exponent, self.grid)
-        elif converged or not drift < _RESOLVED:
+        elif (converged or not drift < _RESOLVED) and not (converged and self._trim(exponent)):
             self._refine(exponent, error)
         return None
 

@@ -30,7 +30,8 @@ def refuse_if_separating(
     weights, stated = exponent.exact(), problem.independent_targets
     highest_mean = to_float(weights @ stated.values) + stated.allowance(weights)
     margin = (_least(exponent, found, grid) - highest_mean) / 2
-    if not margin > _ROUNDING * abs(exponent.coefficients[1:]) @ (1 + abs(targets)):
+    size = abs(exponent.coefficients[1:]) @ (1 + abs(targets)) + abs(exponent.weights).sum()
+    if not margin > _ROUNDING * size:
         return
     # Other formulas than polynomials are enclosed by `impossible` itself.
     is_above = not problem.functions.polynomial or _is_above(exponent, highest_mean + margin)

@@ -1,5 +1,6 @@
 """Priors, discrete axes, layers along walls and open space: drawn multipliers must come back."""
 
+import contextlib
 import itertools
 import math
 import pickle
@@ -106,6 +107,28 @@ def test_three_unbounded_variables(shear, flux, fourth):
 def gas(flux, fourth):
     means = dict.fromkeys(["x", "y", "z", "x*y", "x*z", "y*z", f"y*{SPEED}", f"z*{SPEED}"], 0)
     return means | {"x**2": 1, "y**2": 1, "z**2": 1, f"x*{SPEED}": flux, f"{SPEED}**2": fourth}
+
+
+def test_four_unbounded_variables():
+    # f ∝ exp(-λ·r⁴) has E[r⁴] = 1/λ and Z = π²/(2·λ).
+    d = symme.solve({"(x**2 + y**2 + z**2 + w**2)**2": 20}, dict.fromkeys("xyzw"))
+    assert d.multipliers == pytest.approx([math.log(10 * math.pi**2), 0.05])
+
+
+def test_all_the_mass_on_one_point_is_not_called_impossible():
+    d = symme.solve({"n": 1, "n*u": 0.3}, {"u": (0, 1)}, points={"n": [0, 1]})
+    assert d.mean() == pytest.approx([1, 0.3], abs=1e-9)
+    with contextlib.suppress(symme.ConvergenceError):
+        d = symme.solve({"n": 0, "u": 0.3}, {"u": (0, 1)}, points={"n": range(5)})
+        assert d.mean() == pytest.approx([0, 0.3], abs=1e-9)
+
+
+def test_an_endless_run_beside_a_length(tmp_path):
+    more = {"points": {"n": [0, 1, ...]}, "prior": "u**n/factorial(n)"}
+    symme.solve({"u": 6}, {"u": (0, inf)}, **more).save(tmp_path / "d.json")
+    d = symme.load(tmp_path / "d.json")  # u is exponential, and n is Poisson with the mean u
+    assert d.marginal("n").pmf([0, 30]) == pytest.approx(stats.geom(1 / 7).pmf([1, 31]))
+    assert d.cov().ravel() == pytest.approx([42, 36, 36, 36])
 
 
 def test_a_gas_at_equilibrium_and_past_it():
