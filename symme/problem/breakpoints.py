@@ -108,7 +108,7 @@ def switches(formula: sympy.Expr) -> Iterator[tuple[sympy.Expr, bool]]:
 
 
 def _zeros(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
-    if not inner.has(X) or inner.is_positive:
+    if not inner.has(X) or inner.is_positive or isinstance(inner, sympy.erfc):
         return []
     if inner.is_Mul:
         return [zero for factor in inner.args for zero in _zeros(factor, support)]

@@ -16,6 +16,8 @@ from symme._core.numbers import Floats
 if TYPE_CHECKING:
     import sympy
 
+_LARGE_SHAPE = 100
+"""From this shape on, terms cancel, so a log density is taken about its mode."""
 _LARGEST_SQUARED = 1e150
 """The square of a larger float may overflow."""
 
@@ -46,7 +48,7 @@ class Arithmetic(abc.ABC):
     """The logarithm of the standard normal cdf."""
 
     @abc.abstractmethod
-    def past(self, point: int) -> Any:
+    def past(self, point: Any) -> Any:
         """z - point, to relative accuracy."""
 
     def normal(self, z: Any) -> Any:
@@ -211,8 +213,27 @@ class InFloats(Arithmetic):
             abs(x) < _LARGEST_SQUARED, np.log1p(x * x), 2 * np.log(abs(x))
         )
 
-    def past(self, point: int) -> Floats:
+    def past(self, point: Any) -> Floats:
         return self.distance(point * self.scale + self.loc) / self.scale
+
+    def gamma(self, z: Any, a: Any) -> Any:
+        if a < _LARGE_SHAPE:
+            return super().gamma(z, a)
+        mode = a - 1
+        return super().gamma(mode, a) + mode * _log_less_line(z / mode, self.past(mode) / mode)
+
+    def beta(self, z: Any, a: Any, b: Any) -> Any:
+        if min(a, b) < _LARGE_SHAPE:
+            return super().beta(z, a, b)
+        mode, rest = (a - 1) / (a + b - 2), (b - 1) / (a + b - 2)
+        peak = (a - 1) * np.log(mode) + (b - 1) * np.log(rest) - self.lbeta(a, b)
+        left = (a - 1) * _log_less_line(z / mode, self.past(mode) / mode)
+        return left + (b - 1) * _log_less_line(-self.past(1) / rest, -self.past(mode) / rest) + peak
+
+
+def _log_less_line(ratio: Floats, excess: Floats) -> Floats:
+    """log(ratio) - excess, where excess = ratio - 1."""
+    return np.where(abs(excess) < 0.5, np.log1p(excess), np.log(ratio)) - excess
 
 
 class InSympy(Arithmetic):
@@ -234,5 +255,5 @@ class InSympy(Arithmetic):
         self.log1p_square = lambda x: sympy.log(1 + x**2)
         self.log_ndtr = lambda x: sympy.log(sympy.erfc(-x / sympy.sqrt(2), evaluate=False) / 2)
 
-    def past(self, point: int) -> "sympy.Expr":
+    def past(self, point: Any) -> "sympy.Expr":
         return self.z - point

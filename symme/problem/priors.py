@@ -272,7 +272,7 @@ class WeightsPrior(Prior, kind="weights"):
 def _may_underflow(log_formula: "sympy.Expr") -> bool:
     import sympy
 
-    growing = sympy.exp, sympy.cosh, sympy.sinh
+    growing = sympy.exp, sympy.cosh, sympy.sinh, sympy.erfc
     # A tower of exponentials could take mpmath without end.
     if any(part.args[0].has(*growing) for part in log_formula.atoms(*growing)):
         return False

@@ -12,7 +12,7 @@ import numpy as np
 
 from symme._core.numbers import Floats
 from symme._core.threads import uses_sympy
-from symme.errors import InputError
+from symme.errors import ConvergenceError, InputError
 from symme.problem.arguments import read_floats
 
 if TYPE_CHECKING:
@@ -62,7 +62,10 @@ def expectation(
         function = _Sampled(read_function(func, variables))
         means = [mean_of(Quantity(function.real))]
         if function.is_complex:
-            means.append(mean_of(Quantity(function.imaginary)))
+            try:
+                means.append(mean_of(Quantity(function.imaginary)))
+            except ConvergenceError:  # it may be nothing but the real part's rounding
+                means.append(mean_of(Quantity(function.both)) - means[0])
     if len(means) == 1:
         return means[0]
     # Multiplying by 1j would spread an infinite part to the other as NaN.
@@ -168,6 +171,10 @@ class _Sampled:
 
     def imaginary(self, *coordinates: Floats) -> Floats:
         return self._values(coordinates).imag
+
+    def both(self, *coordinates: Floats) -> Floats:
+        values = self._values(coordinates)
+        return values.real + values.imag
 
     def _values(self, coordinates: tuple[Floats, ...]) -> Any:
         spread = np.broadcast_arrays(*coordinates)

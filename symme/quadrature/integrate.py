@@ -36,6 +36,8 @@ _FLAT_SLOPE, _FLAT_BEND = 1e-9, 1e-7
 _MIN_DECADES = 2
 """A level tail shows divergence only at a cut this many powers of ten from an offset of 1."""
 
+_OVERFLOW = "is infinite in floats where the density has mass"
+
 _WITH_LOBATTO, _WITH_GAUSS = (
     Rule(*map(np.concatenate, zip(MAIN, check, strict=True))) for check in (lobatto(15), CHECK)
 )
@@ -65,13 +67,15 @@ def integrate(
         finite = np.isfinite(sizes)
         if sizes[finite].sum() == math.inf:
             finite = sizes < _LARGEST_PANEL
+        overflows = False
         if not finite.all():
             nodes = mesh.take(~finite).nodes()
             lost = np.exp(log_at(nodes) + nodes.log_weight)
             if lost[np.isnan(terms[~finite, :COUNT]).ravel()].sum() > _ACCEPTED:
                 return math.nan
-            if lost.sum() > _ACCEPTED:
-                raise _unconfirmed("is infinite in floats where the density has mass")
+            overflows = lost.sum() > _ACCEPTED
+            if overflows and not (~finite & (mesh.cut * mesh.start > 0)).any():
+                raise _unconfirmed(_OVERFLOW)
             mesh, terms = mesh.keep(finite), terms[finite]
         size = abs(terms[:, :COUNT]).sum()
         tails = [
@@ -80,6 +84,8 @@ def integrate(
         ]
         if not math.isfinite(sum(tails)):
             return sum(tails)
+        if overflows:
+            raise _unconfirmed(_OVERFLOW)
         for _ in range(_MAX_ROUNDS):
             terms[~np.isfinite(terms)] = 0
             sums, size = terms[:, :COUNT].sum(axis=1), abs(terms[:, :COUNT]).sum()
@@ -119,7 +125,10 @@ def _past_cut(panel: Mesh, log_at: LogDensity, terms: Floats, size: float) -> fl
 
     slope, bend = derivatives(log_integrand)
     is_far = abs(math.log10(abs(edge) or 1)) > _MIN_DECADES
-    if slope > -_FLAT_SLOPE and bend > -_FLAT_BEND and is_far:
+    # Nearer in, the integrand's logarithm must rise and be convex in the offset itself.
+    inner, outer = np.diff(log_integrand - t) / np.diff(nodes.offset / edge)
+    is_convex = side * edge > 0 and outer > -_FLAT_SLOPE and outer > inner - _FLAT_SLOPE
+    if is_convex or (slope > -_FLAT_SLOPE and bend > -_FLAT_BEND and is_far):
         return math.copysign(math.inf, terms[outwards[-1]])
     for logs in (log_integrand, log_density):
         # The integrand as exp(logs) times a factor that is linear in t.

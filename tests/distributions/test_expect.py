@@ -41,11 +41,20 @@ def test_a_wiggle_that_has_no_area_is_found():
         ("exp(2j*x)*x", 2j * math.exp(-2)),
         (sympy.exp(sympy.I * sympy.Symbol("x")), math.exp(-0.5)),
         ("1/(x - 0.3)**2", inf),
+        ("exp(x**2/2)", inf),
+        ("exp(20*x)", math.exp(200)),
         ("3", 3),
     ],
 )
 def test_formulas(formula, mean):
     assert NORMAL.expect(formula) == approx(mean, rel=1e-9, abs=1e-15 * (abs(mean) > 0.1))
+
+
+def test_a_generating_function_past_its_range():
+    assert symme.solve({"x": 1}, (0, inf)).expect("exp(x)") == inf
+    assert symme.solve({"log(x)": 0.4}, (1, inf)).expect(np.exp) == inf
+    with pytest.raises(symme.ConvergenceError):
+        NORMAL.expect("exp(37*x)")  # finite, but its integrand overflows
 
 
 def test_a_pole_with_both_signs_has_no_mean():
@@ -78,6 +87,7 @@ def test_a_singular_bound_and_a_singular_density():
 
 def test_complex_functions():
     assert NORMAL.expect(lambda x: np.exp(1j * (x + 1))) == approx(np.exp(1j - 0.5))
+    assert NORMAL.expect(lambda x: x * x * np.exp(1j * x) * np.exp(-1j * x)) == approx(1)
     die = symme.solve([1], points=[1, 2])
     assert die.expect("x*1j + (x == 2)") == die.expect(lambda x: x * 1j + (x == 2)) == 0.5 + 1.5j
 

@@ -99,6 +99,8 @@ def test_references_and_code_share_the_formula():
     assert abs(found.multipliers[1]) < 1e-22
     found = symme.reference({"x": 4}, points=range(-2, 9), prior=stats.binom(8, 0.25), digits=25)
     assert float(found.multipliers[1]) == approx(-np.log(3), rel=1e-14)
+    skewed = symme.reference({"x": 2}, prior=stats.skewnorm(2.5), digits=20)
+    assert float(skewed.std()) == approx(symme.solve({"x": 2}, prior=stats.skewnorm(2.5)).std())
     space = {}
     exec(symme.solve({"x": 5}, prior=stats.gamma(2.5)).to_code(), space)
     assert space["density"](3.0) == approx(stats.gamma(2.5, scale=2).pdf(3), rel=1e-9)
@@ -150,3 +152,13 @@ def test_a_histogram_keeps_its_edges():
     prior = stats.rv_histogram(bins, density=False)(loc=1, scale=2)
     d = symme.solve({"x": prior.mean()}, prior=prior)
     assert d.cdf([5, 11, 11.006]) == approx([0.25, 0.25, 0.75], rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "given", [stats.gamma(1e7, scale=3), stats.beta(2e6, 5e6), stats.chi2(300)]
+)
+def test_large_shapes(given):
+    d = symme.solve({"x": given.mean()}, prior=given)
+    assert d.std() == approx(given.std(), rel=1e-9)
+    x = given.ppf([1e-9, 0.4])
+    assert DistributionPrior(given).logs(x) == approx(given.logpdf(x), abs=1e-6)
