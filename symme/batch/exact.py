@@ -37,8 +37,6 @@ _LOG_UNDERFLOW = -800
 
 _LEAST_VARIANCE = 1e-8
 """If a combination of the T_j varies less, rounding would spoil the inverse of their covariance."""
-_RESOLVED_CURVATURE = 64
-"""With the exponent's curvature over a gap between nodes under this, no peak can hide there."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,11 +64,6 @@ class ExactBatch(SeriesBatch[Density], kind="batch"):
     @property
     def _is_exponent(self) -> bool:
         return True
-
-    @functools.cached_property
-    def _least_nodes(self) -> Floats:
-        curvatures = abs(self._coefficients) @ np.arange(self._size + 1.0) ** 2
-        return math.pi * np.sqrt(curvatures / _RESOLVED_CURVATURE)
 
     def _reach(self, integrand: Integrand, rows: Integers, edges: Floats, degree: int) -> Floats:
         """Past its window, a row's terms are judged on a ladder, at its peaks and between edges."""
@@ -140,6 +133,7 @@ class ExactBatch(SeriesBatch[Density], kind="batch"):
         return found
 
     @functools.cached_property
+    @quietly
     def _whitening(self) -> tuple[Floats, Mask]:
         """For each row, the ψ_j as combinations of T_0 … T_k; and the rows for which they hold."""
         order = self._size

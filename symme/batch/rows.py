@@ -29,10 +29,11 @@ from symme.approximations.moment_system import (
 from symme.feasibility.float_hankel import is_inside, is_outside
 from symme.quadrature.cdf import probabilities, quantiles
 from symme.solvers.chebyshev_cdf import series_table
-from symme.solvers.chebyshev_kernel import response, solve_converted
+from symme.solvers.chebyshev_kernel import resolving, response, solve_converted
 from symme.solvers.conversion import change_basis, tabulate_powers
 from symme.solvers.sensitivity import TRUSTED
 from symme.solvers.series import EXTRAS, SENSITIVITY
+from symme.solvers.windows import solve_on_windows
 
 _DROPPED_TERM = 1e-13
 """The most, besides rounding, that a term left off an approximation's series may be."""
@@ -86,6 +87,25 @@ def solve_rows(
                     errors[j - 1] = table[j, r, 0] * rows[i, r] if r <= j else 0.0
                 moved += response(hessian, errors) * coarseness * EPSILON / 2
             results[i, SENSITIVITY], solved[i] = moved, moved < TRUSTED
+
+
+@compiled
+def window_rows(
+    rows: Floats,
+    ends: Floats,
+    coarseness: float,
+    results: Floats,
+    solved: Mask,
+    windows: Floats,
+    chosen: Integers,
+    rules: Floats,
+) -> None:
+    """Solve the chosen rows on windows. `windows` is written only for those that succeed."""
+    for i in chosen:
+        window = solve_on_windows(rows[i], ends[i, 0], ends[i, 1], coarseness, results[i], rules)
+        solved[i] = not math.isnan(window[0])
+        if solved[i]:
+            windows[i, 0], windows[i, 1] = window
 
 
 @compiled
@@ -187,6 +207,7 @@ def weighted_sums(
     series: Floats,
     rows: Integers,
     is_exponent: bool,
+    rule_size: int,
     nodes: Floats,
     weights: Floats,
     values: Floats,
@@ -194,7 +215,8 @@ def weighted_sums(
 ) -> None:
     """For each of these rows, write its sums of f, f·|g|, f·g·T_0, f·g·T_1, … over a rule in t.
 
-    `nodes`, `weights` and the `values` of g have a line for each row, or one for all.
+    `nodes`, `weights` and the `values` of g have a line for each row, or one for all. The sum of f
+    is NaN if a peak could hide from a Gauss rule of this size.
     """
     count = nodes.shape[1]
     newer, older = np.empty(count), np.empty(count)
@@ -215,7 +237,8 @@ def weighted_sums(
             weighted = w[n] * (exp(-value) if is_exponent else value / 2)
             newer[n] = weighted * g[n] if weighted else 0.0
             mass, size, total = mass + weighted, size + abs(newer[n]), total + newer[n]
-        sums[r, 0], sums[r, 1], sums[r, 2] = mass, size, total
+        is_resolved = not is_exponent or rule_size > resolving(series[rows[r]])
+        sums[r, 0], sums[r, 1], sums[r, 2] = mass if is_resolved else math.nan, size, total
         for j in range(3, sums.shape[1]):
             total = 0.0
             for n in range(count):

@@ -88,11 +88,6 @@ class SeriesBatch(Batch[Row]):
         return np.array([[-1.0, 1.0]])
 
     @property
-    def _least_nodes(self) -> Floats:
-        """For each row, the size of a rule on which no peak can hide."""
-        return np.zeros(len(self))
-
-    @property
     def _size(self) -> int:
         return self.rows.shape[1] - 1
 
@@ -234,7 +229,6 @@ class SeriesBatch(Batch[Row]):
         same function of x for all rows.
         """
         means, coefficients = self._unknown(degree + 1), self._coefficients
-        least_nodes = self._least_nodes
         sizes = _SIZES_FOR_FEW if len(edges) < _FEW_PIECES else _SIZES_FOR_MANY
 
         @quietly
@@ -258,12 +252,16 @@ class SeriesBatch(Batch[Row]):
                 values = np.ascontiguousarray(integrand(t, rows), np.float64)
                 sums = np.empty((len(rows), degree + 3))
                 spread = (widths * weights).reshape(len(cuts), -1)
-                weighted_sums(coefficients, rows, self._is_exponent, t, spread, values, sums)
+                weighted_sums(
+                    coefficients, rows, self._is_exponent, len(nodes), t, spread, values, sums
+                )
                 mass, size, found = sums[:, 0], sums[:, 1], sums[:, 2:]
                 agrees = abs(found - last).max(axis=1) <= _AGREEMENT * size
-                agrees &= (abs(mass - 1) < _MASS_TOLERANCE) & (len(nodes) >= least_nodes[rows])
+                agrees &= abs(mass - 1) < _MASS_TOLERANCE
                 agrees &= (size > _UNDERFLOWING) | (size == 0)
-                means[rows[agrees]] = found[agrees]
+                # Even an error of 1e-13 in the mass would show in an inverse covariance.
+                totals = mass[agrees, None] if self._is_exponent else 1.0
+                means[rows[agrees]] = found[agrees] / totals
                 rows, last = rows[~agrees], found[~agrees]
                 cuts = cuts[~agrees] if len(cuts) == len(agrees) else cuts
 

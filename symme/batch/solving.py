@@ -24,7 +24,7 @@ from symme.batch.distributed import LazyBatch, LazyJointBatch, LazyRows, split_r
 from symme.batch.exact import ExactBatch
 from symme.batch.general import GeneralBatch, JointBatch
 from symme.batch.outcomes import Outcomes, blocks
-from symme.batch.rows import approximate_rows, project_rows, solve_rows
+from symme.batch.rows import approximate_rows, project_rows, solve_rows, window_rows
 from symme.batch.series import SeriesBatch
 from symme.batch.statement import (
     Statement,
@@ -237,7 +237,7 @@ def _solve_powers(
         series = Series.empty(size - 1, count).packed
         if start is not None:
             _copy_start(start, series, solved)
-        batch = ExactBatch(moments, {}, codes, threads, ends, ends, series, solved, has_mass)
+        batch = ExactBatch(moments, {}, codes, threads, ends, ends.copy(), series, solved, has_mass)
     else:
         kernel, tables = _approximator(size - 1, algorithm)
         series = np.zeros((count, size if algorithm == 1 else _KEPT_TERMS))
@@ -252,11 +252,16 @@ def _solve_powers(
             given = np.where(given[:, :1] > 0, given / given[:, :1].astype(np.float64), np.nan)
             values = values / np.where(values[:, :1] > 0, values[:, :1], np.nan)
         kernel(values, ends[block], coarseness, series[block], solved[block], *tables)
-        if len(left := np.flatnonzero(~solved[block])):
-            series[block][left] = 0.0
-            codes[block][left] = sure_failures(
-                given[left], values[left], ends[block][left], coarseness, needs_bounds
-            )
+        if not len(left := np.flatnonzero(~solved[block])):
+            return
+        found = sure_failures(
+            given[left], values[left], ends[block][left], coarseness, needs_bounds
+        )
+        codes[block][left] = found
+        if not needs_bounds and len(hopeful := left[found == OK]):
+            parts = series[block], solved[block], batch.windows[block]
+            window_rows(values, ends[block], coarseness, *parts, hopeful, chebyshev.tables())
+        series[block][~solved[block]] = 0.0
 
     map_in_threads(work, blocks(count, _POLYNOMIAL_BLOCK if algorithm == 1 else _BLOCK), threads)
     left = np.flatnonzero(~solved & batch.ok).tolist()
@@ -367,7 +372,7 @@ def _lazy_ends(support: Any, count: int) -> Any:
 def _copy_start(start: object, series: Floats, has_start: Mask) -> None:
     if not isinstance(start, ExactBatch) or start.series.shape != series.shape:
         raise InputError("start must be an exact result of solve_many for rows of the same shape.")
-    series[:], has_start[:] = start.series, start.has_series
+    series[:], has_start[:] = start.series, start.has_series & ~start._is_windowed
 
 
 def _approximator(order: int, algorithm: int) -> tuple[Callable[..., None], tuple[object, ...]]:

@@ -268,6 +268,8 @@ class Continuous(Distribution):
 
     def _expect(self, function: Quantity, lower: float, upper: float, conditional: bool) -> float:
         whole = lower == -math.inf and upper == math.inf
+        if whole and function.is_polynomial:  # as for a moment, the first table will do
+            return self._integral(lambda nodes: function(nodes.x))
         part = self._table(len(_LEVELS) - 1) if whole else self._part(lower, upper)
         if part is None:
             return math.nan if conditional else 0.0

@@ -203,7 +203,7 @@ class InFloats(Arithmetic):
         from scipy import special
 
         self.distance, self.loc, self.scale = distance, loc, scale
-        self.pi, self.half = np.pi, 0.5
+        self.z, self.pi, self.half = self.past(0), np.pi, 0.5
         self.exp, self.expm1, self.log, self.log1p = np.exp, np.expm1, np.log, np.log1p
         self.sqrt, self.asinh, self.minimum = np.sqrt, np.arcsinh, np.minimum
         self.lgamma, self.lbeta, self.log_ndtr = special.gammaln, special.betaln, special.log_ndtr
@@ -220,7 +220,8 @@ class InFloats(Arithmetic):
         if a < _LARGE_SHAPE:
             return super().gamma(z, a)
         mode = a - 1
-        return super().gamma(mode, a) + mode * _log_less_line(z / mode, self.past(mode) / mode)
+        beyond = self.past(mode) if z is self.z else z - mode
+        return super().gamma(mode, a) + mode * _log_less_line(z / mode, beyond / mode)
 
     def beta(self, z: Any, a: Any, b: Any) -> Any:
         if min(a, b) < _LARGE_SHAPE:

@@ -91,9 +91,9 @@ class Member(NamedTuple):
 
     def logs(self, distance: Callable[[float], Floats]) -> Floats:
         """log q on the support. `distance` gives x less a point."""
-        floats = InFloats(distance, self.loc, self.scale)
         with np.errstate(all="ignore"):
-            logs = self.family.log_density(floats, floats.past(0), *self.shapes)
+            floats = InFloats(distance, self.loc, self.scale)
+            logs = self.family.log_density(floats, floats.z, *self.shapes)
         return logs - np.log(self.scale)
 
     @uses_sympy
