@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,8 +34,8 @@ _LOG_NEGLIGIBLE = math.log(1e-14)
 _LOG_UNDERFLOW = -800
 """Where the density is this faint, a function may overflow and still add nothing."""
 
-_LEAST_VARIANCE = 1e-8
-"""If a combination of the T_j varies less, rounding would spoil the inverse of their covariance."""
+_LOG_GROWTH = math.log(1e12)
+"""Outside a window, the square of an orthonormal polynomial may be this much larger than T_j's."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +78,7 @@ class ExactBatch(SeriesBatch[Density], kind="batch"):
         sum_series(self._coefficients[rows], np.tile([-1.0, 1.0], (len(rows), 1)), exponents)
         terms = np.log(abs(integrand(t, rows)) * distances) - exponents
         if degree:
-            terms += degree * np.arccosh(distances)
+            terms += 2 * degree * np.arccosh(distances) + (abs(t) >= 1) * _LOG_GROWTH
         terms[exponents > -_LOG_UNDERFLOW] = -math.inf
         largest = np.where((abs(t) < 1) & (terms < math.inf), terms, -math.inf).max(axis=1)
         heavy = ~(terms <= largest[:, None] + _LOG_NEGLIGIBLE)
@@ -107,59 +106,37 @@ class ExactBatch(SeriesBatch[Density], kind="batch"):
         return points
 
     def _quick_multipliers(self) -> Floats:
-        found = self._unknown(self._size + 1)
+        found, size = self._unknown(self._size + 1), self._size + 1
 
-        def work(rows: Integers, tables: Floats) -> None:
+        @quietly
+        def work(block: slice) -> None:
+            rows = block.start + np.flatnonzero(self.has_series[block])
+            windows = self._windows_of(rows)
+            tables = np.empty((len(windows), size, size))
+            power_tables(windows, tables)
             found[rows] = (self._coefficients[rows, None] @ tables)[:, 0]
-            found[rows, 0] += np.log(np.diff(self.windows[rows])[:, 0] / 2)
+            found[rows, 0] += np.log(np.diff(windows)[:, 0] / 2)
 
-        self._in_powers(work, self.has_series)
+        map_in_threads(work, blocks(len(self)), self.threads)
         return found
 
     def _quick_jacobian(self, quantity: Quantity | None) -> Floats:
-        found, (whitening, known) = super()._quick_jacobian(quantity), self._whitening
-        products = None if quantity is None else self._means_of(quantity, NO_LIMITS, self._size)
-
-        def work(rows: Integers, tables: Floats) -> None:
-            functions = whitening[rows] @ tables
-            masses = self.rows[rows, :1, None] if self.has_mass else 1.0
-            response = Response(functions, functions[..., 1:] / masses)
-            if products is None:
-                found[rows] = response.of_multipliers()
-            else:
-                found[rows] = response.of_mean((whitening[rows] @ products[rows, :, None])[..., 0])
-
-        self._in_powers(work, known)
-        return found
-
-    @functools.cached_property
-    @quietly
-    def _whitening(self) -> tuple[Floats, Mask]:
-        """For each row, the ψ_j as combinations of T_0 … T_k; and the rows for which they hold."""
         order = self._size
-        means = self._means_of(None, NO_LIMITS, 2 * order)
-        known = ~np.isnan(means[:, 0])
-        means[~known] = 0
-        s = np.arange(1, order + 1)
-        r = s[:, None]
-        covariances = (means[:, r + s] + means[:, abs(r - s)]) / 2 - means[:, r] * means[:, None, s]
-        variances, axes = np.linalg.eigh(covariances)
-        scaled = axes.mT / np.sqrt(variances)[..., None]
-        whitening = np.concatenate([-scaled @ means[:, 1 : order + 1, None], scaled], axis=2)
-        return whitening, known & (variances[:, 0] > _LEAST_VARIANCE)
-
-    def _in_powers(self, work: Callable[[Integers, Floats], None], chosen: Mask) -> None:
-        """Call `work` on blocks of the chosen rows, with each T_j's coefficients in x."""
-
-        @quietly
-        def on_block(block: slice) -> None:
-            if len(rows := block.start + np.flatnonzero(chosen[block])):
-                windows = self._windows_of(rows)
-                tables = np.empty((len(windows), self._size + 1, self._size + 1))
-                power_tables(windows, tables)
-                work(rows, tables)
-
-        map_in_threads(on_block, blocks(len(self)), self.threads)
+        sums = self._means_of(quantity, NO_LIMITS, order)
+        covariances, centres, norms = sums[:, 1:].reshape(len(self), order, 3).transpose(2, 0, 1)
+        # The recurrence of the ψ_j, on their coefficients in powers of x.
+        halves = np.diff(self.windows) / 2
+        centres, norms = self.windows[:, :1] + halves * (1 + centres), halves * norms
+        functions = np.zeros((len(self), order + 1, order + 1))
+        functions[:, 0, 0] = 1
+        for j in range(order):
+            following = np.roll(functions[:, j], 1, axis=1) - centres[:, j, None] * functions[:, j]
+            if j:
+                following -= norms[:, j - 1, None] * functions[:, j - 1]
+            functions[:, j + 1] = following / norms[:, j, None]
+        masses = self.rows[:, :1, None] if self.has_mass else 1.0
+        response = Response(functions[:, 1:], functions[:, 1:, 1:] / masses)
+        return response.of_multipliers() if quantity is None else response.of_mean(covariances)
 
     def _tails(self, side: int, block: slice, values: Floats, done: Mask) -> None:
         self._from_tables(side, block, values, done, invert=False)

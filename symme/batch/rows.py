@@ -212,14 +212,17 @@ def weighted_sums(
     weights: Floats,
     values: Floats,
     sums: Floats,
+    sizes: Floats,
 ) -> None:
-    """For each of these rows, write its sums of f, f·|g|, f·g·T_0, f·g·T_1, … over a rule in t.
+    """For each of these rows, write its mass and E[g] on a rule in t, and the sizes of their terms.
 
-    `nodes`, `weights` and the `values` of g have a line for each row, or one for all. The sum of f
-    is NaN if a peak could hide from a Gauss rule of this size.
+    If there is room, three more follow for each orthonormal polynomial ψ_j: E[g·ψ_j], and the a and
+    b of b·ψ_j = (t - a)·ψ_{j-1} - b'·ψ_{j-2}, by Stieltjes' procedure. `nodes`, `weights` and the
+    `values` of g have a line for each row, or one for all. The mass is NaN if a peak could hide
+    from a Gauss rule of this size.
     """
     count = nodes.shape[1]
-    newer, older = np.empty(count), np.empty(count)
+    newer, older, masses = np.empty(count), np.empty(count), np.empty(count)
     for r in range(len(rows)):
         own = min(r, len(nodes) - 1)
         t, w, g = nodes[own], weights[own], values[min(r, len(values) - 1)]
@@ -234,18 +237,43 @@ def weighted_sums(
         mass = size = total = 0.0
         for n in range(count):
             value = fma(t[n], newer[n], term - older[n])
-            weighted = w[n] * (exp(-value) if is_exponent else value / 2)
-            newer[n] = weighted * g[n] if weighted else 0.0
-            mass, size, total = mass + weighted, size + abs(newer[n]), total + newer[n]
+            masses[n] = w[n] * (exp(-value) if is_exponent else value / 2)
+            product = masses[n] * g[n] if masses[n] else 0.0
+            mass, size, total = mass + masses[n], size + abs(product), total + product
         is_resolved = not is_exponent or rule_size > resolving(series[rows[r]])
-        sums[r, 0], sums[r, 1], sums[r, 2] = mass if is_resolved else math.nan, size, total
-        for j in range(3, sums.shape[1]):
-            total = 0.0
-            for n in range(count):
-                following = t[n] * newer[n] if j == 3 else 2 * t[n] * newer[n] - older[n]
-                newer[n], older[n] = following, newer[n]
-                total += following
-            sums[r, j] = total
+        sums[r, 0], sums[r, 1], sizes[r, 1] = mass if is_resolved else math.nan, total, size
+        if sums.shape[1] > 2:
+            _orthonormalise(t, masses, mass, g, newer, older, sums[r, 2:], sizes[r, 2:])
+
+
+@in_place
+def _orthonormalise(
+    t: Floats,
+    masses: Floats,
+    mass: float,
+    g: Floats,
+    newer: Floats,
+    older: Floats,
+    sums: Floats,
+    sizes: Floats,
+) -> None:
+    for n in range(len(t)):
+        newer[n], older[n], masses[n] = 1.0, 0.0, masses[n] / mass
+    norm = 0.0
+    for j in range(0, len(sums), 3):
+        centre = square = total = size = 0.0
+        for n in range(len(t)):
+            centre += masses[n] * t[n] * newer[n] ** 2
+        for n in range(len(t)):
+            newer[n], older[n] = (t[n] - centre) * newer[n] - norm * older[n], newer[n]
+            square += masses[n] * newer[n] ** 2
+        norm = math.sqrt(square)
+        for n in range(len(t)):
+            newer[n] /= norm
+            product = masses[n] * newer[n] * g[n] if masses[n] else 0.0
+            total, size = total + product, size + abs(product)
+        sums[j], sums[j + 1], sums[j + 2] = total, centre, norm
+        sizes[j], sizes[j + 1], sizes[j + 2] = size, 1.0, norm
 
 
 @compiled

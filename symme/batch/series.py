@@ -32,6 +32,9 @@ _SIZES_FOR_FEW, _SIZES_FOR_MANY = SIZES[1:], (16, 24, *SIZES)
 _AGREEMENT = 1e-12
 """Two rules confirm a mean if they differ by no more than this share of E|g|."""
 
+_POLYNOMIAL_AGREEMENT = 1e-9
+"""Orthonormal polynomials magnify the rounding in a faint peak, and so are held to this."""
+
 _MASS_TOLERANCE = 1e-9
 """A rule whose mass is further than this from 1 has missed part of the density."""
 
@@ -184,7 +187,7 @@ class SeriesBatch(Batch[Row]):
         if quantity is not None and self.has_series.any():
             edges = self._edges(quantity, limits)
         if edges is None:
-            return self._unknown(degree + 1)
+            return self._unknown(3 * degree + 1)
 
         def integrand(t: Floats, rows: Integers) -> Floats:
             x = self._x(t, rows)
@@ -223,12 +226,13 @@ class SeriesBatch(Batch[Row]):
         degree: int = 0,
         is_shared: bool = True,
     ) -> Floats:
-        """E[g·T_j(t)] for each row and each j to the degree, where g is smooth between edges.
+        """E[g] for each row, and what `weighted_sums` adds for the polynomials up to a degree.
 
-        Gauss rules grow until two agree, or else the means are NaN. `is_shared` says that g is the
-        same function of x for all rows.
+        g is smooth between the edges. Gauss rules grow until two agree, or else the means are NaN.
+        `is_shared` says that g is the same function of x for all rows.
         """
-        means, coefficients = self._unknown(degree + 1), self._coefficients
+        means, coefficients = self._unknown(3 * degree + 1), self._coefficients
+        tolerance = _POLYNOMIAL_AGREEMENT if degree else _AGREEMENT
         sizes = _SIZES_FOR_FEW if len(edges) < _FEW_PIECES else _SIZES_FOR_MANY
 
         @quietly
@@ -243,25 +247,31 @@ class SeriesBatch(Batch[Row]):
             inner = self._t(edges[None], rows).clip(reach[:, :1], reach[:, 1:])
             reach = np.broadcast_to(reach, (len(inner), 2))
             cuts = np.hstack([reach[:, :1], inner, reach[:, 1:]])
-            last = np.full((len(rows), degree + 1), np.nan)
+            last = np.full((len(rows), means.shape[1]), np.nan)
             for nodes, weights in map(gauss, sizes):
                 if not len(rows):
                     break
                 widths = np.diff(cuts)[..., None]
                 t = (cuts[:, :-1, None] + widths * nodes).reshape(len(cuts), -1)
                 values = np.ascontiguousarray(integrand(t, rows), np.float64)
-                sums = np.empty((len(rows), degree + 3))
+                sums, scales = np.empty((2, len(rows), 1 + means.shape[1]))
                 spread = (widths * weights).reshape(len(cuts), -1)
                 weighted_sums(
-                    coefficients, rows, self._is_exponent, len(nodes), t, spread, values, sums
+                    coefficients,
+                    rows,
+                    self._is_exponent,
+                    len(nodes),
+                    t,
+                    spread,
+                    values,
+                    sums,
+                    scales,
                 )
-                mass, size, found = sums[:, 0], sums[:, 1], sums[:, 2:]
-                agrees = abs(found - last).max(axis=1) <= _AGREEMENT * size
+                mass, size, found = sums[:, 0], scales[:, 1], sums[:, 1:]
+                agrees = (abs(found - last) <= tolerance * scales[:, 1:]).all(axis=1)
                 agrees &= abs(mass - 1) < _MASS_TOLERANCE
                 agrees &= (size > _UNDERFLOWING) | (size == 0)
-                # Even an error of 1e-13 in the mass would show in an inverse covariance.
-                totals = mass[agrees, None] if self._is_exponent else 1.0
-                means[rows[agrees]] = found[agrees] / totals
+                means[rows[agrees]] = found[agrees]
                 rows, last = rows[~agrees], found[~agrees]
                 cuts = cuts[~agrees] if len(cuts) == len(agrees) else cuts
 

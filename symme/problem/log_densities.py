@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _LARGE_SHAPE = 100
 """From this shape on, terms cancel, so a log density is taken about its mode."""
+_SERIES_RANGE, _ODD_POWERS = 0.25, range(19, 1, -2)
+"""Within this range, these terms give the logarithm to rounding."""
 _LARGEST_SQUARED = 1e150
 """The square of a larger float may overflow."""
 
@@ -123,8 +125,8 @@ _SMOOTH: dict[str, Callable[..., Any]] = {
     "johnsonsu": lambda m, z, a, b: m.normal(a + b * m.asinh(z)) + m.log(b) - m.log1p_square(z) / 2,
     "expon": lambda m, z: -z,
     "truncexpon": lambda m, z, b: -z - m.log(-m.expm1(-b)),
-    "gamma": Arithmetic.gamma,
-    "erlang": Arithmetic.gamma,
+    "gamma": lambda m, z, a: m.gamma(z, a),
+    "erlang": lambda m, z, a: m.gamma(z, a),
     "chi2": lambda m, z, n: m.gamma(z / 2, n / 2) - m.log(2),
     "invgamma": lambda m, z, a: -(a + 1) * m.log(z) - 1 / z - m.lgamma(a),
     "loggamma": lambda m, z, c: c * z - m.exp(z) - m.lgamma(c),
@@ -156,7 +158,7 @@ _SMOOTH: dict[str, Callable[..., Any]] = {
     "fisk": lambda m, z, c: m.burr12(z, c, 1),
     "betaprime": Arithmetic.beta_prime,
     "f": lambda m, z, a, b: m.beta_prime(z * a / b, a / 2, b / 2) + m.log(a / b),
-    "beta": Arithmetic.beta,
+    "beta": lambda m, z, a, b: m.beta(z, a, b),
     "arcsine": lambda m, z: -(m.log(z) + m.log(-m.past(1))) / 2 - m.log(m.pi),
     "semicircular": lambda m, z: (m.log(m.past(-1)) + m.log(-m.past(1))) / 2 + m.log(2 / m.pi),
     "powerlaw": lambda m, z, a: m.log(a) + m.xlogy(a - 1, z),
@@ -233,8 +235,10 @@ class InFloats(Arithmetic):
 
 
 def _log_less_line(ratio: Floats, excess: Floats) -> Floats:
-    """log(ratio) - excess, where excess = ratio - 1."""
-    return np.where(abs(excess) < 0.5, np.log1p(excess), np.log(ratio)) - excess
+    """log(ratio) - excess, where excess = ratio - 1. Near 1 it is taken by the series of artanh."""
+    u = excess / (2 + excess)
+    series = 2 * sum(u**n / n for n in _ODD_POWERS) - excess * u
+    return np.where(abs(excess) < _SERIES_RANGE, series, np.log(ratio) - excess)
 
 
 class InSympy(Arithmetic):

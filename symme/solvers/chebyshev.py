@@ -13,7 +13,7 @@ from symme._core.chebyshev import chebyshev_means
 from symme._core.numbers import Floats, to_float, to_floats
 from symme.problem.arguments import as_exact_pairs, as_plain_floats, is_plain
 from symme.problem.constraints import Powers, listed_powers
-from symme.problem.domains import Interval
+from symme.problem.domains import LARGEST_END, Interval
 from symme.problem.limits import MAX_ORDER
 from symme.problem.moments import Moments
 from symme.problem.problem import Problem
@@ -88,9 +88,12 @@ def from_exact(moments: Any, support: Any) -> ChebyshevSolution | None:
 
 
 def _is_plain_interval(ends: Any) -> bool:
-    return (
-        type(ends) in (tuple, list) and len(ends) == 2 and is_plain(ends[0]) and is_plain(ends[1])
-    )
+    if type(ends) not in (tuple, list) or len(ends) != 2:
+        return False
+    lower, upper = ends
+    if not (is_plain(lower) and is_plain(upper)):
+        return False
+    return not (LARGEST_END < -lower < math.inf or LARGEST_END < upper < math.inf)
 
 
 def on_window(

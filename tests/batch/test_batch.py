@@ -129,7 +129,7 @@ def test_bad_and_hard_rows_spoil_no_other(algorithm):
     assert [one is not None for one in batch] == batch.ok.tolist()
     assert list(batch.reasons) == np.flatnonzero(~batch.ok).tolist()
     if algorithm is None:
-        assert batch.ok[8] and not batch.has_series[8] and batch.status[9] == "imprecise"
+        assert batch.ok[8] and batch._is_windowed[8] and batch.status[9] == "imprecise"
 
 
 def test_infinite_supports():
