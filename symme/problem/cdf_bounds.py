@@ -38,7 +38,7 @@ class _Measure(NamedTuple):
         below = 1 if self.lower is None else x - self.lower
         return below * (np.ones_like(x) if self.upper is None else self.upper - x)
 
-    def polynomials(self, x: Floats) -> Floats:
+    def polynomials(self, x: Floats | float) -> Floats:
         """The orthonormal polynomials (rows), scaled so that the first is 1."""
         rows = [np.zeros_like(x), np.ones_like(x)]
         for centre, before, after in zip(
@@ -101,7 +101,7 @@ def cdf_bounds(mean: Exact, central: Objects, support: Interval, x: Floats) -> F
     ]
     (high, low), (lower, upper) = to_pair(mean), support.floats()
     with np.errstate(all="ignore"):
-        z = np.clip((x - high - low) / to_float(unit), *map(to_float, ends))
+        z = np.clip((x - high - low) / to_float(unit), to_float(ends[0]), to_float(ends[1]))
         bounds = np.tile(np.where(np.isnan(x), np.nan, (x >= upper) | (z >= _REMOTE)), (2, 1))
         inside = np.flatnonzero((lower <= x) & (x < upper) & (abs(z) < _REMOTE))
         chosen = np.argmin([measure.greatest_mass(z[inside]) for measure in measures], axis=0)

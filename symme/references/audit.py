@@ -196,7 +196,8 @@ class _Auditor:
             if (key := _key(nodes)) not in seen:
                 size, *factors, error = to_floats(_by_anchor(on_panel, nodes)).T
                 size[size < _LOG_TINY] = -np.inf
-                seen[key] = _Difference(size, *np.nan_to_num(factors, posinf=0, neginf=0), error)
+                sign, entropy, negative = np.nan_to_num(factors, posinf=0, neginf=0)
+                seen[key] = _Difference(size, sign, entropy, negative, error)
             return seen[key]
 
         log_unit = table(mesh.nodes()).log_error.max()
@@ -220,7 +221,7 @@ class _Auditor:
         return self._findings(residuals, abs(negative), gap, distance)
 
     def of_function(
-        self, function: Callable[[Floats], Floats], cheap: bool, mesh: Mesh | None = None
+        self, function: Callable[[Floats], Floats], cheap: bool, scanned: Mesh | None = None
     ) -> Findings:
         """An answer in floats, which is `cheap` if it takes whole arrays."""
         guide = self.guide
@@ -250,8 +251,7 @@ class _Auditor:
             found = sample(nodes)
             return np.where(found.p > 0, found.log_size - guide.problem.log_prior(nodes), 0)
 
-        if mesh is None:
-            mesh = scanning_mesh(self.reference, lambda x: np.log(abs(function(x))), cheap)
+        mesh = scanned or scanning_mesh(self.reference, lambda x: np.log(abs(function(x))), cheap)
         if not (sample(mesh.nodes()).log_size < np.inf).all():
             return self._no_density()
         residuals = np.array([total(g) for g in self._constraints()]) - self.targets

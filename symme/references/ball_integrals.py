@@ -83,7 +83,7 @@ class Family:
         found, phi = table
         if not term.radius.is_zero():
             side = arb(0, term.radius)
-            found *= sum(side * each for each in phi[: len(self.basis)]).exp()
+            found *= sum((side * each for each in phi[: len(self.basis)]), acb(0)).exp()
         return math.prod((phi[index] for index in term.factors), start=found)
 
     def table(self, values: list[acb], combined: list[acb] | None = None) -> Table:

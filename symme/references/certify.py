@@ -171,7 +171,7 @@ def certify(
 def _require_every_value(problem: Problem) -> None:
     """Refuse a solution that leaves out a plain value, unless it meets that value exactly."""
     bounds = problem.targets.bounds or (None,) * len(problem.names)
-    explained = problem.span.matrix.any(axis=0)
+    explained = np.count_nonzero(problem.span.matrix, axis=0) > 0
     for relation in problem.span.relations:
         involved = [problem.stated_formulas[r] for r in np.flatnonzero(relation[1:])]
         if relation @ problem.targets.values or not _is_from_empty_part(involved):

@@ -63,14 +63,23 @@ class Panel:
         return self.stop if self.cut > 0 else self.start
 
     def place(self, shares: Objects) -> tuple[Objects, Objects]:
-        """The offsets at these shares of the way along, and their derivatives by the share."""
+        """The offsets at a symmetric rule's shares of the way along, and their derivatives."""
         start = mpfr(self.start)
         if not self.logarithmic:
             width = mpfr(self.stop - self.start)
             return shares * width + start, np.full(len(shares), width, dtype=object)
         span = gmpy2.log(mpfr(self.stop / self.start))
-        offsets = exp(shares * span) * start
+        first = exp(shares[: (len(shares) + 1) // 2] * span) * start
+        # Mirrored nodes multiply to the product of the ends, which saves half the exponentials.
+        offsets = np.append(first, start * mpfr(self.stop) / first[: len(shares) // 2][::-1])
         return offsets, offsets * span
+
+    def log_rates(self, shares: Objects) -> Objects:
+        """The logarithms of the derivatives that `place` gives."""
+        if not self.logarithmic:
+            return np.full(len(shares), gmpy2.log(mpfr(self.stop - self.start)), dtype=object)
+        span = gmpy2.log(mpfr(self.stop / self.start))
+        return shares * span + gmpy2.log(abs(span * self.start))
 
     def split(self, offsets: Sequence[Exact]) -> list["Panel"]:
         """The panel, cut at those of these increasing offsets that lie inside it."""

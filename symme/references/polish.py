@@ -14,7 +14,6 @@ from symme.references.arithmetic import (
     are_finite,
     exp,
     functions,
-    log,
     precision,
     present_bits,
     to_mpfrs,
@@ -107,8 +106,7 @@ class _Polisher:
         """For each of two rules, the starting log masses and the φ (rows); and each E|φ|."""
         digits, mesh = self.quadrature_digits, self.guide.mesh
         if mesh is None:
-            states = Sample(*self._integrand(STATES, self.model.positions()), np.array([mpfr(1)]))
-            table = _joined([states])
+            table = _joined([Sample(*self._integrand(STATES, self.model.positions()))])
             return table, table, abs(table[1:]) @ exp(table[0])
         panels = cover(self.guide, mesh, digits + _COVER_DIGITS, leverage_of(self.basis.table))
         totals, sizes, estimates = resolve(panels, self._integrand, digits)
@@ -139,7 +137,7 @@ class _Polisher:
 
 def _joined(samples: list[Sample]) -> Objects:
     """The log mass and the functions (rows), at the nodes that have mass."""
-    table = np.hstack([np.vstack([each.logs + log(each.weights), each.rows]) for each in samples])
+    table = np.hstack([np.vstack(each) for each in samples])
     return table[:, has_mass(table[0])]
 
 
@@ -180,8 +178,8 @@ def _within_bounds(found: Polished) -> Polished:
 
 def held_sides(problem: Problem) -> list[int]:
     """For each constraint of a solution's problem, -1 or 1 if it is held at that end, or else 0."""
-    active = problem.span.matrix.any(axis=0)[1:]
-    rows = zip(problem.targets.bounds, problem.targets.values[1:], active, strict=True)
+    active = problem.span.matrix[:, 1:].any(axis=0)
+    rows = zip(problem.targets.bounds, problem.targets.values[1:], np.ravel(active), strict=True)
     return [(1 if at == ends[1] else -1) if ends and used else 0 for ends, at, used in rows]
 
 

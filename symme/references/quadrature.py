@@ -6,6 +6,7 @@ integrand matters, and split where the rules differ. A difference that stays in 
 jump, a kink or a singular point, which is then located by bisection.
 """
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -21,6 +22,7 @@ from symme.references.arithmetic import (
     LOG_NEGLIGIBLE,
     are_finite,
     exp,
+    log,
     precision,
     present_bits,
 )
@@ -58,9 +60,8 @@ _SHORTEST_RATIO = 1.1
 class Sample(NamedTuple):
     """The integrand at the nodes of one rule on one panel."""
 
-    logs: Objects
+    log_masses: Objects
     rows: Objects
-    weights: Objects
 
 
 class Estimate(NamedTuple):
@@ -144,27 +145,23 @@ class _Integration:
                 self._diverge(np.where(are_finite(found.integrals), 0, found.integrals))
 
     def _estimate(self, panel: Panel, digits: int) -> Estimate:
-        # Two nodes for each three digits, and 16 to spare.
-        count, bits = 8 * (digits // 12 + 2), present_bits()
-        main, check = legendre(count, bits), lobatto(count, bits)
-        gap = _end_gap(digits)
-        check = Rule(np.concatenate([[gap], check.nodes[1:-1], [1 - gap]]), check.weights)
-        first, values = self._sample(panel, main)
-        second, others = self._sample(panel, check)
+        (main, main_logs), (check, check_logs) = _rules(digits, present_bits())
+        first, values = self._sample(panel, main, main_logs)
+        second, others = self._sample(panel, check, check_logs)
         integrals = values @ main.weights
         others = np.where(are_finite(others), others, 0)
         errors = abs(integrals - others @ check.weights)
         sizes = abs(values) @ main.weights
         return Estimate(digits, first, second, integrals, sizes, errors, others[:, [0, -1]])
 
-    def _sample(self, panel: Panel, rule: Rule) -> tuple[Sample, Objects]:
+    def _sample(self, panel: Panel, rule: Rule, log_weights: Objects) -> tuple[Sample, Objects]:
         offsets, rates = panel.place(rule.nodes)
         logs, rows = self.integrand(panel, offsets)
         values = _times_density(rows, logs) * rates
         if (undefined := ~are_finite(values).all(axis=0)).sum() == 1:
             # A node on a singular point. The rules will differ, and the panel be split.
             values[:, undefined] = mpfr(0)
-        return Sample(logs, rows, rates * rule.weights), values
+        return Sample(logs + log_weights + panel.log_rates(rule.nodes), rows), values
 
     def _extend(self, digits: int) -> bool:
         """Go on past each cut where the integrand still matters, or is not yet falling."""
@@ -273,6 +270,16 @@ class _Integration:
         while panels[-1].outer / width > _end_gap(self.digits):
             panels[-1:] = replace(panels[-1], cut=0), panels[-1].onward()
         return panels
+
+
+@functools.lru_cache(maxsize=64)
+def _rules(digits: int, bits: int) -> list[tuple[Rule, Objects]]:
+    """Gauss's rule and Lobatto's, each with the logarithms of its weights."""
+    # Two nodes for each three digits, and 16 to spare.
+    count, gap = 8 * (digits // 12 + 2), _end_gap(digits)
+    nodes, weights = lobatto(count, bits)
+    check = Rule(np.concatenate([[gap], nodes[1:-1], [1 - gap]]), weights)
+    return [(rule, log(rule.weights)) for rule in (legendre(count, bits), check)]
 
 
 def _end_gap(digits: int) -> mpfr:

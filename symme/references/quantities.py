@@ -73,11 +73,14 @@ class PreciseQuantity:
 
     @uses_sympy
     def in_floats(self, *columns: Floats) -> np.ndarray:
-        """A plain function's values at floats, quickly and to their precision."""
+        """A plain function's values at floats, by one call if it takes arrays."""
         assert self.function is not None
-        points = zip(*(map(mpmath.mpf, column.tolist()) for column in columns), strict=True)
         with mpmath.workdps(FLOAT_DIGITS):
-            values = np.array([complex(_value(self.function, point)) for point in points])
+            try:
+                values = np.broadcast_to(self.function(*columns), columns[0].shape).astype(complex)
+            except (TypeError, ValueError, AttributeError):
+                points = zip(*(column.tolist() for column in columns), strict=True)
+                values = np.array([complex(_value(self.function, point)) for point in points])
         self.is_complex |= bool(values.imag.any())
         return values if self.is_complex else values.real
 
