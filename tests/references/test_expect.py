@@ -123,8 +123,8 @@ def test_the_jacobian_is_that_of_differences(values, rest, func):
 
 
 def test_the_jacobian_of_a_limit_case_and_of_a_slack_interval():
-    # To first order about the normal, E[x**6] is 15·a4 - 45·a2 + 15.
-    found = symme.reference([2, 0, 2, 0, 6], digits=DIGITS).jacobian("x**6")
+    # To first order about the normal, E[x**6] is 15·a4 - 45·a2 + 15. The mass here is 2.
+    found = symme.reference(symme.Moments.from_raw([2, 0, 2, 0, 6]), digits=DIGITS).jacobian("x**6")
     assert abs(np.array(found) - [0, -22.5, 0, 7.5]).max() < 1e-18
     slack = symme.reference({"x": (0, 1)}, (0, 1), digits=DIGITS)
     assert (slack.jacobian(), slack.jacobian("x")) == ([[0], [0]], [0])
