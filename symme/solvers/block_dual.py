@@ -26,6 +26,10 @@ _WILD_EXPONENT = 200
 _SAME_HESSIAN = 0.01
 """The Hessian is kept while the weights stay within this r.m.s. share of those that gave it."""
 
+_WELL_CONDITIONED, _SINGLE_EXPONENT = 1e-3, 20
+"""A Hessian only steers, so it is summed in single precision if its least variance is over this
+share of its greatest second moment, and the scales are within this power of 2."""
+
 
 class Standard(NamedTuple):
     """The solver's columns are (g - centre) / scale. Each scale is a power of 2."""
@@ -72,6 +76,8 @@ class BlockDual:
     noise: Floats | None
     reuses_hessian: bool = False
     """A Hessian costs several gradients, so on many rows it is worth keeping."""
+    single: bool = False
+    """Whether to try single precision for the next Hessian, which halves its cost."""
     covariance: Floats = field(init=False)
     _covariance_at: Floats | None = None
 
@@ -103,7 +109,11 @@ class BlockDual:
             slopes=multipliers * late,
             centres=centres[:, None] if centres.any() else None,
             scales=scales[:, None] if wild else None,
-            second=not self._is_near(multipliers),
+            second=None
+            if self._is_near(multipliers)
+            else np.float32
+            if self.single
+            else np.float64,
             keep=keep,
         )
         total = self.reduce(summarise, _merged)
@@ -111,8 +121,18 @@ class BlockDual:
         if total.second is not None:
             second = total.second / total.mass * late * late[:, None]
             self.covariance = second - np.outer(means, means)
+            if self.single and not self.suits_single(second):
+                self.single = False
+                return self._pass(multipliers, keep)
             self._covariance_at = multipliers.copy()
         return total.peak + np.log(total.mass), means, total.exponents
+
+    def suits_single(self, second: Floats | None = None) -> bool:
+        """Whether the last covariance, from these second moments, loses little in single floats."""
+        size = np.diag(self.covariance if second is None else second).max()
+        if abs(np.log2(self.standard.scales)).max() > _SINGLE_EXPONENT or not size < np.inf:
+            return False
+        return bool(np.linalg.eigvalsh(self.covariance)[0] > _WELL_CONDITIONED * size)
 
     def _is_near(self, multipliers: Floats) -> bool:
         if not self.reuses_hessian or self._covariance_at is None:
@@ -130,7 +150,7 @@ def _sums(
     slopes: Floats,
     centres: Floats | None,
     scales: Floats | None,
-    second: bool,
+    second: type[np.floating] | None,
     keep: bool,
 ) -> _Sums:
     table = block.table if centres is None else block.table - centres
@@ -141,9 +161,10 @@ def _sums(
     weights -= peak
     np.exp(weights, out=weights)
     products = None
-    if second:
-        weighted = table * np.sqrt(weights)
-        products = weighted @ weighted.T
+    if second is not None:
+        weighted = table.astype(second)
+        weighted *= np.sqrt(weights).astype(second)
+        products = (weighted @ weighted.T).astype(np.float64, copy=False)
     kept = [(block.rows, exponents)] if keep else []
     return _Sums(peak, weights.sum(), table @ weights, products, kept)
 

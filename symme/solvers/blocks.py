@@ -133,12 +133,10 @@ def solve_by_blocks(problem: Problem) -> BlockSolution | Declined:
     floor = dual_floor(problem, 0.0 if logs is None else logs[logs > -np.inf].min())
     if 2 * sample.table.shape[1] < domain.count:
         rough = Settings(_START_TOLERANCE, _USUAL_STEPS // 2, floor)
-        if (
-            minimise(dual_of(_of_one(sample)), multipliers, scales, rough).last_step
-            > rough.tolerance
-        ):
+        on_sample = dual_of(_of_one(sample))
+        if minimise(on_sample, multipliers, scales, rough).last_step > rough.tolerance:
             multipliers[:] = 0
-        dual.reuses_hessian = True
+        dual.reuses_hessian, dual.single = True, noise is None and on_sample.suits_single()
     steps = 0
     for max_steps in (_USUAL_STEPS, _MAX_STEPS):
         minimum = minimise(dual, multipliers, scales, Settings(_TOLERANCE, max_steps, floor))
@@ -150,7 +148,7 @@ def solve_by_blocks(problem: Problem) -> BlockSolution | Declined:
             return found
         if max_steps == _USUAL_STEPS and (refusal := _on_or_outside_hull(problem)) is not None:
             raise refusal
-        dual.reuses_hessian = False
+        dual.reuses_hessian = dual.single = False
     return found
 
 

@@ -107,7 +107,7 @@ class RunSolution(UnivariateSolution, kind="endless_sum"):
             held = logs > -DEPTH
             parts = values(x[held]) * np.exp(logs[held])
             return (
-                np.bincount(panel[held], parts, len(panels.starts)),
+                np.bincount(panel[held], parts, len(panels.starts)).astype(np.float64),
                 x[held],
                 parts / weights[held],
             )
