@@ -188,6 +188,7 @@ def test_a_refusal_names_the_few_targets_that_conflict_and_their_moves(frame):
     with pytest.raises(InfeasibleError, match=r"at most 1, but .* a mean of 1\.1\.") as info:
         symme.reweight(frame, means)
     moves = info.value.moves
+    assert "still" not in str(info.value)
     assert moves.keys() == shares.keys() and sum(moves.values()) == approx(-0.1)
     symme.reweight(frame, means | {name: shares[name] + 1.01 * moves[name] for name in moves})
     with pytest.raises(InfeasibleError):
@@ -270,3 +271,13 @@ def test_a_reference_and_a_verification():
     assert symme.verify(wide).digits >= 12
     wide.__dict__["weights"] = normalised(wide.weights * np.linspace(1, 1 + 1e-6, 60))
     assert symme.verify(wide).digits in (5, 6)
+
+
+def test_a_conflict_of_many_targets_is_thinned_and_says_that_more_remain():
+    table = np.random.default_rng(0).normal(size=(3000, 30))
+    with pytest.raises(InfeasibleError, match="Other combinations would still conflict") as info:
+        symme.reweight(table, np.full(30, 0.9))
+    few = [name for name, weight in info.value.combination.items() if weight]
+    assert len(few) < 15
+    with pytest.raises(InfeasibleError):
+        symme.reweight(table, dict.fromkeys(few, 0.9))

@@ -159,7 +159,7 @@ class JointDiscreteDensity(Frozen, Savable, Multivariate, kind="joint_discrete")
         return entropies(self.solution, self._logs)[1]
 
     @quietly
-    def marginal(self, name: str | int) -> "DiscreteMarginal":
+    def marginal(self, name: str | int) -> "LatticeMarginal":
         """The distribution of one variable, chosen by its name or its index."""
         if isinstance(name, str) and name not in self.names:
             raise InputError(f"The variables are {', '.join(self.names)}; not {name!r:.60}.")
@@ -169,7 +169,7 @@ class JointDiscreteDensity(Frozen, Savable, Multivariate, kind="joint_discrete")
         )
         side, logs = self._lattice.sides[axis], self._logs.reshape(self._lattice.shape)
         rows = np.moveaxis(logs, axis, 0).reshape(len(side.values), -1)
-        return DiscreteMarginal(side, special.logsumexp(rows, axis=1)[side.order])
+        return LatticeMarginal(side, special.logsumexp(rows, axis=1)[side.order])
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.solution,)
@@ -200,7 +200,7 @@ class JointDiscreteDensity(Frozen, Savable, Multivariate, kind="joint_discrete")
         return record(build, problem=PROBLEM, solution=stored(Solution))
 
 
-class DiscreteMarginal(Discrete, kind="discrete_marginal"):
+class LatticeMarginal(Discrete, kind="discrete_marginal"):
     """One of several discrete variables, with the methods of a frozen SciPy distribution."""
 
     _side: Points
@@ -226,7 +226,7 @@ class DiscreteMarginal(Discrete, kind="discrete_marginal"):
 
     @classmethod
     def _record(cls) -> Field:
-        def build(points: Points, logs: Floats) -> DiscreteMarginal:
+        def build(points: Points, logs: Floats) -> LatticeMarginal:
             need_shape("logs", logs, len(points.values))
             return cls(points, logs)
 

@@ -14,7 +14,7 @@ from symme.distributions.continuous import Continuous
 from symme.distributions.discrete import Discrete
 from symme.distributions.transformed import TanhMap
 from symme.errors import ConvergenceError, Wording
-from symme.problem.domains import Box
+from symme.problem.domains import Box, Points
 from symme.problem.formulas import symbol
 from symme.problem.quantity import Quantity
 from symme.quadrature.mesh import Mesh, Nodes
@@ -218,7 +218,7 @@ class DiscreteMarginal(Discrete):
     @functools.cached_property
     def _order(self) -> Integers:
         side = self.inner.exponent.basis.box.discrete[self.inner.axis]
-        if not side.bounded:
+        if not isinstance(side, Points):
             return np.arange(len(self._points))
         return side.order[np.searchsorted(side.values, self._points)].argsort().argsort()
 

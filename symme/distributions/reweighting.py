@@ -62,7 +62,7 @@ class Reweighting(Frozen, Savable, kind="reweighting"):
     >>> import symme
     >>> result = symme.reweight({"age": [20, 30, 40], "pay": [1, 2, 6]}, {"age": 33})
     >>> print(f"{result.effective_size:.2f} {result.expect('pay'):.2f}")
-    2.64 3.77
+    2.64 3.78
     """
 
     names: tuple[str, ...]

@@ -4,6 +4,7 @@ Each question is a linear program over weights c of the constraints, with an ine
 row. It is solved on a few rows, and the rows that break its answer are added until none does.
 """
 
+import copy
 import operator
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -84,6 +85,13 @@ class Hull:
         ends = np.where(weights > 0, self._upper, self._lower)[weights != 0]
         least = weights[weights != 0] @ ends + gap + (weights / self._scales) @ self._centres
         return Separation(weights / self._scales, least, gap * np.sign(weights) * self._scales)
+
+    def distance(self, moves: Floats) -> float:
+        """How far the targets, once so moved, must each still move at most, in deviations."""
+        moved = copy.copy(self)
+        moved._lower, moved._upper = (e + moves / self._scales for e in (self._lower, self._upper))
+        found = moved._solve(self._active, separating=True)
+        return 0.0 if found is None else found[1]
 
     def supporting_weights(self) -> Floats | None:
         """Weights of 1 and the constraints that are negative in no row, and positive in some.

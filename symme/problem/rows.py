@@ -78,8 +78,9 @@ class Rows(FiniteDomain):
         columns, symbols = self.columns, self.symbols
         if (plain := self._plain(formulas)) is not None:
             return lambda rows: np.array([columns[j][rows] for j in plain], np.float64)
+        quick = _with_bare_conditions(formulas)
         return lambda rows: float_rows(
-            formulas, symbols, [np.asarray(column[rows], np.float64) for column in columns]
+            quick, symbols, [np.asarray(column[rows], np.float64) for column in columns]
         )
 
     def reduce(
@@ -165,6 +166,16 @@ def _symbols(variables: tuple[str, ...]) -> "Expressions":
     from symme.problem.formulas import symbol
 
     return tuple(map(symbol, variables))
+
+
+@functools.lru_cache(maxsize=64)
+def _with_bare_conditions(formulas: "Expressions") -> "Expressions":
+    """Each indicator as its condition, which NumPy evaluates many times faster."""
+    from symme.problem.formulas import indicator
+
+    conditions = (f.args[0].cond if f.is_Piecewise else None for f in formulas)
+    pairs = zip(formulas, conditions, strict=True)
+    return tuple(c if c is not None and indicator(c) == f else f for f, c in pairs)
 
 
 def scattered(count: int, size: int) -> Integers:

@@ -17,7 +17,7 @@ from symme._core.numbers import ONE, ZERO, Exact, Objects
 from symme.errors import InputError
 from symme.problem.arguments import read_bound
 from symme.problem.constraints import Formulas, Span, power_formulas
-from symme.problem.domains import Box, Interval, Support
+from symme.problem.domains import Box, Points, Support
 from symme.problem.evaluation import Expressions
 from symme.problem.formulas import X, indicator, is_whole_power, symbol
 from symme.problem.limits import MAX_TERMS
@@ -168,7 +168,7 @@ def _axis(
     others = tuple(dict.fromkeys(each for each in used if not isinstance(each, int)))
     keys = [*range(degree + 1), *others]
     # On n points, the powers from the nth on follow from the lower ones.
-    count = len(side.values) if side.bounded and not isinstance(side, Interval) else math.inf
+    count = len(side.values) if isinstance(side, Points) else math.inf
     may_depend = others or degree >= count
     relations = find_span((*power_formulas(degree), *others), side).relations if may_depend else ()
     degree = int(min(degree, count - 1))

@@ -23,8 +23,9 @@ _OFF_CENTRE = 16
 _WILD_EXPONENT = 200
 """Columns on a scale past this power of 2 are scaled before their products can overflow."""
 
-_SAME_HESSIAN = 0.01
-"""The Hessian is kept while the weights stay within this r.m.s. share of those that gave it."""
+_SAME_HESSIAN, _MAX_REUSES = 0.01, 3
+"""The Hessian is kept while the weights stay within this r.m.s. share of those that gave it. That
+is blind to a few outlying rows, so it is kept for only so many passes."""
 
 _WELL_CONDITIONED, _SINGLE_EXPONENT = 1e-3, 20
 """A Hessian only steers, so it is summed in single precision if its least variance is over this
@@ -80,6 +81,7 @@ class BlockDual:
     """Whether to try single precision for the next Hessian, which halves its cost."""
     covariance: Floats = field(init=False)
     _covariance_at: Floats | None = None
+    _reuses: int = 0
 
     def __call__(self, multipliers: Floats, gradient: Floats, hessian: Floats) -> float:
         log_sum, means, _ = self._pass(multipliers, keep=False)
@@ -124,7 +126,9 @@ class BlockDual:
             if self.single and not self.suits_single(second):
                 self.single = False
                 return self._pass(multipliers, keep)
-            self._covariance_at = multipliers.copy()
+            self._covariance_at, self._reuses = multipliers.copy(), 0
+        else:
+            self._reuses += 1
         return total.peak + np.log(total.mass), means, total.exponents
 
     def suits_single(self, second: Floats | None = None) -> bool:
@@ -135,7 +139,7 @@ class BlockDual:
         return bool(np.linalg.eigvalsh(self.covariance)[0] > _WELL_CONDITIONED * size)
 
     def _is_near(self, multipliers: Floats) -> bool:
-        if not self.reuses_hessian or self._covariance_at is None:
+        if not self.reuses_hessian or self._covariance_at is None or self._reuses >= _MAX_REUSES:
             return False
         change = multipliers - self._covariance_at
         # The second test covers a direction that has almost no variance yet.

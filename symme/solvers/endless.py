@@ -62,7 +62,7 @@ _SUMMED, _UNSUMMED = 1e-14, 1e-13
 
 
 @dataclass(frozen=True, eq=False)
-class RunSolution(UnivariateSolution, kind="endless_sum"):
+class RunSolution(UnivariateSolution):
     route = "endless sum"
     mesh = None
 

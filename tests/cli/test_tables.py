@@ -374,7 +374,7 @@ def test_long_and_short_files_are_read_alike(delimiter, mark, newline, odd, miss
         with mock.patch.multiple(tables, LONG_FILE=long_file, HEAD_ROWS=4):
             try:
                 request, form = Request(["a"], None, by, False), Form(missing=missing)
-                found = tables._read_cells(data, "it", request, form)
+                found = tables.read_cells(data, "it", request, form)
             except InputError as error:
                 return str(error)
         groups = found.groups and [[*found.groups.labels, None][c] for c in found.groups.codes]

@@ -18,7 +18,7 @@ from numpy.polynomial import polynomial
 
 from symme._core.chebyshev import chebyshev_matrix
 from symme._core.numbers import EPSILON, ONE, Floats, Mask, to_floats
-from symme.problem.domains import Box
+from symme.problem.domains import Box, Points
 from symme.problem.enclosures import Enclosure, enclose
 from symme.problem.formulas import symbol
 from symme.problem.subdivision import Cells, TooManyCellsError, subdivide
@@ -147,7 +147,7 @@ def _on_points(box: Box, lower: Floats, upper: Floats) -> Cells:
     """
     cells, copies = Cells(lower.T, upper.T), 1
     for axis, side in box.discrete.items():
-        if side.bounded and copies * len(side.values) <= FEW_POINTS:
+        if isinstance(side, Points) and copies * len(side.values) <= FEW_POINTS:
             copies *= len(side.values)
             slack, points = side.gaps[0] / 4, side.values[:, None]
             holds = (cells.lower[axis] - slack <= points) & (points <= cells.upper[axis] + slack)

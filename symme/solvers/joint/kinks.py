@@ -12,7 +12,7 @@ from symme._core.numbers import Floats, is_infinite, rational
 from symme._core.threads import uses_sympy
 from symme.errors import InputError
 from symme.problem.breakpoints import Break, find_breaks, switches
-from symme.problem.domains import Box, Interval
+from symme.problem.domains import Box, Interval, Points
 from symme.problem.evaluation import Expressions, float_rows
 from symme.problem.features import too_many
 from symme.problem.formulas import X, symbol
@@ -78,7 +78,7 @@ def find_kinks(formulas: Expressions, box: Box) -> Kinks:
             continue
         elif used[-1] in box.discrete:
             points = box.discrete[used[-1]]
-            if not points.bounded or len(points.values) > MAX_BREAKS:
+            if not isinstance(points, Points) or len(points.values) > MAX_BREAKS:
                 raise too_many()
             values = (rational(points.at(point)) for point in points.values)
             waiting += [(inner.xreplace({symbols[used[-1]]: at}), singular) for at in values]

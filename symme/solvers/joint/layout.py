@@ -23,7 +23,7 @@ from symme._core.numbers import (
 )
 from symme.errors import ConvergenceError, InputError
 from symme.feasibility.moment_matrix import exact_ldl, known_means
-from symme.problem.domains import Box, Support
+from symme.problem.domains import Box, Points, Support
 from symme.problem.enclosures import enclose
 from symme.problem.formulas import symbol
 from symme.problem.limits import MAX_POINTS
@@ -175,7 +175,7 @@ class GridLayout:
         middle, deviations = mass.along(frame)
         reach = WINDOW * np.maximum(deviations, self._gaps[1])
         for axis, side in self.box.discrete.items():
-            if side.bounded and len(side.values) <= FEW_POINTS:
+            if isinstance(side, Points) and len(side.values) <= FEW_POINTS:
                 reach[axis] = 2 * np.ptp(side.floats())
         ends = middle + np.outer([-1, 1], reach)
         return [self.clipped(frame, axis, *pair) for axis, pair in enumerate(ends.T.tolist())]
