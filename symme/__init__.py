@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from symme.deriving.derivation import Derivation, derive
     from symme.distributions.atoms import DensityWithAtoms
     from symme.distributions.bands import Band
+    from symme.distributions.blend import JointBlend
     from symme.distributions.choice import Choice
     from symme.distributions.joint import JointDensity
     from symme.distributions.lattice import JointDiscreteDensity
@@ -58,6 +59,7 @@ __all__ = [
     "InfeasibleError",
     "InputError",
     "JointBatch",
+    "JointBlend",
     "JointDensity",
     "JointDiscreteDensity",
     "JointReference",
@@ -99,6 +101,7 @@ _HOMES = {
     "Derivation": "deriving.derivation",
     "DiscreteDensity": "distributions.maxent",
     "JointBatch": "batch.general",
+    "JointBlend": "distributions.blend",
     "JointDensity": "distributions.joint",
     "JointDiscreteDensity": "distributions.lattice",
     "JointReference": "references.joint",

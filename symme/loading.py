@@ -12,6 +12,8 @@ HOMES = {
     "density": "distributions.maxent",
     "atoms": "distributions.atoms",
     "joint": "distributions.joint",
+    "joint_blend": "distributions.blend",
+    "blend_marginal": "distributions.blend",
     "marginal": "distributions.marginal",
     "endless": "distributions.endless",
     "joint_discrete": "distributions.lattice",

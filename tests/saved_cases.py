@@ -29,6 +29,7 @@ NORMAL = {"a": 0, "b": 0, "a**2": 1, "b**2": 1, "a*b": "0.95"}
 STATES = {"s": [1, -1], "t": [1, 0, 2]}
 UNIT = stats.beta(2, 3).ppf((np.arange(200) * 0.6180339887 + 0.3) % 1)
 CLOUD = np.column_stack([UNIT + (np.arange(200) % 2), UNIT[::-1] ** 2 + UNIT / 3])
+BLOB = np.random.RandomState(0).normal(size=(100, 2))
 
 
 def tracker(solved, **options):
@@ -86,6 +87,8 @@ CASES = {
     "joint-prior": lambda: solve({"x*y": 0.3}, SQUARE, prior="exp(x*y - y**2)*sqrt(x)"),
     "joint-points": lambda: solve({"n*u": 0.8}, {"u": (0, 1)}, points={"n": [2, 0, 1]}),
     "joint-warped": lambda: fit(CLOUD[:40]),
+    "joint_blend": lambda: fit(np.r_[BLOB, BLOB + 50]),
+    "blend_marginal": lambda: fit(np.r_[BLOB, BLOB + 50]).marginal(1),
     "marginal": lambda: solve({"x*y": 0.3}, SQUARE).marginal("y"),
     "marginal-warped": lambda: fit(CLOUD[:40]).marginal(1),
     "endless": lambda: solve({"x": 3}, points=[0, 1, ...], prior="1/factorial(x)"),
@@ -157,7 +160,7 @@ def observe(result):
         asked["pdf"] = lambda: result.pdf(CLOUD[:5])
     elif hasattr(result, "marginal"):
         asked["pdf"] = lambda: result.pdf(CLOUD[:5])
-        asked |= {"mean": result.mean, "cov": result.cov, "entropy": result.entropy}
+        asked |= {"mean": result.mean, "cov": result.cov, "entropy": lambda: result.entropy()}
         asked["marginal"] = lambda: result.marginal(0).cdf(PLACES)
     elif hasattr(result, "cdf"):
         shape = (-1, 1) if kind.endswith("Batch") else -1

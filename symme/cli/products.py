@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from symme._core.numbers import Floats
     from symme.approximations.approximation import Approximation
     from symme.distributions.atoms import DensityWithAtoms
+    from symme.distributions.blend import JointBlend
     from symme.distributions.joint import JointDensity
     from symme.distributions.maxent import Density, DiscreteDensity, MaximumEntropy
     from symme.references.joint import JointReference
@@ -77,7 +78,7 @@ def describe(
     """The summary, with what the options add. Groups share one generator, `random`."""
     import numpy as np
 
-    joint = not hasattr(result, "smooth") and len(result.problem.domain.variables) > 1
+    joint = hasattr(result, "marginal") or hasattr(getattr(result, "density", None), "marginal")
     output = _describe_joint(result, options) if joint else _describe_univariate(result, options)
     if not options.draws:
         return output
@@ -98,6 +99,8 @@ def describe(
 
 def _describe_joint(result: Answer, options: argparse.Namespace) -> Output:
     levels = _levels(options.quantiles or ())
+    if hasattr(result, "parts"):
+        return summary.summarise_blend(cast("JointBlend", result), levels)
     if options.digits is None:
         return summary.summarise_joint(cast("JointDensity", result), levels)
     return summary.summarise_joint_reference(cast("JointReference", result), levels)

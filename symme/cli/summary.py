@@ -11,6 +11,7 @@ from symme.cli.output import Output, aligned
 if TYPE_CHECKING:
     from symme.approximations.approximation import Approximation
     from symme.distributions.atoms import DensityWithAtoms
+    from symme.distributions.blend import JointBlend
     from symme.distributions.joint import JointDensity
     from symme.distributions.maxent import MaximumEntropy
     from symme.mixtures.mixture import Mixture
@@ -126,6 +127,22 @@ def summarise_joint(density: JointDensity, levels: Sequence[float]) -> Output:
     return Output("\n\n".join([_joint_heading(facts), *statistics, *accuracy]), facts)
 
 
+def summarise_blend(blend: JointBlend, levels: Sequence[float]) -> Output:
+    facts, (statistics, _) = _joint_statistics(blend, levels)
+    pairs = zip(blend.weights[:-1], blend.parts, strict=False)
+    facts["clusters"] = clusters = [
+        {"weight": weight, "mean": part.mean().tolist(), "covariance": part.cov().tolist()}
+        for weight, part in pairs
+    ]
+    rows = [(f"{c['weight']:.4g}", *(f"{mean:.10g}" for mean in c["mean"])) for c in clusters]
+    sections = [
+        f"A mixture of {len(clusters)} maximum-entropy densities, as no single one fits",
+        statistics,
+        aligned([("weight", *(f"mean of {name}" for name in blend.names)), *rows]),
+    ]
+    return Output("\n\n".join(sections), facts)
+
+
 def summarise_joint_reference(found: JointReference, levels: Sequence[float]) -> Output:
     from mpmath import nstr
 
@@ -198,7 +215,7 @@ def _joint_heading(facts: dict[str, Any]) -> str:
 
 
 def _joint_statistics(
-    density: JointDensity, levels: Sequence[float]
+    density: JointDensity | JointBlend, levels: Sequence[float]
 ) -> tuple[dict[str, Any], list[str]]:
     """The facts, and the sections on the statistics and on the density's form."""
     import numpy as np
@@ -211,7 +228,7 @@ def _joint_statistics(
     facts: dict[str, Any] = {
         "variables": list(names),
         "support": {name: list(ends) for name, ends in density.support().items()},
-        "entropy": float(density.entropy()),
+        "entropy": float(density.entropy()) if hasattr(density, "entropy") else None,
         "mean": density.mean().tolist(),
         "std": np.sqrt(np.diag(covariance)).tolist(),
         "covariance": covariance.tolist(),

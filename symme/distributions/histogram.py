@@ -20,6 +20,8 @@ _WINDOW = 0.6
 """A pdf's limits count the samples within this many times n**(-1/3), in units of asin(√cdf)."""
 _ROUNDING = 1e-3
 """A variance under this share of that of one sample is taken for the rounding of none."""
+_VALLEY, _NARROWINGS = 1.25, 4
+"""The window is halved, a few times, while the pdf at both its ends is this many times higher."""
 _SPARSE = 0.1
 """Where the pdf is under this share of its mean over the window, the count is no evidence of it."""
 
@@ -83,13 +85,18 @@ class Histogram:
         inner = x.clip(seen[0], seen[-1]) if len(seen) else np.full(len(x), fit.median())
         is_atom = np.isin(x, list(fit.atoms))
         own = np.arcsin(np.sqrt(np.nan_to_num(fit.cdf(inner))))
-        start = (angles.searchsorted(own - half, "right") - 1).clip(0)
-        stop = angles.searchsorted(own + half).clip(max=len(edges) - 1)
+        at_edges, heights = fit.pdf(edges), fit.pdf(inner)
+        halves = np.full(len(x), half)
+        for _ in range(_NARROWINGS + 1):
+            start = (angles.searchsorted(own - halves, "right") - 1).clip(0)
+            stop = angles.searchsorted(own + halves).clip(max=len(edges) - 1)
+            # Samples on the peaks beside a valley say nothing of its depth.
+            halves[np.minimum(at_edges[start], at_edges[stop]) > _VALLEY * heights] /= 2
         stop[is_atom] = edges.searchsorted(x[is_atom])
         start[is_atom] = stop[is_atom] - 1
         expected = levels[stop] - levels[start]
         counted = self._binomial(shares[stop] - shares[start], squares[stop] - squares[start], miss)
-        heights = np.where(is_atom, expected, fit.pdf(inner))
+        heights = np.where(is_atom, expected, heights)
         lower, upper = counted / expected * heights
         sparse = heights * (edges[stop] - edges[start]) < _SPARSE * expected
         outside = (x != inner) & ~is_atom

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import sympy
 
     from symme.distributions.atoms import DensityWithAtoms
+    from symme.distributions.blend import JointBlend
     from symme.distributions.joint import JointDensity
 
 Criterion: TypeAlias = Literal["aic", "bic", "cv"]
@@ -67,13 +68,22 @@ def fit(
 @overload
 def fit(
     samples: _Rows,
-    order: int | None = None,
+    order: int,
     support: _Box | None = None,
     weights: Data | None = None,
     *,
     counts: Data | None = None,
-    criterion: Literal["bic"] | None = None,
 ) -> "JointDensity": ...
+@overload
+def fit(
+    samples: _Rows,
+    order: None = None,
+    support: _Box | None = None,
+    weights: Data | None = None,
+    *,
+    counts: Data | None = None,
+    criterion: Literal["aic", "bic"] | None = None,
+) -> "JointDensity | JointBlend": ...
 @overload
 def fit(
     samples: Data,
@@ -85,7 +95,7 @@ def fit(
     criterion: Criterion | None = None,
     discrete: bool | None = None,
     constraints: "_Formulas | None" = None,
-) -> "Density | DensityWithAtoms | JointDensity": ...
+) -> "Density | DensityWithAtoms | JointDensity | JointBlend": ...
 def fit(
     samples: Data | _Rows,
     order: int | None = None,
@@ -96,7 +106,7 @@ def fit(
     criterion: Criterion | None = None,
     discrete: bool | None = None,
     constraints: "_Formulas | None" = None,
-) -> "Density | DensityWithAtoms | JointDensity":
+) -> "Density | DensityWithAtoms | JointDensity | JointBlend":
     """The density of greatest entropy that has a sample's moments, or means of other functions.
 
     Parameters
@@ -117,7 +127,8 @@ def fit(
         How often each value occurred. The fit is that of the repeated values.
     criterion : {"aic", "bic", "cv"}, optional
         How an automatic fit chooses: "aic", the default, predicts new samples best, "bic" keeps
-        fewer constraints, and "cv" is five-fold cross-validation. Several columns use "bic".
+        fewer constraints, and "cv" is five-fold cross-validation. Several columns take "bic",
+        which is their default, or "aic".
     discrete : bool, optional
         For an automatic fit of one column: True makes every value a point mass, and False none.
         By default, counts and ties that rounding cannot explain are point masses.
@@ -126,7 +137,7 @@ def fit(
 
     Returns
     -------
-    Density, DensityWithAtoms or JointDensity
+    Density, DensityWithAtoms, JointDensity or JointBlend
         For one column, a density with the methods of a frozen SciPy distribution,
         `standard_errors` and `band`. For several, a joint density.
 
@@ -162,7 +173,7 @@ def fit(
         if order is None:
             weighting.require_known_size(values)
         rows = samples if hasattr(samples, "columns") else values
-        return fit_joint(rows, order, support, weighting.weights)
+        return fit_joint(rows, order, support, weighting, criterion or "bic")
     interval = read_interval(support)
     if order is not None:
         return fit_order(values, read_order(order), interval, weights, counts)
@@ -204,11 +215,8 @@ def _check_model(
         raise InputError(
             f"A criterion chooses the model, but you gave {given}. Leave out one or the other."
         )
-    if joint_shape and criterion not in (None, "bic"):
-        raise InputError(
-            f"A fit of several columns chooses its order by BIC, so it cannot use {criterion!r}."
-            " Leave out the criterion."
-        )
+    if joint_shape and criterion == "cv":
+        raise InputError("A fit of several columns chooses its order by 'bic' or 'aic', not 'cv'.")
     if joint_shape and constraints is not None:
         raise InputError(f"With constraints, the samples must be one column, not {joint_shape}.")
     if lazy and (constraints is not None or criterion is not None):

@@ -13,17 +13,19 @@ from gmpy2 import mpq
 
 from symme._core.linalg import inverse, product
 from symme._core.numbers import EPSILON, Exact, Floats, exact_array
+from symme.distributions.blend import JointBlend
 from symme.distributions.joint import JointDensity, WarpedDensity
 from symme.distributions.transformed import TanhMap
-from symme.errors import InputError, SymmeError
+from symme.errors import ConvergenceError, InputError, SymmeError
 from symme.problem.arguments import is_sequence, read_count
 from symme.problem.domains import Box, Interval, is_name, read_box, require_dimension
 from symme.problem.limits import MAX_CONSTRAINTS
 from symme.problem.problem import Problem
-from symme.problem.samples import Data, read_array, read_samples, require_spread
+from symme.problem.samples import Data, Weighting, read_array, read_samples, require_spread
 from symme.problem.statement import state
 from symme.problem.terms import expand, ordered
 from symme.quadrature.tensor import CHUNK
+from symme.samples.joint_check import JointCheck
 from symme.solvers.joint.basis import basis_in
 from symme.solvers.joint.bounds import is_whole_space
 from symme.solvers.joint.dimensions import BY_DIMENSION
@@ -44,7 +46,7 @@ _OUTLYING = 3
 """Tails are heavy if the deviation of a column is over this many times that of its bulk."""
 
 _PATIENCE = 2
-"""The order stops rising when BIC has failed to fall this many times in a row."""
+"""The order stops rising when the score has failed to fall this many times in a row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +55,12 @@ class _Sample:
 
     rows: Floats
     shares: Floats
-    count: float
-    """The effective size of the sample."""
+    weighting: Weighting
+
+    @property
+    def count(self) -> float:
+        """The effective size of the sample."""
+        return self.weighting.size
 
     @functools.cached_property
     def ellipsoid(self) -> Ellipsoid:
@@ -71,31 +77,12 @@ class _Sample:
 
 
 def fit_joint(
-    samples: Data,
-    order: int | None = None,
-    support: Any = None,
-    weights: Data | None = None,
-) -> JointDensity:
-    """The density of greatest entropy with the mixed moments of two to four columns.
-
-    Parameters
-    ----------
-    samples : array_like
-        An array of shape (n, d), or a data frame, whose columns then name the variables.
-    order : int, optional
-        The highest total degree. By default, the one with the least BIC.
-    support : sequence or mapping, optional
-        A pair (lower, upper) for each column, as a list or by name. Unbounded by default.
-    weights : array_like, optional
-        A weight for each sample.
-
-    Returns
-    -------
-    JointDensity
-    """
-    sample, box = _read(samples, support, weights)
+    samples: Data, order: int | None, support: Any, weighting: Weighting, criterion: str = "bic"
+) -> JointDensity | JointBlend:
+    """The density with the mixed moments of two to four columns, up to a given or chosen order."""
+    sample, box = _read(samples, support, weighting)
     if order is None:
-        return _choose(sample, box)
+        return _faithful(sample, box, criterion)
     most = 1
     while math.comb(most + 1 + len(box), len(box)) - 1 <= MAX_CONSTRAINTS:
         most += 1
@@ -105,7 +92,7 @@ def fit_joint(
     return _warped(sample, box, order, 0.0, math.inf)
 
 
-def _read(samples: Data, support: Any, weights: Data | None) -> tuple[_Sample, Box]:
+def _read(samples: Data, support: Any, weighting: Weighting) -> tuple[_Sample, Box]:
     rows = read_array(samples, "The samples")
     if rows.ndim != 2:
         raise InputError(f"The samples must have shape (n, d), not {rows.shape}.")
@@ -128,14 +115,16 @@ def _read(samples: Data, support: Any, weights: Data | None) -> tuple[_Sample, B
     box = read_box(support)
     for name, side, values in zip(box.names, box.sides, rows.T, strict=True):
         try:
-            column = read_samples(values, weights)
+            column = read_samples(values, weighting.weights)
             require_spread(column.lowest, column.highest)
             column.require_within(side)
         except InputError as error:
             raise InputError(f"In column {name}: ", error) from None
-    shares = np.ones(len(rows)) if column.weights is None else column.weights / column.weights.max()
-    rows, shares = rows[shares > 0].astype(np.float64), shares[shares > 0] / shares.sum(dtype=float)
-    return _Sample(rows, shares, 1 / (shares @ shares)), box
+    shares = weighting.shares()
+    kept = shares > 0
+    given = (None if each is None else each[kept] for each in (weighting.weights, weighting.counts))
+    own = Weighting(int(kept.sum()), *given)
+    return _Sample(rows[kept].astype(np.float64), shares[kept], own), box
 
 
 def _matching(sample: _Sample, box: Box, order: int, padding: float = 0.0) -> Problem:
@@ -197,21 +186,69 @@ def _warped(sample: _Sample, box: Box, order: int, padding: float, effort: float
     return WarpedDensity(found.solution, warps)
 
 
-def _choose(sample: _Sample, box: Box) -> JointDensity:
-    """Raise the order until BIC has twice failed to fall, or the solver refuses."""
+def _faithful(sample: _Sample, box: Box, criterion: str) -> JointDensity | JointBlend:
+    """The best order if it agrees with the sample; otherwise the fewest clusters that do."""
+    sample.ellipsoid  # noqa: B018 (it refuses collinear columns, which spreading ties would hide)
+    check = JointCheck(sample.rows, sample.weighting, box)
+    # No order can follow clouds that lie far apart, and high ones take long to fail.
+    most = 2 if len(check.clouds) > 1 else BY_DIMENSION[len(box)].max_fitted_order
+    by_order = _by_order(_Sample(check.rows, check.shares, check.weighting), box, criterion, most)
+    best = min(by_order, key=lambda pair: pair[0])[1]
+    if (nearest := check.misfit(best)) < 1:
+        return best
+    unseen, broad = 1 / (sample.count + 1), by_order[0][1]
+    for clusters in check.clusterings():
+        # A cluster of too few rows to have a covariance is left to the broad part.
+        kept = clusters[(clusters / check.shares).sum(axis=1) > len(box) + 1]
+        if not len(kept):
+            continue
+        if is_whole_space(box) and (misfit := check.normals_misfit(kept)) >= 1:
+            nearest = min(nearest, misfit)
+            continue
+        weights = (kept.sum(axis=1) / kept.sum() * (1 - unseen)).tolist()
+        with contextlib.suppress(SymmeError):
+            parts = [_cluster(check, shares, box) for shares in kept]
+            blend = JointBlend((*weights, unseen), (*parts, broad))
+            if (misfit := check.misfit(blend)) < 1:
+                return blend
+            nearest = min(nearest, misfit)
+    raise ConvergenceError(
+        f"No joint density agrees with this sample: the nearest misses its cdf by {nearest:.3g}"
+        " times Kolmogorov's 99% limit. Take logarithms of any column that spans many scales, fit"
+        " apart the rows that share one value, or give an order."
+    )
+
+
+def _cluster(check: JointCheck, shares: Floats, box: Box) -> JointDensity:
+    """The density with the mean and covariance of rows that have these shares."""
+    own = shares > EPSILON * shares.max()
+    sample = _Sample(check.rows[own], shares[own] / shares[own].sum(), check.weighting)
+    effort = BY_DIMENSION[len(box)].fit_effort
+    try:
+        return _solve(_matching(sample, box, 2), math.inf if is_whole_space(box) else effort)
+    except SymmeError:
+        # Beside a bound, a deviation greater than the mean has no density of greatest entropy.
+        return _warped(sample, box, 2, 0.0, effort)
+
+
+def _by_order(
+    sample: _Sample, box: Box, criterion: str, most: int
+) -> list[tuple[float, JointDensity]]:
+    """Rising orders with their scores, until these stop falling or the solver refuses."""
+    price = math.log(sample.count) if criterion == "bic" else 2.0
     ellipsoid, settings = sample.ellipsoid, BY_DIMENSION[len(box)]
     scored: list[tuple[float, JointDensity]] = []
 
     def score(density: JointDensity) -> float:
         likelihood = sample.count * sample.shares @ density.logpdf(sample.rows)
-        scored.append((density.problem.size * math.log(sample.count) - 2 * likelihood, density))
+        scored.append((density.problem.size * price - 2 * likelihood, density))
         return scored[-1][0]
 
     best, misses = math.inf, 0
-    for order in range(1, settings.max_fitted_order + 1):
+    for order in range(1, most + 1):
         if order > 2 and math.comb(order + len(box), order) > sample.count / 2:
             break
-        effort = settings.fit_effort if order > 2 else math.inf
+        effort = settings.fit_effort if order > 1 + box.bounded else math.inf
         try:
             if box.bounded:
                 value = score(_solve(_matching(sample, box, order), effort))
@@ -231,7 +268,7 @@ def _choose(sample: _Sample, box: Box) -> JointDensity:
     if is_whole_space(box) and sample.count > _NORMAL_MIN_COUNT and farthest < _NORMAL_RADIUS:
         with contextlib.suppress(SymmeError):
             score(_solve(_matching(sample, box, 2)))
-    return min(scored, key=lambda pair: pair[0])[1]
+    return scored
 
 
 def _solve(problem: Problem, effort: float = math.inf) -> JointDensity:

@@ -113,7 +113,7 @@ def test_a_skewed_sample_has_no_maximum_of_order_three_on_the_real_line():
         (1, {"order": 2, "criterion": "aic"}, "you gave the order"),
         (1, {"constraints": ["x"], "criterion": "bic"}, "you gave the constraints"),
         (2, {"order": 2, "criterion": "bic"}, "you gave the order"),
-        (2, {"criterion": "cv"}, "by BIC"),
+        (2, {"criterion": "cv"}, "not 'cv'"),
         (2, {"constraints": ["x"]}, "one column"),
     ],
 )
