@@ -27,6 +27,9 @@ from symme.samples.warp import WarpedSolution
 _SAMPLES_PER_ORDER, _VALUES_PER_ORDER = 3, 2
 _PRICE = 0.8
 """What a parameter of a prior costs, as a share of BIC's log n."""
+_SMALL_GAIN, _SEARCH_PRICE = 0.02, 2.0
+"""A mixture that gains under this score a sample must also beat one component with constraints,
+each of which then costs this much more."""
 _LEAST_SMOOTH = 3
 """Fewer distinct values than this beside the atoms show no shape."""
 _LEAST_LATTICE, _MOST_LATTICE = 6, 4096
@@ -174,10 +177,21 @@ class _Models:
         )
         for search in ((price, 2), (2.0, 4)):
             if found := Search(spread, outline, cut, *search).candidates():
-                yield tilted(*average(found), most=most), spread
+                fits = [tilted(*average(found), most=most)]
+                # Constraints on one component can do the work of several, with fewer parameters.
+                plain = next((each for each in found if each.is_plain), found[0])
+                if 0 < plain.score - found[0].score < _SMALL_GAIN * size:
+                    fits.append(tilted(*average([plain]), most=most))
+                yield min(fits, key=self._total_score), spread
         if last_resort:
             bins = steps(sample, cut)
             yield tilted(bins, (Family("histogram", len(bins), math.nan, 1.0),), most=0), spread
+
+    def _total_score(self, fit: Density) -> float:
+        """The score of the best family in the fit's prior, with what its constraints gained."""
+        choice = cast(Choice, fit.choice)
+        trial, families = choice.trials[0], cast(tuple[Family, ...], choice.families)
+        return families[0].score + trial.score - trial.scores[0] + _SEARCH_PRICE * trial.order
 
     def _tilted(
         self,

@@ -52,6 +52,12 @@ class Candidate(NamedTuple):
     parameters: int
     part: Part
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one component, on which constraints can be put."""
+        several = isinstance(self.part, Normals) and self.part.components.shape[1] > 1
+        return self.part.elementary and not several
+
 
 class _Window(NamedTuple):
     """The ends to which priors are cut, and whether each was estimated."""
