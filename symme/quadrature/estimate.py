@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symme._core.jit import compiled
 from symme._core.numbers import EPSILON, Floats, Integers, Mask
 from symme.quadrature.mesh import CHECK, MAIN, LogDensity, Mesh, Nodes
 from symme.quadrature.rules import Rule
@@ -77,15 +78,7 @@ class PairedRules:
 
         `landmarks` are points x and the function's values there.
         """
-        fine = logs.reshape(-1, _COUNT)[:, _MAIN:]
-        rises = np.diff(fine.ravel(), append=0.0).reshape(fine.shape)
-        joined = np.append(self._joined, False)
-        rises[~joined, -1] = 0.0
-        before = np.roll(rises, 1)
-        top = (before >= 0) & (rises <= 0)
-        # A jump between panels says nothing of the curvature.
-        rises[:, -1] = before[:, 0] = 0.0
-        heights = fine + np.where(top, np.maximum(before, -rises) / 2, 0.0)
+        heights = _summits(np.ascontiguousarray(logs), self._joined)
         if landmarks is not None:
             x = self.nodes.high.reshape(-1, _COUNT)[:, _MAIN:].ravel()
             after = np.searchsorted(x, landmarks[0]).clip(1, len(x) - 1)
@@ -105,10 +98,14 @@ class PairedRules:
 
     def outermost(self, logs: Floats) -> tuple[Floats, Floats]:
         """The values at the last node before each cut, and at the node before that."""
-        cut = self.mesh.cut
-        panels = np.flatnonzero(cut)
-        last = panels * _COUNT + np.where(cut[panels] < 0, _MAIN, _COUNT - 1)
-        return logs[last], logs[last - cut[panels]]
+        last = self.outermost_nodes
+        return logs[last], logs[last - self.mesh.cut[last // _COUNT]]
+
+    @functools.cached_property
+    def outermost_nodes(self) -> Integers:
+        """The index of the last node before each cut."""
+        panels = np.flatnonzero(self.mesh.cut)
+        return panels * _COUNT + np.where(self.mesh.cut[panels] < 0, _MAIN, _COUNT - 1)
 
     def estimate(
         self,
@@ -128,7 +125,7 @@ class PairedRules:
         summits = self.summits(logs, landmarks)
         weight = (summits + log_factor.reshape(-1, _COUNT)[:, _MAIN:]).max(axis=1)
         weight = np.maximum(weight, (logs + log_factor).reshape(-1, _COUNT).max(axis=1))
-        beyond = self.outermost(logs + log_factor)[0].max(initial=-np.inf)
+        beyond = (logs + log_factor)[self.outermost_nodes].max(initial=-np.inf)
 
         matters = weight > NEGLIGIBLE
         mass = np.exp(np.minimum(logs + self.nodes.log_weight, 300)).reshape(-1, _COUNT)[matters]
@@ -148,4 +145,23 @@ class PairedRules:
     def _joined(self) -> Mask:
         """Whether the formulas are smooth from each panel into the next."""
         mesh = self.mesh
-        return (mesh.stop[:-1] != 0) & (mesh.cut[:-1] <= 0) & (mesh.cut[1:] >= 0)
+        return np.append((mesh.stop[:-1] != 0) & (mesh.cut[:-1] <= 0) & (mesh.cut[1:] >= 0), False)
+
+
+@compiled
+def _summits(logs: Floats, joined: Mask) -> Floats:
+    """A node above both its neighbours may have a peak beside it, half the larger drop higher."""
+    count = _COUNT - _MAIN
+    heights, before = np.empty((len(joined), count)), 0.0
+    for p in range(len(joined)):
+        for i in range(count):
+            node, is_last = p * _COUNT + _MAIN + i, i == count - 1
+            rise = 0.0
+            if joined[p] or not is_last:
+                rise = logs[node + 1 + _MAIN * is_last] - logs[node]
+            heights[p, i] = logs[node]
+            if before >= 0 and rise <= 0:
+                # A jump between panels says nothing of the curvature.
+                heights[p, i] += max(before if i else 0.0, 0.0 if is_last else -rise) / 2
+            before = rise
+    return heights

@@ -1,8 +1,10 @@
 """The first mesh: ladders of panels that climb from each anchor, out to where floats end."""
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
@@ -18,13 +20,18 @@ from symme._core.numbers import (
     to_floats,
 )
 from symme.errors import InputError
-from symme.problem.constraints import formula_table
-from symme.problem.domains import Interval
+from symme.problem.constraints import formula_table, power_formulas
+from symme.problem.domains import Interval, Support
 from symme.problem.limits import SHARP
 from symme.problem.priors import DistributionPrior
 from symme.problem.problem import Problem
 from symme.quadrature.mesh import Anchors, Mesh
 from symme.quadrature.rules import Rule
+
+if TYPE_CHECKING:
+    import sympy
+
+    from symme.problem.evaluation import Expressions
 
 FIRST_WINDOW = 10.0
 """The remoteness of the furthest panels that Newton's method sees at first."""
@@ -58,12 +65,34 @@ class FirstMesh:
     scale: float
 
 
+class Placement(NamedTuple):
+    """Where a mesh is anchored, and the size of its first panels."""
+
+    points: tuple[Exact, ...]
+    origins: tuple["sympy.Expr | None", ...]
+    scale: float
+    mean: Exact | None
+    deviation: float | None
+
+
 def lay_out(problem: Problem) -> FirstMesh:
-    mean, deviation = stated_spread(problem)
+    sizes = abs(to_floats(problem.independent_targets.table[:, :1]))
+    return lay_out_at(problem, place(problem, *stated_spread(problem)), sizes)
+
+
+def place(problem: Problem, mean: Exact | None, deviation: float | None) -> Placement:
+    """For mass with this mean and standard deviation, where they are known."""
     anchors, scale = _anchors(problem, mean, deviation)
     scale = scale or _crossing_scale(problem, anchors)
+    return Placement(anchors.points, anchors.origins, scale, mean, deviation)
+
+
+def lay_out_at(problem: Problem, placement: Placement, sizes: Floats) -> FirstMesh:
+    """`sizes` is a column of the usual sizes of 1 and the constraints."""
+    points, origins, scale, mean, deviation = placement
+    anchors = Anchors(points, origins)
     mesh = _ladders(problem, anchors, scale).split_at(_feature_edges(problem, anchors, scale))
-    if not (kept := _representable(problem, mesh, scale)).any():
+    if not (kept := _representable(problem, mesh, scale, sizes)).any():
         raise InputError("The constraints overflow on the whole support. Rescale the variable.")
     mesh = mesh.keep(kept)
 
@@ -111,10 +140,8 @@ def stated_spread(problem: Problem) -> tuple[Exact | None, float | None]:
     """The mean and the standard deviation, where the constraints state them."""
     targets = list(problem.independent_targets.table[1:3, 0])
     if not problem.has_power_moments:
-        from symme.problem.formulas import X
-
         stated = dict(zip(problem.formulas, problem.independent_targets.table[1:, 0], strict=True))
-        targets = [stated[g] for g in itertools.takewhile(stated.__contains__, (X, X**2))]
+        targets = [stated[g] for g in itertools.takewhile(stated.__contains__, power_formulas(2))]
     if not targets or not problem.support.lower < targets[0] < problem.support.upper:
         return None, None
     variance = to_float(targets[1] - targets[0] ** 2) if len(targets) > 1 else 0.0
@@ -123,27 +150,43 @@ def stated_spread(problem: Problem) -> tuple[Exact | None, float | None]:
 
 def _crossing_scale(problem: Problem, anchors: Anchors) -> float:
     """A length for the mass: how far from an anchor the constraints pass through their targets."""
-    lower, upper = problem.support.floats()
     widest = float(problem.support.upper - problem.support.lower) / 8
     if problem.has_power_moments:
         return widest if widest < math.inf else 1.0
-    steps = 2.0 ** np.arange(-150, 150)
-    targets = to_floats(problem.independent_targets.table[:, :1])
-    found = np.full(len(targets), math.inf)
-    for point, side in {(anchors.pairs[0, 0], 1), (anchors.pairs[-1, 0], -1)}:
-        x = point + side * steps
-        inside = (x > lower) & (x < upper) & (x != point)
-        if inside.sum() > 1:
-            signs = np.sign(formula_table(problem.formulas, anchors.locate(x[inside])) - targets)
-            crossed = signs[:, 1:] * signs[:, :-1] < 0
-            first = np.where(crossed.any(axis=1), steps[inside][1:][crossed.argmax(axis=1)], np.inf)
-            found = np.minimum(found, first)
-    found = found[found < math.inf]
-    between = np.ptp(anchors.pairs[:, 0]) / 8
+    targets = to_floats(problem.independent_targets.table[1:, :1])
+    steps, least, greatest = _probes(
+        problem.formulas, problem.support, anchors.points, anchors.origins
+    )
+    crossed = (least < targets) & (targets < greatest)
+    found = steps[crossed.argmax(axis=1)[crossed.any(axis=1)]] if len(steps) else steps
     if not len(found):
-        return widest if widest < math.inf else between or 1.0
+        return widest if widest < math.inf else np.ptp(anchors.pairs[:, 0]) / 8 or 1.0
     # On a bounded support a short crossing may be only an oscillation.
-    return widest if widest < _OSCILLATION * found.max() else found.max()
+    longest = float(found.max())
+    return widest if widest < _OSCILLATION * longest else longest
+
+
+@functools.lru_cache(maxsize=32)
+def _probes(
+    formulas: "Expressions",
+    support: Support,
+    points: tuple[Exact, ...],
+    origins: tuple["sympy.Expr | None", ...],
+) -> tuple[Floats, Floats, Floats]:
+    """Doubling steps from the first and last anchor, in order of length; and the lesser and the
+    greater of each formula's values at the ends of each step.
+    """
+    anchors, (lower, upper) = Anchors(points, origins), support.floats()
+    lengths, parts = 2.0 ** np.arange(-150, 150), []
+    for point, side in ((anchors.pairs[0, 0], 1), (anchors.pairs[-1, 0], -1)):
+        x = point + side * lengths
+        inside = (x > lower) & (x < upper) & (x != point)
+        table = formula_table(formulas, anchors.locate(x[inside]))[1:]
+        ends = table[:, :-1], table[:, 1:]
+        parts.append((lengths[inside][1:], np.minimum(*ends), np.maximum(*ends)))
+    steps, least, greatest = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+    order = np.argsort(steps)
+    return steps[order], least[:, order], greatest[:, order]
 
 
 def _ladders(problem: Problem, anchors: Anchors, scale: float) -> Mesh:
@@ -184,7 +227,7 @@ def _feature_edges(problem: Problem, anchors: Anchors, scale: float) -> Floats:
     return np.concatenate(edges)
 
 
-def _representable(problem: Problem, mesh: Mesh, scale: float) -> Mask:
+def _representable(problem: Problem, mesh: Mesh, scale: float, usual: Floats) -> Mask:
     """The panels on which floats hold the constraints and the prior."""
     far = np.maximum(abs(mesh.start), abs(mesh.stop))
     kept = np.ones(len(mesh), dtype=bool)
@@ -195,9 +238,7 @@ def _representable(problem: Problem, mesh: Mesh, scale: float) -> Mask:
     nodes = mesh.nodes(_ENDS)
     if not problem.has_power_moments:
         sizes = abs(formula_table(problem.formulas, nodes)).reshape(-1, len(mesh), 3).max(axis=2)
-        usual = abs(to_floats(problem.independent_targets.table[:, :1])) + np.nanmin(
-            sizes, axis=1, keepdims=True
-        )
+        usual = usual + np.nanmin(sizes, axis=1, keepdims=True)
         kept = (sizes / HORIZON <= np.minimum(usual + (usual == 0), 1e300 / HORIZON)).all(axis=0)
     prior = problem.log_prior(nodes).reshape(-1, 3)
     undefined = (

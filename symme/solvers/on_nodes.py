@@ -45,6 +45,7 @@ _ON_BOUNDARY = 1e-13
 """A combination whose least value is its mean to this share of its terms lies on the boundary."""
 
 _LEAST_ATOM = 1e-12
+_MOST_COMPILED = 40
 
 
 class BasisTargets(NamedTuple):
@@ -128,7 +129,7 @@ def newton(
         scales = mean_sizes(table[1:], log_mass) + abs(targets.means[1:])
         if targets.noise is not None:
             scales += abs(targets.noise).sum(axis=1)
-        dual = _dual(problem, np.vstack([log_mass, table[1:]]), targets)
+        dual = table_dual(np.vstack([log_mass, table[1:]]), targets.means[1:], targets.noise)
         settings = Settings(SETTLED / 10, max_steps, float(floor))
         minimum = minimise(dual, change[1:], scales, settings, hessian)
     change[0] = log_sum(log_mass - change @ table)
@@ -233,14 +234,14 @@ def _atoms(last: Iterate, nodes: Nodes) -> tuple[Floats, Floats]:
     return nodes.x[masses > _LEAST_ATOM], masses[masses > _LEAST_ATOM]
 
 
-def _dual(problem: Problem, table: Floats, targets: BasisTargets) -> Dual:
-    """The compiled kernel for polynomials, and otherwise SymPy's lambdified derivatives."""
-    if problem.functions.polynomial and targets.noise is None:
-        return TableDual.on(table, targets.means[1:])
+def table_dual(table: Floats, means: Floats, noise: Floats | None) -> Dual:
+    """The compiled kernel, or SymPy's lambdified derivatives where matrix products are faster."""
+    if noise is None and len(means) <= _MOST_COMPILED:
+        return TableDual.on(table, means)
     from symme.symbolic.lambdified import LambdifiedDual, NoisyDual
 
-    dual = LambdifiedDual(table, targets.means[1:])
-    return dual if targets.noise is None else NoisyDual(dual, targets.noise)
+    dual = LambdifiedDual(table, means)
+    return dual if noise is None else NoisyDual(dual, noise)
 
 
 def _targets_from(problem: Problem, exponent: Exponent) -> BasisTargets:

@@ -30,7 +30,7 @@ from symme.problem.priors import FormulaPrior
 from symme.problem.problem import Problem
 from symme.problem.rows import Rows
 from symme.problem.scope import Scope
-from symme.solvers import chebyshev
+from symme.solvers import chebyshev, prepared
 from symme.solvers.active_set import solve_within
 from symme.solvers.blocks import solve_by_blocks
 from symme.solvers.endless import solve_run
@@ -86,6 +86,7 @@ ROUTES = (
     Route(chebyshev.SCOPE, chebyshev.solve_by_series),
     _HANKEL,
     Route(Scope("The orthogonal route", (Interval,), functions=(Orthogonal,)), _solve_orthogonal),
+    Route(prepared.SCOPE, prepared.solve_prepared),
     Route(Scope("The adaptive route", (Interval,)), solve_interval),
     Route(Scope("The endless route", (Run,)), solve_run),
     Route(Scope("The block route", (Rows,)), solve_by_blocks),

@@ -19,6 +19,22 @@ LEAST_CARRIED = 0.1
 
 
 @vectorised
+def whitening_of(factors: Floats) -> Floats:
+    """L⁻¹/√D of a factorised covariance, whose rows are orthonormal combinations."""
+    size = len(factors)
+    rows = np.zeros((size, size))
+    for r in range(size):
+        rows[r, r] = 1.0
+        for s in range(r):
+            for t in range(s + 1):
+                rows[r, t] -= factors[r, s] * rows[s, t]
+    for r in range(size):
+        for t in range(r + 1):
+            rows[r, t] *= math.sqrt(factors[r, r])
+    return rows
+
+
+@vectorised
 def sensitivity_on(
     table: Floats,
     log_widths: Floats,
