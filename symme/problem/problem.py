@@ -97,6 +97,11 @@ class Problem:
         return _formulas_to_examine(self.functions, self.prior)
 
     @property
+    def examined_formulas(self) -> "Expressions":
+        """The same, of the constraints as stated. A mesh must suit those that are slack too."""
+        return _formulas_to_examine(self.constraints.stated, self.prior)
+
+    @property
     def has_power_moments(self) -> bool:
         """Whether the constraints, however written, amount to E[x], …, E[x**k]."""
         return isinstance(self.functions, Powers)

@@ -47,6 +47,10 @@ _ON_A_FEATURE = np.array([-1.37, -0.41, 0.29, 1.13])
 _FLOAT_MISS = 1e-12
 """A relation that misses by this share of its terms in floats is checked again, precisely."""
 
+_MANY_FORMULAS = 10
+_FLOAT_RANK, _FLOAT_ROUNDING = 1e-8, 1e-13
+"""Rows of floats are independent by the first margin, if they are right to the second."""
+
 _CLEAR_RANK = 1e-9
 """Singular values over this show independence without any long arithmetic."""
 
@@ -186,7 +190,10 @@ def _numerical_rank(
 ) -> tuple[list[int], Objects]:
     """Eliminate on a table of 200-digit values, which finds identities such as sin² + cos² = 1."""
     x, floats, chosen = probes(formulas, support, allowed)
-    table = _exact_table(formulas, support, x[sorted(chosen)])
+    columns = sorted(chosen)
+    if _plainly_independent(formulas, support, x[columns], floats[:, columns]):
+        return list(range(len(floats))), identity(len(floats))
+    table = _exact_table(formulas, support, x[columns])
     independent, transform = _reduce(table)
     while len(independent) < len(table):
         # A relation that holds on the chosen points may fail on one of the others.
@@ -202,6 +209,23 @@ def _numerical_rank(
         table = np.hstack([table, _exact_table(formulas, support, x[list(doubtful)])])
         independent, transform = _reduce(table)
     return independent, transform
+
+
+def _plainly_independent(formulas: "Expressions", domain: Domain, x: Floats, table: Floats) -> bool:
+    """Whether floats show full rank, and mpmath bears out four entries of each row."""
+    sizes = abs(table).max(axis=1)
+    if len(formulas) < _MANY_FORMULAS or not (np.isfinite(sizes) & (sizes > 0)).all():
+        return False
+    if np.linalg.matrix_rank(table / sizes[:, None], tol=_FLOAT_RANK) < len(table):
+        return False
+    mp = context(_DIGITS // 2)
+    for formula, row, size in zip(formulas, table[1:], sizes[1:], strict=True):
+        function, nonzero = domain.mp_function((formula,), mp), np.flatnonzero(row)
+        for column in {abs(row).argmax(), *nonzero[[0, len(nonzero) // 2, -1]]}:
+            value = function(to_mp(domain.at(float(x[column])), mp))[0]
+            if not abs(value - row[column]) <= _FLOAT_ROUNDING * size:
+                return False
+    return True
 
 
 def probes(

@@ -1,6 +1,7 @@
 """Error estimates from two Gauss rules: which panels matter to a density, and which resolve it."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -146,6 +147,18 @@ class PairedRules:
         """Whether the formulas are smooth from each panel into the next."""
         mesh = self.mesh
         return np.append((mesh.stop[:-1] != 0) & (mesh.cut[:-1] <= 0) & (mesh.cut[1:] >= 0), False)
+
+
+def plain_means(mesh: Mesh, log_at: LogDensity, table_at: Callable[[Nodes], Floats]) -> Floats:
+    """The integrals of f times rows 1, 2, … of a table; NaN where this mesh is not enough."""
+    grid = PairedRules(mesh, None)
+    with np.errstate(all="ignore"):
+        masses = np.exp(log_at(grid.nodes) + grid.nodes.log_weight)
+        terms = (table_at(grid.nodes)[1:] * masses).reshape(-1, len(mesh), _COUNT)
+        sizes = abs(terms) @ _WEIGHTS
+        doubt = abs(terms @ _DIFFERENCE).sum(axis=1) + sizes[:, mesh.cut != 0].sum(axis=1)
+        means = (terms @ (_WEIGHTS * ~_IS_MAIN)).sum(axis=1)
+        return np.where(doubt < _RESOLVED * sizes.sum(axis=1), means, np.nan)
 
 
 @compiled

@@ -18,7 +18,9 @@ from symme.solvers.solution import Solution
 
 Sides = tuple[int, ...]
 """For each constraint: -1 or 1 if it is held at that end of its interval, and otherwise 0."""
-_MOST_TRIALS = 1000
+
+_MOST_GUESSES = 1000
+"""Of choices that no solution or proof points to. Those that one does are always followed."""
 
 _SLACK = 1e-13
 """The share of an interval's size by which rounding may break its conditions."""
@@ -30,10 +32,12 @@ def solve_within(problem: Problem, solve: Callable[[Problem], Solution]) -> Solu
     queue: list[tuple[int, int, Sides]] = [(0, 0, (0,) * len(bounds))]
     seen: set[Sides] = set()
     refusal: SymmeError | None = None
-    while queue and len(seen) < _MOST_TRIALS:
-        _, _, sides = heapq.heappop(queue)
+    guesses = 0
+    while queue and guesses < _MOST_GUESSES:
+        rank, _, sides = heapq.heappop(queue)
         if sides in seen:
             continue
+        guesses += rank > 0
         seen.add(sides)
         moves: list[tuple[int, int]] = []
         try:

@@ -216,7 +216,7 @@ def _feature_edges(problem: Problem, anchors: Anchors, scale: float) -> Floats:
     """Edges about those features of the formulas and the prior that the ladders would miss."""
     assert isinstance(problem.domain, Interval)
     edges = [problem.prior.edges(problem.domain) if problem.prior else np.empty(0)]
-    if formulas := problem.nonpolynomial_formulas:
+    if formulas := problem.examined_formulas:
         from symme.problem.features import find_features
 
         for feature in find_features(formulas, problem.domain):
@@ -225,6 +225,20 @@ def _feature_edges(problem: Problem, anchors: Anchors, scale: float) -> Floats:
                 own = feature.edges()
                 edges.append(own[abs(own - feature.centre) < max(scale, distance)])
     return np.concatenate(edges)
+
+
+def stated_edges(problem: Problem) -> Floats:
+    """Where panels must end to integrate the stated constraints, which a route may have dropped."""
+    from symme.problem.features import find_features
+
+    assert isinstance(problem.domain, Interval)
+    features = (
+        find_features(problem.examined_formulas, problem.domain)
+        if problem.examined_formulas
+        else ()
+    )
+    breaks = np.array([float(each.point) for each in problem.breaks])
+    return np.concatenate([breaks, *(feature.edges() for feature in features)])
 
 
 def _representable(problem: Problem, mesh: Mesh, scale: float, usual: Floats) -> Mask:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from gmpy2 import mpq
 
-from symme._core.linalg import eliminate
+from symme._core.linalg import eliminate, product
 from symme._core.numbers import Floats, Mask, bisect, exact_array, to_float, to_floats
 from symme.errors import ConvergenceError, NoMaximumError
 from symme.problem.problem import Problem
@@ -82,14 +82,14 @@ def _chi_square(solution: Solution) -> float:
 
 def _predicted_scale(solution: Solution, misfit: int) -> float:
     """The α at which the linearised problem has this χ²; inf if it never has so much."""
-    problem, linear = solution.problem, solution.linearisation
+    problem, linear = solution.problem, solution.rough_linearisation()
     noise, scale = problem.independent_targets.noise, float(problem.targets.noise_scale)
     assert noise is not None
     if not problem.size:
         return math.inf
     whitening = linear.whitening[1:]
     variances, axes = np.linalg.eigh(
-        whitening @ to_floats(linear.matrix @ noise @ linear.matrix.T) @ whitening.T
+        whitening @ to_floats(product(linear.matrix, product(linear.matrix, noise).T)) @ whitening.T
     )
     moves = axes.T @ linear.whitened((noise @ solution.weights())[:, None])[:, 0]
     noisy = variances > 1e-14 * variances.max()

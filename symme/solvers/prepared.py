@@ -114,7 +114,9 @@ def _layout_of(problem: Problem) -> _Layout:
     placement, prior = place(problem, mean, deviation), problem.prior
     placement = placement._replace(scale=_power_of_two(placement.scale))
     prior_key = prior.log_formula if isinstance(prior, FormulaPrior) else prior
-    return _Layout(problem.formulas, problem.domain, prior_key, placement, problem)
+    return _Layout(
+        (problem.formulas, problem.stated_formulas), problem.domain, prior_key, placement, problem
+    )
 
 
 def _power_of_two(length: float) -> float:

@@ -17,6 +17,9 @@ VANISHING_CHANGE = 0.3
 LEAST_CARRIED = 0.1
 """Such mass matters if it carries this share of a variance."""
 
+_BLOCK = 256
+"""Nodes taken together: few enough for their part of the table to stay in the cache."""
+
 
 @vectorised
 def whitening_of(factors: Floats) -> Floats:
@@ -55,15 +58,20 @@ def sensitivity_on(
         for i in range(count):
             centred[r, i] = table[r + 1, i] - means[r]
             logs[i] -= multipliers[r] * centred[r, i]
-    for rounding in roundings:
-        step = rounding.copy()
+    steps = roundings.copy()
+    for step in steps:
         substitute(factors, step)
-        own[:] = 0.0
-        for r in range(size):
-            for i in range(count):
-                own[i] += step[r] * centred[r, i]
-        for i in range(count):
-            change[i] += abs(own[i])
+    for first in range(0, count, _BLOCK):
+        part, summed = own[first : first + _BLOCK], change[first : first + _BLOCK]
+        for step in steps:
+            for i in range(len(part)):
+                part[i] = 0.0
+            for r in range(size):
+                row, weight = centred[r, first : first + _BLOCK], step[r]
+                for i in range(len(part)):
+                    part[i] += weight * row[i]
+            for i in range(len(part)):
+                summed[i] += abs(part[i])
     peak, worst, total = -math.inf, 0.0, 0.0
     for i in range(count):
         logs[i] += table[0, i]
@@ -73,6 +81,8 @@ def sensitivity_on(
         mass = exp(logs[i] - peak)
         total += mass
         own[i] = 0.0 if change[i] < VANISHING_CHANGE else mass
+    if not own.any():
+        return worst
     for r in range(size):
         # L⁻¹ makes the functions orthogonal under the density, with variances D.
         for s in range(r):

@@ -3,6 +3,7 @@
 import abc
 import copy
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self, cast
@@ -11,14 +12,23 @@ import numpy as np
 
 from symme._core.linalg import product
 from symme._core.numbers import ZERO, Floats, Objects
+from symme.problem.constraints import Powers, formula_table
 from symme.problem.domains import FiniteDomain, Interval, Support
 from symme.problem.problem import Problem
 from symme.problem.records import need_variables
 from symme.quadrature.cdf import BULK_DEPTH, Cumulative, cumulative
+from symme.quadrature.estimate import plain_means
+from symme.quadrature.integrate import integrate
 from symme.quadrature.mesh import Anchors, Mesh, Nodes
 from symme.solvers.bases import AdaptiveBasis, FormulaBasis
 from symme.solvers.exponent import Exponent
-from symme.solvers.linearisation import Linearisation, NodeLinearisation, linearise_on_nodes
+from symme.solvers.first_mesh import stated_edges
+from symme.solvers.linearisation import (
+    Linearisation,
+    NodeLinearisation,
+    linearise_on_nodes,
+    orthonormalise,
+)
 from symme.solvers.polynomials import PolynomialBasis
 from symme.solvers.records import ANCHORS, BASIS, DIAGNOSTICS, PANELS, mesh_of
 from symme.storage.fields import Field, floats, need, need_shape, optional, record
@@ -67,6 +77,10 @@ class Solution(Stored, abc.ABC):
     @functools.cached_property
     def linearisation(self) -> Linearisation:
         return self._linearise()
+
+    def rough_linearisation(self) -> Linearisation:
+        """One that is good enough to steer by, where that is much quicker."""
+        return self.linearisation
 
     def multipliers(self) -> Objects:
         """The exact values of λ0 … λk, for the constraints as stated and a mass of 1."""
@@ -147,8 +161,16 @@ class IntervalSolution(UnivariateSolution):
 
     def means(self) -> Floats:
         stated = self.problem.constraints.stated
-        integrands = map(stated.integrand, range(1, len(stated) + 1))
-        return np.array([self.bulk.mean(self.anchors, self.log_at, *each) for each in integrands])
+        means = np.full(len(stated), np.nan)
+        mesh = self.bulk.mesh(self.anchors)
+        if not isinstance(stated, Powers):
+            mesh = mesh.split_at(stated_edges(self.problem))
+            means = plain_means(
+                mesh, self.log_at, functools.partial(formula_table, stated.formulas)
+            )
+        for r in np.flatnonzero(np.isnan(means)):
+            means[r] = integrate(mesh, self.log_at, *stated.integrand(r + 1))
+        return means / math.exp(self.bulk.log_total)
 
     def linearised(self, problem: Problem) -> NodeLinearisation:
         nodes = self.mesh.nodes()
@@ -167,6 +189,14 @@ class AdaptiveSolution(IntervalSolution, kind="expansion"):
     exponent: Exponent
     mesh: Mesh
     diagnostics: Diagnostics
+
+    def rough_linearisation(self) -> Linearisation:
+        nodes, basis = self.mesh.nodes(), self.exponent.basis
+        masses = np.exp(self.log_at(nodes) + nodes.log_weight)
+        held = masses > 0
+        return Linearisation(
+            basis.matrix, orthonormalise(basis.table(nodes.take(held)), masses[held])[0]
+        )
 
     @classmethod
     def _record(cls) -> Field:
