@@ -16,6 +16,7 @@ from benchmarks.problems import generate, power_names, tabulator
 
 NODES, WEIGHTS = legendre.leggauss(512)
 ACCURACY = 1e-6
+TARGETS = {"formulas": 3}
 
 
 class TrustExact:
@@ -81,7 +82,10 @@ def compare(problems):
         f" tables and change of basis made in advance. Within {ACCURACY:g} of the true peak were"
         f" all our answers and {sum(verdicts)} of the peer's.",
         [
-            *(_median(name, [row for row in rows if row.case == name]) for name in families),
+            *(
+                _median(name, [row for row in rows if row.case == name], TARGETS.get(name))
+                for name in families
+            ),
             overall,
             Row(
                 f"our slowest ({slowest.case}) against the peer's median",

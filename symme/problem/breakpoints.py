@@ -22,6 +22,9 @@ from symme.problem.formulas import X, growth, is_whole_power
 from symme.problem.limits import IRRATIONAL_DIGITS, MAX_BREAKS, SHARP
 from symme.problem.subdivision import Cells, TooManyCellsError, possible_zeros
 
+_LOCATED = 1e-12
+"""A jump or a pole is seen as a feature within this share of its place, since formulas round."""
+
 _FEW_WIDTHS = 8
 
 
@@ -67,7 +70,7 @@ def _sharp_features(
     for centre, width in find_features(formulas, support):
         if width > SHARP * abs(centre):
             continue
-        reach = _FEW_WIDTHS * max(width, math.ulp(centre))
+        reach = max(_FEW_WIDTHS * width, _LOCATED * abs(centre))
         if near := [each for at, each in known.items() if abs(at - centre) <= reach]:
             point, origin = near[0].point, near[0].origin
             found[float(point)] = Break(point, rational(point) if origin is None else origin)
@@ -130,8 +133,11 @@ def _zeros(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
 
 def _isolated_zeros(inner: sympy.Expr, support: Interval) -> list[sympy.Expr]:
     """The zeros, located by enclosures so that none is missed, and polished in mpmath."""
+    # A zero on an end such as pi lies beyond the float nearest to that end.
+    lower, upper = support.floats()
+    ends = lower - 2 * EPSILON * abs(lower), upper + 2 * EPSILON * abs(upper)
     try:
-        places = possible_zeros(inner, X, Cells.covering(support.floats()))
+        places = possible_zeros(inner, X, Cells.covering(ends))
     except TooManyCellsError:
         raise too_many() from None
     if places.size > MAX_BREAKS:

@@ -12,8 +12,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from symme._core.numbers import ZERO, is_infinite, to_float, to_floats
-from symme.errors import ConvergenceError, InfeasibleError, NoMaximumError, SymmeError
+from symme.errors import ConvergenceError, InfeasibleError, InputError, NoMaximumError, SymmeError
 from symme.problem.problem import Problem
+from symme.solvers import prepared
+from symme.solvers.barrier import likely_sides
 from symme.solvers.solution import Solution
 
 Sides = tuple[int, ...]
@@ -22,14 +24,18 @@ Sides = tuple[int, ...]
 _MOST_GUESSES = 1000
 """Of choices that no solution or proof points to. Those that one does are always followed."""
 
+_MANY_INTERVALS = 8
+
 _SLACK = 1e-13
 """The share of an interval's size by which rounding may break its conditions."""
 
 
 def solve_within(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
     """The solution within the intervals, given a function that solves for plain values."""
-    bounds, tick = problem.targets.bounds, itertools.count()
+    bounds, tick = problem.targets.bounds, itertools.count(1)
     queue: list[tuple[int, int, Sides]] = [(0, 0, (0,) * len(bounds))]
+    if (guess := _guess(problem)) is not None:
+        heapq.heappush(queue, (0, -next(tick), guess))
     seen: set[Sides] = set()
     refusal: SymmeError | None = None
     guesses = 0
@@ -69,6 +75,20 @@ def solve_within(problem: Problem, solve: Callable[[Problem], Solution]) -> Solu
             " out. Give a bounded support, or an upper bound on a constraint that grows faster."
         )
     raise refusal
+
+
+def _guess(problem: Problem) -> Sides | None:
+    """Where to start among many intervals for formulas, which one at a time would be slow."""
+    bounds, values = problem.targets.bounds, problem.targets.values[1:]
+    many = sum(map(bool, bounds)) >= _MANY_INTERVALS and problem.span.is_identity
+    if not many or prepared.SCOPE.objection(problem.with_targets(bounds=())):
+        return None
+    stated = [ends or (value, value) for ends, value in zip(bounds, values, strict=True)]
+    lower, upper = np.array(stated, dtype=np.float64).T
+    try:
+        return likely_sides(prepared.first_table(problem), lower, upper)
+    except InputError:
+        return None
 
 
 def _held(problem: Problem, sides: Sides) -> Problem:

@@ -123,6 +123,13 @@ def _power_of_two(length: float) -> float:
     return math.ldexp(0.5, math.frexp(length * math.sqrt(2))[1])
 
 
+def first_table(problem: Problem) -> Floats:
+    """The dual's table on the first window, for a caller that wants a rough answer."""
+    tabulated = _tabulate(_layout_of(problem))
+    chosen = tabulated.grid.rule(tabulated.first_window)
+    return np.vstack([tabulated.grid.log_weight[chosen], tabulated.table[1:, chosen]])
+
+
 def solve_prepared(problem: Problem) -> AdaptiveSolution | Declined:
     """Widen the window and refine the mesh until a second rule confirms the answer."""
     try:
