@@ -44,11 +44,16 @@ _NEAR = 4 * FIRST_WINDOW
 _RUNAWAY = 0.0
 """A panel outside the window with this log weight will change the density altogether."""
 
+_WORTH_HOLDING = NEGLIGIBLE - 10
+"""The window takes in such panels at once, since the estimate may find them a little heavier."""
+
 _FACE_MARGIN = 1e-9
 """The tails must stay faint under a change of the density of this size, plus 100 roundings."""
 
 _KEPT_LAYOUTS, _KEPT_REFINEMENTS, _LARGEST_KEPT = 32, 16, 200_000
 """How many first meshes are kept; and for each, how many refinements of how many entries."""
+
+_UNCONFIRMED = Declined("the second rule disagrees")
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +142,7 @@ def solve_prepared(problem: Problem) -> AdaptiveSolution | Declined:
     except InputError:
         return Declined("the formulas have no mesh at a usual size")
     search = _Search(problem)
-    active = tabulated.first_window
+    active, was_halved = tabulated.first_window, False
     for _ in range(_MAX_ROUNDS):
         if len(active) > _MAX_PANELS or not search.descend(tabulated, active):
             return Declined("Newton's method does not settle on the formulas as they stand")
@@ -147,7 +152,7 @@ def solve_prepared(problem: Problem) -> AdaptiveSolution | Declined:
             active = tabulated.remoteness <= 2 * tabulated.remoteness[runaway].min()
             search.coefficients[:] = 0.0
             continue
-        if (wanted := ~active & (weight > NEGLIGIBLE - 10)).any():
+        if (wanted := ~active & (weight > _WORTH_HOLDING)).any():
             active = active | wanted
             if not search.descend(tabulated, active):
                 return Declined("Newton's method does not settle on a wider window")
@@ -156,10 +161,14 @@ def solve_prepared(problem: Problem) -> AdaptiveSolution | Declined:
         noise = 4 * EPSILON * (1 + terms + np.minimum(abs(grid.log_prior), 1e10))
         estimate = grid.estimate(grid.log_prior - exponent, tabulated.table, search.sizes, noise)
         wanted = ~active & ~(estimate.weight <= NEGLIGIBLE)
-        if not wanted.any() and (estimate.pieces == 1).all():
-            return search.confirmed(tabulated, active, exponent)
-        active = (active | wanted).repeat(estimate.pieces)
-        tabulated = tabulated.split(estimate.pieces)
+        pieces = estimate.pieces
+        if not wanted.any() and (pieces == 1).all():
+            outcome = search.confirmed(tabulated, active, exponent)
+            if outcome is not _UNCONFIRMED or was_halved:
+                return outcome
+            # Nearly dependent formulas magnify errors that the estimate takes to be small.
+            pieces, was_halved = 1 + ((estimate.weight > NEGLIGIBLE) & grid.mesh.divisible()), True
+        active, tabulated = (active | wanted).repeat(pieces), tabulated.split(pieces)
     return Declined("the mesh does not settle")
 
 
@@ -216,7 +225,7 @@ class _Search:
         table, minimum = self._minimise(tabulated, chosen, multipliers.copy(), 1)
         masses = np.exp(table[0] - exponent[chosen])
         if not (error := max(minimum.last_step, abs(masses.sum() - 1))) <= _CONFIRMED:
-            return Declined("the second rule disagrees")
+            return _UNCONFIRMED
         whitening, sizes = whitening_of(self.factors), self.sizes[1:]
         noise = EPSILON * (math.sqrt((whitening**2 @ sizes**2).sum()) + abs(multipliers) @ sizes)
         if not noise <= _MOST_NOISE:

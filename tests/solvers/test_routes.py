@@ -130,7 +130,7 @@ def test_many_intervals_start_from_the_ends_that_hold(monkeypatch):
 
 
 def test_a_narrow_bracket_is_not_taken_for_slack():
-    density = symme.solve({"x": 0.4, "(x > 0.30001) & (x < 0.30002)": (0, 1e-9)}, (0, 1))
+    density = symme.solve({"x": 0.4, "0.30001 < x < 0.30002": (0, 1e-9)}, (0, 1))
     assert density.means()[-1] == approx(1e-9)
 
 
