@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from symme._core.numbers import quietly
+from symme._core.progress import with_progress
 from symme.distributions.reweighting import Reweighting
 from symme.errors import InfeasibleError, InputError
 from symme.problem.arguments import as_entries, is_sequence
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 
 @quietly
+@with_progress("reweighting")
 def reweight(
     table: object,
     constraints: "Mapping[Any, Any] | ArrayLike",

@@ -102,6 +102,18 @@ def keep_on_disk(kernel: Any) -> None:
         kernel._cache = _Cache(kernel.py_func)
 
 
+def share_across_constants(kernel: Any) -> None:
+    """Make a call with a constant, such as False or 0, use the code for any value of its type.
+
+    numba would compile the kernel, and all that it passes the constant to, once more for each.
+    """
+    with contextlib.suppress(AttributeError):
+        template = kernel.get_call_template
+        kernel.get_call_template = lambda types, named: template(
+            tuple(map(numba.types.unliteral, types)), named
+        )
+
+
 def _returning_on_error(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Make symme's kernels stop when a call into Python fails as they build their result.
 

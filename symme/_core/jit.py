@@ -9,21 +9,42 @@ import gmpy2
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import event
 from numba.extending import intrinsic, overload, register_jitable
 
 try:
-    from symme._core.cache import NO_REFERENCE_COUNTS, keep_on_disk
+    from symme._core.cache import NO_REFERENCE_COUNTS, keep_on_disk, share_across_constants
 except (ImportError, AttributeError):  # numba has renamed something private
     NO_REFERENCE_COUNTS = {}
 
     def keep_on_disk(kernel: Any) -> None:
         """Leave the kernel to be compiled in each process."""
 
+    def share_across_constants(kernel: Any) -> None:
+        """Leave the kernel to be compiled for each constant that it is given."""
+
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _SHORT_LOOP = 8
+
+
+class _Announcer(event.Listener):
+    """Says that symme's kernels are being compiled. Loading one from disk is no such event."""
+
+    def on_start(self, started: event.Event) -> None:
+        if str(started.data["dispatcher"].py_func.__module__).startswith("symme."):
+            # Imported here, so that an edit to it does not make every kernel stale.
+            from symme._core.progress import announce_compiling
+
+            announce_compiling()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
@@ -34,6 +55,7 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
         counted = dict.fromkeys(NO_REFERENCE_COUNTS, True)
         kernel = numba.njit(nogil=True, **_COMMON, **(counted | options))(function)
         keep_on_disk(kernel)
+        share_across_constants(kernel)
         return kernel
 
     return decorate

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from symme._core.progress import counted
 from symme.errors import InputError
 
 Item = TypeVar("Item")
@@ -72,17 +73,27 @@ def cores() -> int:
 
 
 def map_in_threads(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int | None = None,
+    unit: str | None = None,
 ) -> list[Result]:
-    """The function's result for each item, in order. By default on all cores."""
+    """The function's result for each item, in order. By default on all cores.
+
+    With a `unit`, which says what the items are, a long run shows their count.
+    """
     if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
         raise InputError(f"threads must be a whole number from 1 up, not {threads!r:.60}.")
     items = list(items)
     workers = min(len(items), threads or cores())
+
+    def collect(results: Iterable[Result]) -> list[Result]:
+        return list(results if unit is None else counted(results, len(items), unit))
+
     if workers <= 1:
-        return list(map(function, items))
+        return collect(map(function, items))
     pool = ThreadPoolExecutor(workers)
     try:
-        return list(pool.map(function, items))
+        return collect(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)

@@ -130,7 +130,7 @@ class SeriesBatch(Batch[Row]):
                 evaluate = self._log_tails if method.startswith("log") else self._tails
                 evaluate(side, block, values[block], done[block])
 
-        map_in_threads(work, blocks(len(self)), self.threads)
+        map_in_threads(work, blocks(len(self)), self.threads, "blocks")
         return done
 
     def _density(self, rows: slice | Integers, x: Floats, in_logs: bool) -> Floats:
@@ -277,7 +277,7 @@ class SeriesBatch(Batch[Row]):
 
         is_shared &= self._common_window is not None and not self._is_windowed.any()
         size = _SHARED_BLOCK if is_shared else 1 + _OWN_BLOCK // (1 + len(edges))
-        map_in_threads(work, blocks(len(self), size), self.threads)
+        map_in_threads(work, blocks(len(self), size), self.threads, "blocks")
         return means
 
     @functools.cached_property

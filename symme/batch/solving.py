@@ -10,6 +10,7 @@ from numpy.polynomial.chebyshev import chebvander
 from numpy.typing import ArrayLike
 
 from symme._core.numbers import EPSILON, Floats, Mask, quietly
+from symme._core.progress import with_progress
 from symme._core.threads import map_in_threads
 from symme.approximations.schemes import (
     default_subsets,
@@ -125,6 +126,7 @@ def solve_many(
 ) -> Batch[Any]: ...
 
 
+@with_progress("solving")
 def solve_many(
     rows: ArrayLike | DaskCollection,
     support: Any = None,
@@ -263,7 +265,9 @@ def _solve_powers(
             window_rows(values, ends[block], coarseness, *parts, hopeful, chebyshev.tables())
         series[block][~solved[block]] = 0.0
 
-    map_in_threads(work, blocks(count, _POLYNOMIAL_BLOCK if algorithm == 1 else _BLOCK), threads)
+    map_in_threads(
+        work, blocks(count, _POLYNOMIAL_BLOCK if algorithm == 1 else _BLOCK), threads, "blocks"
+    )
     left = np.flatnonzero(~solved & batch.ok).tolist()
     _solve_singly(batch, left, ends, batch._single, threads=1)
     return batch
@@ -310,7 +314,7 @@ def _solve_singly(
     keys = (batch.rows[i].tobytes() + (b"" if ends is None else ends[i].tobytes()) for i in rows)
     sources = [firsts.setdefault(key, i) for key, i in zip(keys, rows, strict=True)]
     found = dict(
-        zip(firsts.values(), map_in_threads(attempt, firsts.values(), threads), strict=True)
+        zip(firsts.values(), map_in_threads(attempt, firsts.values(), threads, "rows"), strict=True)
     )
     errors = {}
     for i, source in zip(rows, sources, strict=True):

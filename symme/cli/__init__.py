@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from symme.cli import cluster, derive, fit, reweight, solve, verify
 from symme.cli.arguments import Parser
-from symme.cli.notices import announcing_compilation, say, with_flags
+from symme.cli.notices import say, with_flags
 from symme.cli.output import check_targets, deliver
 from symme.errors import InputError, SymmeError
 
@@ -49,9 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = _parser().parse_args(arguments)
         check_targets(options)
-        with announcing_compilation():
-            output = COMMANDS[options.command].run(options)
-            deliver(output, options)
+        output = COMMANDS[options.command].run(options)
+        deliver(output, options)
     except SymmeError as error:
         say(with_flags(error, options))
         return BAD_INPUT if isinstance(error, InputError | ImportError) else NO_SOLUTION

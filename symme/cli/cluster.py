@@ -3,7 +3,6 @@
 import argparse
 from dataclasses import replace
 
-from symme.cli.notices import on_terminal
 from symme.cli.output import Output, as_csv, write_text
 from symme.cli.products import Layer, add_files, files_of
 from symme.cli.reading import FILE_HELP, add_form, add_weighting, read_file, weighting, with_origin
@@ -73,7 +72,6 @@ def run(options: argparse.Namespace) -> Output:
         covariance=options.covariance,
         **weighting(options, table.weights),
         random_state=options.seed,
-        progress=on_terminal(),
     )
     if options.covariance is None and mixture.dimension == 1:
         # The command's covariances are matrices however many columns there are.

@@ -14,8 +14,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import symme
+from symme._core.progress import counted
 from symme.cli.arguments import add_domain, add_method, read_domain, refuse_univariate_options
-from symme.cli.notices import show_count, with_flags
+from symme.cli.notices import with_flags
 from symme.cli.output import Output, Sheet, Writers, escape_cell
 from symme.cli.products import Layer, add_products, describe, files_of
 from symme.cli.reading import (
@@ -211,8 +212,8 @@ def _fit_groups(options: argparse.Namespace, table: Table) -> Output:
     texts, entries, layers, failures, errors = [], [], [], [], []
     sheet: Sheet = {}
     files: Writers = {}
-    for index, (label, rows) in enumerate(zip(labels, members, strict=True)):
-        show_count(index, len(labels), "groups")
+    for index, label in counted(enumerate(labels), len(labels), "groups"):
+        rows = members[index]
         heading = f"Group {label!r} of {name!r}"
         entry = {"group": label, "samples": len(rows)}
         weights = None if table.weights is None else table.weights[rows]
@@ -240,7 +241,6 @@ def _fit_groups(options: argparse.Namespace, table: Table) -> Output:
             group = [escape_cell(label)] * len(output.sheet["x"])
             for key, cells in {"group": group, **output.sheet}.items():
                 sheet.setdefault(key, []).extend(cells)
-    show_count(len(labels), len(labels), "groups")
     if not layers:
         heading, first = errors[0]
         raise type(first)(f"No group could be fitted. {heading} failed. ", first)

@@ -1,7 +1,6 @@
 """`fit_mixture`: from samples to a mixture."""
 
 import itertools
-import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symme._core.numbers import Floats
+from symme._core.progress import say, with_progress
 from symme.distributions.methods import Seed
 from symme.errors import InputError
 from symme.mixtures.choosing import SEARCHES, Search
@@ -34,6 +34,7 @@ _GENETIC_POPULATION, _HYBRID_POPULATION = 50, 4
 """The hybrid search needs few members, since each is on a hill of its own."""
 
 
+@with_progress("clustering")
 def fit_mixture(
     samples: ArrayLike,
     components: int | Iterable[int] = 3,
@@ -262,7 +263,6 @@ def _printer() -> Callable[[int, int, float], None]:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + 1
-            line = f"symme: {components} components, step {step}, objective {value:.8g}"
-            print(line, file=sys.stderr, flush=True)
+            say(f"symme: {components} components, step {step}, objective {value:.8g}")
 
     return show

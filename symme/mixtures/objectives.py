@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from symme._core.numbers import Floats, Integers
+from symme._core.progress import advance
 from symme._core.threads import map_in_threads
 from symme.mixtures.cloud import Cloud
 from symme.mixtures.likelihood import BLOCK, scratch_for, sweep
@@ -78,6 +79,7 @@ class Objective:
 
     def evaluate(self, members: Floats, summing: bool = True) -> tuple[Floats, Floats]:
         """The value of each member, and the kernel's sums."""
+        advance()
         cloud, size = self.cloud, self.cloud.size
 
         def over(span: tuple[int, int]) -> tuple[Floats, Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symme._core.numbers import Context, Exact, Floats, Integers, Mask, to_mp
+from symme._core.progress import advance
 from symme.errors import InputError
 from symme.problem.domains import LARGEST_END, FiniteDomain, shortest_decimal
 
@@ -99,6 +100,7 @@ class Rows(FiniteDomain):
         step = max(_BLOCK_ENTRIES // max(len(formulas), 1), _LEAST_BLOCK)
         with np.errstate(all="ignore"):
             for start in range(0, self.count, step):
+                advance()
                 rows = slice(start, min(start + step, self.count))
                 own = None if logs is None else logs[rows]
                 if own is None or own.min() > -np.inf:

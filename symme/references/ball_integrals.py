@@ -17,6 +17,7 @@ from flint import acb, acb_mat, arb, fmpq
 from gmpy2 import mpq
 
 from symme._core.numbers import ONE, Exact, Objects, is_infinite, rational
+from symme._core.progress import advance
 from symme._core.threads import uses_sympy
 from symme.errors import ConvergenceError
 from symme.problem.domains import Points
@@ -176,6 +177,7 @@ class _Piece:
         self.seen: dict[tuple[object, ...], Table] = {}
 
     def over(self, start: arb, stop: arb, term: Term, tolerance: arb) -> arb:
+        advance()
         total = acb.integral(
             lambda z, analytic: self.family.value(term, self._table(z, analytic)),
             start,

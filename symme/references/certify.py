@@ -10,6 +10,7 @@ from gmpy2 import mpq
 
 from symme._core.extras import require
 from symme._core.numbers import show
+from symme._core.progress import with_progress
 from symme.errors import InputError, RefutedError
 from symme.problem.arguments import as_fraction, read_count
 from symme.problem.domains import Interval, Points
@@ -89,6 +90,7 @@ class Certificate(Savable, kind="certificate"):
 
 
 @exclusive
+@with_progress("proving")
 def certify(
     candidate: object,
     constraints: ConstraintsLike | None = None,

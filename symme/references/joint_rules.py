@@ -14,6 +14,7 @@ import numpy as np
 from gmpy2 import mpfr
 
 from symme._core.numbers import Objects
+from symme._core.progress import advance
 from symme.problem.domains import Box
 from symme.problem.evaluation import Expressions, mp_function
 from symme.problem.formulas import X, symbol
@@ -137,6 +138,7 @@ class NestedTable:
         """For each line, the mass at its nodes."""
         own, terms = weights @ self.coefficients, len(self.x_factor)
         for line, (in_x, in_y) in zip(self.rule.lines, self.lines, strict=True):
+            advance()
             # With x fixed, the exponent is a combination of the rows of `in_y`.
             along = np.zeros(len(in_y), dtype=object)
             np.add.at(along, self.y_factor, own[:terms] * in_x[self.x_factor])
@@ -171,6 +173,7 @@ def _evaluate(formulas: Expressions, names: tuple[str, ...], *point: mpfr) -> li
 
 def _axis_table(expansion: Expansion, axis: int, x: Objects) -> Objects:
     """The powers and the other factors (rows) of one variable."""
+    advance()
     powers = [x**k for k in range(expansion.degrees[axis] + 1)]
     factors = [_evaluate(expansion.factors[axis], (X.name,), at) for at in x]
     return np.vstack([*powers, *zip(*factors, strict=True)])

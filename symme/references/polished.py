@@ -12,6 +12,7 @@ from gmpy2 import mpfr, mpq
 from mpmath import mpf
 
 from symme._core.numbers import ONE, Exact, Objects, context, exact_array, to_float
+from symme._core.progress import advance, with_progress
 from symme.problem.constraints import Functions, Powers, formula_table
 from symme.problem.domains import FiniteDomain
 from symme.problem.problem import Problem
@@ -60,6 +61,7 @@ class Model:
 
     def table(self, functions: Functions, panel: Panel, offsets: Objects) -> Objects:
         """1 and the functions (rows)."""
+        advance()
         rows = [np.full(len(offsets), mpfr(1), dtype=object)]
         if not isinstance(functions, Powers):
             return np.vstack([*rows, *self.evaluate(functions.formulas, panel, offsets)])
@@ -187,6 +189,7 @@ class Polished:
         mp = context(self.working)
         return [to_mpmath(total, mp) * mp.exp(log_unit) for total in totals]
 
+    @with_progress("integrating")
     def integrate(
         self,
         rows: Rows,

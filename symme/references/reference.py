@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from numpy.typing import ArrayLike
 
+from symme._core.progress import with_progress
 from symme.distributions.reweighting import Reweighting
 from symme.errors import InputError
 from symme.problem.arguments import read_count
@@ -65,6 +66,7 @@ def reference(
     digits: int = 50,
 ) -> Reference: ...
 @exclusive
+@with_progress("refining")
 def reference(
     constraints: ConstraintsLike | Reweighting,
     support: IntervalLike | BoxLike | None = None,

@@ -8,6 +8,7 @@ import gmpy2
 from gmpy2 import mpfr
 from numpy.typing import ArrayLike
 
+from symme._core.progress import with_progress
 from symme.distributions.maxent import density_of
 from symme.problem.arguments import read_count
 from symme.problem.domains import Box, Interval, Points
@@ -108,6 +109,7 @@ class Verification(Savable, kind="verification"):
 
 
 @exclusive
+@with_progress("verifying")
 def verify(
     candidate: object,
     constraints: ConstraintsLike | None = None,

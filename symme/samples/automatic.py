@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from symme._core.numbers import Floats
+from symme._core.progress import advance, with_progress
 from symme.distributions.atoms import DensityWithAtoms
 from symme.distributions.bands import LazySampling, SumSampling
 from symme.distributions.choice import Choice, Family, Trial
@@ -40,6 +41,7 @@ _OFF_LATTICE = 0.01
 """The same, where every whole number within reach is an atom."""
 
 
+@with_progress("fitting")
 def fit_automatically(
     samples: Samples, support: Interval, criterion: str, discrete: bool | None = None
 ) -> Density | DensityWithAtoms:
@@ -54,6 +56,7 @@ def fit_automatically(
     models = _Models(sample, support, body_ends(sample, support), criterion, samples.mass)
     nearest = math.inf
     for fit, seen in models.in_order(discrete):
+        advance()
         if (misfit := sample.misfit(fit.cdf(sample.between))) < 1:
             if isinstance(fit, Density):
                 return _with_bands(fit, seen)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from symme._core.numbers import Floats
+from symme._core.progress import advance
 from symme.samples.mixture_kernel import Points, climb, grow, johnson
 from symme.samples.parts import Beta, Gamma, Normals, Part, Uniform
 from symme.samples.ties import Spread
@@ -104,6 +105,7 @@ class Search:
         return self.outline.quantiles(0.25, 0.5, 0.75)
 
     def _add(self, name: str, count: int, likelihood: float, part: Part) -> Candidate:
+        advance()
         size = self.sample.size
         # Hurvich and Tsai's correction for small samples.
         charge = self.price * count + 2 * count * (count + 1) / max(size - count - 1, 0.5)

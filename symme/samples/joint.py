@@ -13,6 +13,7 @@ from gmpy2 import mpq
 
 from symme._core.linalg import inverse, product
 from symme._core.numbers import EPSILON, Exact, Floats, exact_array
+from symme._core.progress import with_progress
 from symme.distributions.blend import JointBlend
 from symme.distributions.joint import JointDensity, WarpedDensity
 from symme.distributions.transformed import TanhMap
@@ -76,6 +77,7 @@ class _Sample:
         return Ellipsoid.from_cholesky(mean, root)
 
 
+@with_progress("fitting")
 def fit_joint(
     samples: Data, order: int | None, support: Any, weighting: Weighting, criterion: str = "bic"
 ) -> JointDensity | JointBlend:

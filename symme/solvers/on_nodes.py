@@ -8,6 +8,7 @@ import numpy as np
 
 from symme._core.linalg import identity
 from symme._core.numbers import Floats, Integers, to_float, to_floats
+from symme._core.progress import advance
 from symme.errors import SymmeError
 from symme.feasibility.messages import undecided
 from symme.feasibility.separation import on_boundary, stated_weights
@@ -124,6 +125,7 @@ def newton(
     hessian: Floats | None = None,
 ) -> tuple[Floats, Minimum]:
     """One run in one basis, from the density with this mass. Returns the exponent's change."""
+    advance()
     change, minimum = np.zeros(len(table)), Minimum(1, 0.0, 0.0)
     if problem.size:
         scales = mean_sizes(table[1:], log_mass) + abs(targets.means[1:])

@@ -13,6 +13,7 @@ import numpy as np
 from symme._core.clenshaw import chebyshev_rows
 from symme._core.ldl import substitute
 from symme._core.numbers import Exact, Floats, Integers, to_floats
+from symme._core.progress import advance
 from symme.errors import SymmeError
 from symme.feasibility import gram, hankel
 from symme.feasibility.messages import undecided
@@ -130,6 +131,7 @@ class SeriesDual:
         self.combinations, self.targets = combinations, targets
 
     def __call__(self, multipliers: Floats, gradient: Floats, hessian: Floats) -> float:
+        advance()
         rows, size = self.combinations, self.combinations.shape[1]
         slopes, curvatures = np.empty(size), np.empty((size, size))
         value = self.inner(multipliers @ rows, slopes, curvatures)

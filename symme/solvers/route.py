@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from symme._core.progress import with_progress
 from symme.errors import (
     BoundaryRoundingError,
     ConvergenceError,
@@ -95,6 +96,7 @@ ROUTES = (
 )
 
 
+@with_progress("solving")
 def solve_problem(problem: Problem, routes: Sequence[Route] = ROUTES) -> Solution:
     """The solution from the first route that has one, or the reason that there is none."""
     solve = functools.partial(_solve_with_fixed_noise, routes=routes)

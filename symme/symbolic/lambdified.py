@@ -14,6 +14,7 @@ import sympy
 from numpy.typing import NDArray
 
 from symme._core.numbers import Context
+from symme._core.progress import advance
 from symme.symbolic.jaynes import generic
 
 Array: TypeAlias = NDArray[Any]
@@ -68,6 +69,7 @@ class LambdifiedDual:
         self.ones = np.ones((1, table.shape[1]), dtype=table.dtype)
 
     def __call__(self, multipliers: Array, gradient: Array, hessian: Array) -> Any:
+        advance()
         functions = self.table[1:]
         exponent = self.table[0] - self.inner(multipliers[None], functions.T)[0]
         peak = exponent.max()

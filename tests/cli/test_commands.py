@@ -13,9 +13,9 @@ import pytest
 from scipy import special, stats
 
 import symme
+from symme._core.progress import COMPILING
 from symme.cli import COMMANDS, main
 from symme.cli.fit import example_samples
-from symme.cli.notices import COMPILING
 from symme.cli.output import Output, escape_cell
 
 SYMME = [sys.executable, "-m", "symme"]

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from symme._core.numbers import EPSILON, Floats
+from symme._core.progress import advance
 from symme.problem.problem import Problem
 from symme.quadrature.tensor import TensorGrid
 from symme.solvers.joint import interior
@@ -87,6 +88,7 @@ class Descent:
         self.effort -= _ROUND_STEPS * step_effort
 
         def descend(max_steps: float) -> Minimum:
+            advance()
             settings = Settings(SETTLED / 10, int(max_steps), floor)
             found = minimise(dual, self.multipliers, scales, settings)
             self.effort -= found.steps * step_effort

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from symme._core.numbers import EPSILON, Floats, Integers, Mask
+from symme._core.progress import advance
 from symme.errors import InputError
 from symme.problem.formulas import symbol
 from symme.problem.terms import Term
@@ -107,6 +108,7 @@ class _CombinedDual:
         self.offset = np.zeros(rows.shape[1]) if offset is None else offset
 
     def __call__(self, multipliers: Floats, gradient: Floats, hessian: Floats) -> float:
+        advance()
         weights = multipliers @ self.rows + self.offset[1:]
         value, slopes, covariance = dual_at(self.of_terms, weights)
         gradient[:] = self.targets + self.rows @ slopes
@@ -123,6 +125,7 @@ class _ChunkedDual:
         self.kept = list(_tables(basis, grid)) if small else None
 
     def __call__(self, multipliers: Floats, gradient: Floats, hessian: Floats) -> float:
+        advance()
         from symme.symbolic.lambdified import LambdifiedDual
 
         value, slopes, covariance = -math.inf, np.empty_like(gradient), np.empty_like(hessian)
