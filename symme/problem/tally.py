@@ -166,8 +166,7 @@ def absorb(tally: Floats, values: Floats, weights: Floats) -> bool:
     # Only a second pass over a block needs the recurrence's state at each value.
     room = min(len(values), _BLOCK) if len(tally) - _EXTRA_ROWS > _PASS else 0
     work = np.empty((4, room + len(tally) + _PASS))
-    # A literal 0 would compile the callee a second time.
-    start = _add_blocks(tally, values, weights, work, np.int64(0))  # type: ignore[arg-type]
+    start = _add_blocks(tally, values, weights, work, 0)
     while start < len(values):
         lowest, highest = tally[_RANGE, 0], tally[_RANGE, 1]
         for i in range(start, min(start + _BLOCK, len(values))):

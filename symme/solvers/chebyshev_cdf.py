@@ -54,7 +54,6 @@ def series_table(
     pairs[1, 0], pairs[1, 1] = upper_high, upper_low
     anchor, start, stop, cut = even_panels(width, 2 + int(math.sqrt(curvature) / 4))
     rounds = 0
-    allow_for_peaks = depth < 0  # never; a literal False would compile `assess` again
     while True:
         _, high, low, flat = place_nodes(pairs, anchor, start, stop, shares, weights)
         table = products(factors, high, low)
@@ -62,7 +61,7 @@ def series_table(
             for i in range(len(flat)):
                 flat[i] -= coefficients[j] * table[j, i]
         logs = flat.reshape((len(start), COUNT))
-        pieces, _, complete = assess(logs, start, stop, depth, allow_for_peaks)
+        pieces, _, complete = assess(logs, start, stop, depth, False)
         total = 0
         for count in pieces:
             total += count

@@ -196,7 +196,7 @@ def _tail_length(
             last = u + 2 * stride
             if last > _MAX_GROWTH or not taylor[1] > 0:
                 break
-        elif taylor.min() >= 0 and taylor[1] * (u - 1) >= count:
+        elif _has_no_negative(taylor) and taylor[1] * (u - 1) >= count:
             return first, last, True  # from here on the exponent outgrows log T_{k+1}
         if u + stride >= end:
             return first, last, True
@@ -205,6 +205,15 @@ def _tail_length(
                 taylor[j] += stride * taylor[j + 1]
         u += stride
     return min(first, u), math.inf, False
+
+
+@shared
+def _has_no_negative(terms: Floats) -> bool:
+    """NumPy's `min` would take most of a second to compile."""
+    count = 0
+    for term in terms:
+        count += term >= 0
+    return count == len(terms)
 
 
 @compiled

@@ -7,9 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 
-from symme._core import cache, jit
+from symme._core import cache, jit, progress
 
 KERNEL = """
 from symme._core.jit import compiled
@@ -35,7 +36,7 @@ def scale(x):
 def package(tmp_path):
     folder = tmp_path / "symme"
     (folder / "_core").mkdir(parents=True)
-    for module in (jit, cache):
+    for module in (jit, cache, progress):
         shutil.copy(module.__file__, folder / "_core")
     files = {"__init__": "", "top": KERNEL, "middle": MIDDLE, "constants": "FACTOR = 2"}
     for name, text in files.items():
@@ -127,3 +128,14 @@ print([float(value) for value in (
         return ast.literal_eval(subprocess.check_output(command, env=settings, text=True))
 
     assert answers("1") == pytest.approx(answers("0"), rel=1e-10)
+
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
+def test_constants_do_not_compile_a_kernel_again():
+    # Made from text, so that nothing is kept on disk.
+    scope = {}
+    exec("def inner(flag, n): return flag + n", scope)
+    exec("def outer(x): return inner(False, 0) + inner(True, 2) + inner(x > 0, x)", scope)
+    scope["inner"] = inner = jit.compiled(scope["inner"])
+    assert jit.compiled(scope["outer"])(4) == 8
+    assert len(inner.signatures) == 1
