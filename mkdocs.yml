@@ -7,9 +7,10 @@ hooks: [docs/hooks.py]
 watch: [symme, derivations, README.md, CHANGELOG.md]
 
 theme:
-  name: material
-  font: false  # the site loads nothing from elsewhere
-  features: [navigation.sections, content.code.copy]
+  name: readthedocs
+  highlightjs: false  # it would be loaded from another host
+  navigation_depth: 3
+extra_css: [site.css]
 
 validation:
   omitted_files: warn
@@ -17,6 +18,7 @@ validation:
   anchors: warn
 
 markdown_extensions:
+  - pymdownx.highlight: {noclasses: true, pygments_style: default}
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 

@@ -138,7 +138,7 @@ class Univariate(abc.ABC, Generic[Value]):
 
         Returns
         -------
-        moment
+        moment : float
             ±inf or NaN if it diverges.
         """
         number = read_floats(order)
