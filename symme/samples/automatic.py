@@ -184,17 +184,18 @@ class _Models:
                 # Constraints on one component can do the work of several, with fewer parameters.
                 plain = next((each for each in found if each.is_plain), found[0])
                 if 0 < plain.score - found[0].score < _SMALL_GAIN * size:
-                    fits.append(tilted(*average([plain]), most=most))
+                    fits += [tilted(*average([each]), most=most) for each in plain.widened()]
                 yield min(fits, key=self._total_score), spread
         if last_resort:
             bins = steps(sample, cut)
             yield tilted(bins, (Family("histogram", len(bins), math.nan, 1.0),), most=0), spread
 
     def _total_score(self, fit: Density) -> float:
-        """The score of the best family in the fit's prior, with what its constraints gained."""
+        """The score of the fit's order, with the price of its prior's best family."""
         choice = cast(Choice, fit.choice)
         trial, families = choice.trials[0], cast(tuple[Family, ...], choice.families)
-        return families[0].score + trial.score - trial.scores[0] + _SEARCH_PRICE * trial.order
+        prior_price = families[0].parameters * max(2.0, _PRICE * math.log(choice.size))
+        return trial.score + prior_price + _SEARCH_PRICE * trial.order
 
     def _tilted(
         self,

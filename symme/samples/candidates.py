@@ -24,6 +24,7 @@ _FLOOR = 0.5
 """A component of rounded data has a deviation of at least this many cells."""
 _SAMPLES_PER_COMPONENT, _MOST_COMPONENTS = 8, 24
 _CYCLES = 60
+_WIDENINGS = (1.5, 2.2)
 _ALIKE = 0.9
 """Components are also tried with equal deviations, if their logarithms differ by less than this."""
 _HOPE = 3
@@ -58,6 +59,14 @@ class Candidate(NamedTuple):
         """Whether it is one component, on which constraints can be put."""
         several = isinstance(self.part, Normals) and self.part.components.shape[1] > 1
         return self.part.elementary and not several
+
+    def widened(self) -> Iterator["Candidate"]:
+        """Itself and wider copies, whose constraints can reach farther into the tails."""
+        yield self
+        if isinstance(self.part, Normals):
+            for factor in _WIDENINGS:
+                components = self.part.components * [[1], [1], [factor]]
+                yield self._replace(part=replace(self.part, components=components))
 
 
 class _Window(NamedTuple):

@@ -64,17 +64,21 @@ def tilt(prior: Warp, sample: Spread, most: int, criterion: str, parameters: flo
             solved.append((order, sum(found[1:], found[0]) / len(found)))
         if order - scores.index(min(scores)) >= _PATIENCE:
             break
-    series, means = _averaged(scores, solved)
+    # A tail may be thinned further only by as much as the prior overstates it past the sample.
+    beyond = np.array([1 - v[-1], 1 + v[0]]) / 2 * size
+    series, means = _averaged(scores, solved, np.log(2 / _THINNEST * np.maximum(beyond, 1)))
     return Tilt(series, means, tuple(scores), rows)
 
 
-def _averaged(scores: list[float], solved: list[tuple[int, Floats]]) -> tuple[Series, Floats]:
+def _averaged(
+    scores: list[float], solved: list[tuple[int, Floats]], limits: Floats
+) -> tuple[Series, Floats]:
     """The series that averages the orders' exponents by their weights, and its means."""
     table = np.zeros((len(scores), len(scores)))
     for order, coefficients in solved:
         table[order, : order + 1] = coefficients
     at_ends = table @ np.array([np.ones(len(table)), (-1.0) ** np.arange(len(table))]).T
-    allowed = np.where(at_ends.max(axis=1) < math.log(2 / _THINNEST), scores, math.inf)
+    allowed = np.where((at_ends < limits).all(axis=1), scores, math.inf)
     weights = np.exp((allowed.min() - allowed) / 2)
     beyond = weights[::-1].cumsum()[::-1]
     for order in range(int((beyond > _NEGLIGIBLE * beyond[0]).sum()) - 1, 0, -1):
