@@ -20,6 +20,8 @@ _GUARD_SAMPLES = 0.3
 """Samples' worth of a long-tailed distribution about each end of the sample."""
 _GUARD = np.array([[1.0], [0.0], [0.8]])
 """Its weight, mean and deviation in asinh(2·distance / that of the end from the median)."""
+_NARROWEST = 1e-6
+"""Its least scale, as a share of the range, so that floats resolve it from any anchor."""
 _TRACE = 1e-12
 """The mass that is left past zero when a sample piles up against it, so that none is impossible."""
 _PILED, _LEAST_PILE = 0.4, 9.5
@@ -77,9 +79,9 @@ def guarded(body: list[tuple[float, Part]], sample: Spread, ends: Ends, support:
     """
     first, last = float(sample.values[0]), float(sample.values[-1])
     (median,) = sample.quantiles(0.5)
-    least, weight = (last - first) / sample.size / 1e3, _GUARD_SAMPLES / (sample.size + 1)
+    least, weight = _NARROWEST * (last - first), _GUARD_SAMPLES / (sample.size + 1)
     guards: list[tuple[float, Part]] = [
-        (weight, Normals(*ends, _GUARD, end, abs(end - median) / 2 or least))
+        (weight, Normals(*ends, _GUARD, end, max(abs(end - median) / 2, least)))
         for end in (first, last)
     ]
     if ends != support.floats():

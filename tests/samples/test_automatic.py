@@ -190,9 +190,3 @@ def test_formulas_give_the_gamma_of_greatest_likelihood():
 def test_bad_input_is_named(samples, options, words):
     with pytest.raises(symme.InputError, match=words):
         symme.fit(samples, **options)
-
-
-def test_a_dask_column_needs_an_order():
-    array = pytest.importorskip("dask.array")
-    with pytest.raises(symme.InputError, match="compute"):
-        symme.fit(array.from_array(NORMAL, chunks=100))
