@@ -63,6 +63,9 @@ def require_possible(problem: Problem, expansion: Expansion) -> None:
     doubts = {t: sum(abs(to_float(c)) * radii[j] for j, c in row) for t, row in known.items()}
     squares = (square for wall in _walls(box) for square in _least_squares(wall, means, doubts))
     for polynomial in itertools.chain(squares, _ranges(means, box)):
+        doubt = sum(abs(to_float(c)) * doubts[term] for term, c in polynomial.items())
+        if sum(c * means[term] for term, c in polynomial.items()) > 2 * doubt:
+            continue  # plainly positive, and the exact slack costs a product with the whole table
         weights = np.full(problem.size + 1, ZERO, dtype=object)
         for term, coefficient in polynomial.items():
             for j, share in known[term]:

@@ -40,6 +40,9 @@ _SLIDING_LOG_STRETCH = -30
 _DENSE_NODE_COST = 4
 """A dual that tabulates every function at every node is allowed this many times fewer nodes."""
 
+_MAX_WHITENING_WORK = 2e11
+"""Nodes times functions squared. Past this, each step in a whitened basis takes many seconds."""
+
 _ROUND_STEPS = 5
 """The rest of a round costs about this many of Newton's steps."""
 
@@ -124,7 +127,9 @@ class Descent:
         return EPSILON * (np.linalg.norm(whitening * sizes) + abs(exponent.weights).sum())
 
     def whiten(self, exponent: TensorExponent, grid: TensorGrid) -> bool:
-        """Change to functions that are orthonormal under the density; say if the grid shows any."""
+        """Change to functions that are orthonormal under the density; say whether that could be."""
+        if grid.size * self.problem.size**2 > _MAX_WHITENING_WORK:
+            return False
         root = gram_root(exponent, grid)
         if len(root) <= self.problem.size or not np.diag(root).all():
             return False
