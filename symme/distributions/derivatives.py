@@ -1,4 +1,4 @@
-"""`jacobian` for a distribution of one variable."""
+"""`jacobian` for a distribution of one variable, or on finitely many states."""
 
 import functools
 
@@ -7,6 +7,7 @@ import numpy as np
 from symme._core.numbers import Floats
 from symme.distributions.expectation import Weighted
 from symme.problem.quantity import Quantity, QuantityLike, expectation
+from symme.problem.rows import Rows
 from symme.quadrature.mesh import Nodes
 from symme.solvers.jacobian import responding, response_of
 from symme.solvers.linearisation import linearise_on_nodes
@@ -18,6 +19,7 @@ class Derivatives:
 
     def __init__(self, solution: UnivariateSolution, density: Weighted | None) -> None:
         problem = responding(solution)
+        self.domain = problem.domain
         if density is None:
             self.linear = solution.linearised(problem)
         else:
@@ -29,13 +31,21 @@ class Derivatives:
     def of(self, func: "QuantityLike | None") -> Floats:
         if func is None:
             return self.response.of_multipliers()
-        return expectation(func, lambda part: self.response.of_mean(self._covariances(part)))
+        return expectation(
+            func, lambda part: self.response.of_mean(self._covariances(part)), self.domain.variables
+        )
 
     def _covariances(self, quantity: Quantity) -> Floats:
         """E[g·ψ_j] for each j."""
         linear = self.linear
         if self.density is None:
-            return linear.functions @ (quantity(linear.nodes.x) * linear.masses)
+            x = linear.nodes.x
+            states = (
+                self.domain.float_table(self.domain.symbols, x)
+                if isinstance(self.domain, Rows)
+                else [x]
+            )
+            return linear.functions @ (quantity(*states) * linear.masses)
         factors = [functools.partial(self._orthonormal, j) for j in range(len(linear.functions))]
         return self.density.integrals(quantity, *factors) if factors else np.empty(0)
 

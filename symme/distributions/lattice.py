@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from symme._core.numbers import Floats, Integers, quietly, to_float, to_floats
+from symme.distributions.derivatives import Derivatives
 from symme.distributions.discrete import Discrete
 from symme.distributions.methods import Multivariate, Seed, Size
 from symme.distributions.report import Report, account, statements
@@ -149,6 +150,11 @@ class JointDiscreteDensity(Frozen, Savable, Multivariate, kind="joint_discrete")
             return lattice.reduce(lattice.symbols, total, operator.add, self._logs) or 0.0
 
         return expectation(func, mean_of, self.names)
+
+    @quietly
+    def jacobian(self, func: "QuantityLike | None" = None) -> Floats:
+        """Derivatives of a mean, or of `multipliers`, as `Density.jacobian` gives."""
+        return Derivatives(self.solution, None).of(func)
 
     def entropy(self) -> float:
         """Shannon's entropy -Σ p·log p, in nats."""
