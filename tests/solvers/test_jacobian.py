@@ -64,7 +64,7 @@ def test_values_that_cannot_move_alone():
 
 
 def test_a_fit_and_a_density_with_no_constraints():
-    fit = symme.fit(np.random.default_rng(0).normal(np.arange(500) % 2 * 4))
+    fit = symme.fit(np.random.default_rng(0).normal(size=500), order=4)
     last = fit.problem.stated_formulas[-1]
     assert fit.jacobian(last) == approx(np.eye(len(fit.problem.names))[-1], abs=1e-8)
     assert symme.solve([1], (0, 1)).jacobian("x").shape == (0,)
