@@ -117,7 +117,7 @@ class ExactBatch(SeriesBatch[Density], kind="batch"):
             found[rows] = (self._coefficients[rows, None] @ tables)[:, 0]
             found[rows, 0] += np.log(np.diff(windows)[:, 0] / 2)
 
-        map_in_threads(work, blocks(len(self)), self.threads)
+        map_in_threads(work, blocks(len(self)), self.threads, "blocks")
         return found
 
     def _quick_jacobian(self, quantity: Quantity | None) -> Floats:

@@ -11,6 +11,7 @@ from symme.problem.rows import Rows
 from symme.quadrature.mesh import Nodes
 from symme.solvers.jacobian import responding, response_of
 from symme.solvers.linearisation import linearise_on_nodes
+from symme.solvers.orthogonal_basis import OrthogonalBasis, OrthogonalExponent
 from symme.solvers.solution import UnivariateSolution
 
 
@@ -50,4 +51,7 @@ class Derivatives:
         return self.density.integrals(quantity, *factors) if factors else np.empty(0)
 
     def _orthonormal(self, j: int, nodes: Nodes) -> Floats:
-        return self.linear.whitening[j + 1, : j + 2] @ self.linear.basis.table(nodes)[: j + 2]
+        basis, weights = self.linear.basis, self.linear.whitening[j + 1]
+        if isinstance(basis, OrthogonalBasis):  # a table of hundreds of rows for each j is too slow
+            return OrthogonalExponent(basis, weights).at(nodes)
+        return weights[: j + 2] @ basis.table(nodes)[: j + 2]

@@ -124,6 +124,7 @@ def test_the_jacobian_intervals_and_copies(tmp_path):
     d, step = solved(0.01), 1e-6
     slope = (solved(0.01 + step).multipliers - solved(0.01 - step).multipliers) / (2 * step)
     assert d.jacobian()[:, 0] == approx(slope, rel=1e-6)
+    assert d.jacobian("legendre(50, x)") == approx([1, 0], abs=1e-10)
     assert solved((0.01, 0.02)).multipliers == approx(d.multipliers)
     d.save(tmp_path / "d.json")
     for copy in symme.load(tmp_path / "d.json"), pickle.loads(pickle.dumps(d)):
