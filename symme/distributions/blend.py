@@ -66,6 +66,11 @@ class JointBlend(Result, Multivariate, kind="joint_blend"):
         """The number of variables."""
         return len(self.names)
 
+    @property
+    def discrete(self) -> tuple[str, ...]:
+        """The names of the discrete variables, of which a fit has none."""
+        return ()
+
     def support(self) -> dict[str, tuple[float, float]]:
         """The interval of each variable."""
         return self.parts[0].support()

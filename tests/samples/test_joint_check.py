@@ -25,6 +25,11 @@ def test_distant_clouds_stay_apart(support):
     assert np.isfinite(density.logpdf([150, -150]))
 
 
+def test_a_blend_is_drawn():
+    axes = pytest.importorskip("matplotlib.figure").Figure().subplots()
+    assert symme.fit(CLOUDS).plot(CLOUDS, axes).get_xlim()[1] > 300
+
+
 def test_a_column_with_many_zeros_is_matched():
     rows = np.exp(CLOUD[:400] / 2) * (RANDOM.random((400, 2)) < [0.6, 1])
     density = symme.fit(rows)
