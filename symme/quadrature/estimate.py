@@ -163,7 +163,10 @@ def plain_means(mesh: Mesh, log_at: LogDensity, table_at: Callable[[Nodes], Floa
 
 @compiled
 def _summits(logs: Floats, joined: Mask) -> Floats:
-    """A node above both its neighbours may have a peak beside it, half the larger drop higher."""
+    """A node above both its neighbours may have a peak beside it, half the larger drop higher.
+
+    So may the end node of a panel that climbs towards the next one, though no higher than that is.
+    """
     count = _COUNT - _MAIN
     heights, before = np.empty((len(joined), count)), 0.0
     for p in range(len(joined)):
@@ -176,5 +179,9 @@ def _summits(logs: Floats, joined: Mask) -> Floats:
             if before >= 0 and rise <= 0:
                 # A jump between panels says nothing of the curvature.
                 heights[p, i] += max(before if i else 0.0, 0.0 if is_last else -rise) / 2
+            elif is_last and before > 0 and rise > 0:
+                heights[p, i] += min(before / 2, rise)
+            elif i == 0 and before < 0 and rise < 0:
+                heights[p, i] += min(-rise / 2, -before)
             before = rise
     return heights

@@ -74,7 +74,7 @@ def from_floats(moments: Any, support: Any) -> ChebyshevSolution | None:
 def from_exact(moments: Any, support: Any) -> ChebyshevSolution | None:
     """`from_floats` for exact numbers, such as text, whose density fills a bounded support."""
     listed = listed_powers(moments) if type(moments) is dict else moments
-    if type(listed) not in (list, tuple) or not 1 < len(listed) <= MAX_ORDER + 1:
+    if not isinstance(listed, list | tuple) or not 1 < len(listed) <= MAX_ORDER + 1:
         return None
     if not (_is_plain_interval(support) and support[1] - support[0] < math.inf):
         return None

@@ -104,7 +104,9 @@ def _tabulate(layout: _Layout) -> _Tabulated:
     problem = layout.problem
     first = lay_out_at(problem, layout.placement, np.ones((problem.size + 1, 1)))
     halved = (first.remoteness < _NEAR) & first.mesh.divisible() & (len(first.mesh) < _FEW_PANELS)
-    grid = PairedRules(first.mesh.split(1 + halved), problem.prior and problem.prior.log_at)
+    grid = PairedRules(
+        first.mesh.split(1 + halved), problem.prior.log_at if problem.prior else None
+    )
     basis = FormulaBasis(problem.formulas, identity(problem.size + 1), domain=problem.domain)
     return _Tabulated(basis, grid, first.remoteness.repeat(1 + halved))
 

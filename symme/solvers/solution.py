@@ -168,7 +168,7 @@ class IntervalSolution(UnivariateSolution):
             means = plain_means(
                 mesh, self.log_at, functools.partial(formula_table, stated.formulas)
             )
-        for r in np.flatnonzero(np.isnan(means)):
+        for r in np.flatnonzero(np.isnan(means)).tolist():
             means[r] = integrate(mesh, self.log_at, *stated.integrand(r + 1))
         return means / math.exp(self.bulk.log_total)
 

@@ -121,3 +121,11 @@ def test_a_prior_that_decays_at_the_rate_of_a_constraint():
 def test_the_users_error_state_changes_nothing():
     with np.errstate(all="raise"):
         assert symme.solve({"x": 2, "log(x)": 0.42}, (0, inf)).mean() == approx(2)
+
+
+@pytest.mark.parametrize("mean", [23_596, -4e5])
+def test_the_short_tail_of_a_prior_far_from_the_mean(mean):
+    """A tilted Laplace has the mean 2·t·b²/(1 - t²·b²). Its other tail lies at a panel's end."""
+    tilt = (np.sqrt(1 + mean**2 / 64) - 1) / mean
+    density = symme.solve({"x": mean}, prior=stats.laplace(0, 8))
+    assert density.pdf(0) == pytest.approx((1 - 64 * tilt**2) / 16, rel=1e-7)
