@@ -205,6 +205,7 @@ def _supporting_weights(problem: Problem, table: Floats, usual: Floats) -> Float
         if not found.success or found.fun > -0.5:
             return None
         shares = found.x[: len(rows)]
+        shares[shares < _VANISHES * shares.max()] = 0.0
         values = shares @ excess
         broken = np.setdiff1d(np.flatnonzero(values < -_VANISHES * shares.max()), seen)
         if not len(broken):

@@ -173,11 +173,10 @@ def solve_moments(
     order = len(moments) - 1
     table, work = np.empty((order + 1, order + 1, 2)), np.empty((order + 2, order))
     means, errors, hessian = work[0], work[1], work[2:]
-    warm = order < 0  # never; a literal False would compile the callee a second time
     return (
         tabulate_powers(lower, upper, table)
         and change_basis(moments, table, means, errors)
-        and solve_converted(means, errors, result, hessian, rules, warm)
+        and solve_converted(means, errors, result, hessian, rules, False)
     )
 
 
@@ -195,7 +194,7 @@ def solve_pairs(pairs: Floats, lower: float, upper: float, result: Floats, rules
         for r in range(1, j + 1):
             means[j - 1] += table[j, r, 0] * pairs[1, r]
     result[SENSITIVITY] = 0.0
-    return solve_chebyshev(means, result, hessian, rules, EXACT_LENGTH_WEIGHT, order < 0)
+    return solve_chebyshev(means, result, hessian, rules, EXACT_LENGTH_WEIGHT, False)
 
 
 @compiled

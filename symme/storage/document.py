@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from symme.errors import InputError
+from symme.storage.migrations import with_sorted_points
 from symme.storage.atomic import writing
 from symme.storage.fields import Field, FlawError
 
@@ -55,7 +56,8 @@ def read_document(read: Callable[[Any], Any], path: str | os.PathLike[str]) -> A
             raise FlawError("its fields are not format, version, checksum and result")
         if document["checksum"] != checksum(document["result"]):
             raise FlawError("its content does not match its checksum")
-        return read(document["result"])
+        content = document["result"]
+        return read(with_sorted_points(content) if version == 1 else content)
     except FlawError as flaw:
         raise InputError(
             f"{path} was damaged or edited after it was saved: {_describe(flaw)}. Restore it from a"

@@ -129,3 +129,10 @@ def test_the_short_tail_of_a_prior_far_from_the_mean(mean):
     tilt = (np.sqrt(1 + mean**2 / 64) - 1) / mean
     density = symme.solve({"x": mean}, prior=stats.laplace(0, 8))
     assert density.pdf(0) == pytest.approx((1 - 64 * tilt**2) / 16, rel=1e-7)
+
+
+def test_an_empty_bracket_among_points_with_float_values():
+    share = 0.7857781300603506
+    given = {"x": 0.7430101578544616, "x**2": 1.2463532162031254}
+    given |= {"x <= 0.6875": share, "x <= 1.8125": share}
+    assert symme.solve(given, points=np.arange(48) / 16).pmf(0.75) == 0
