@@ -1,4 +1,4 @@
-"""Time symme beside its peers on one core, and print the performance page."""
+"""Time symme beside its peers on one core, and print every result."""
 
 import argparse
 import importlib
@@ -67,7 +67,7 @@ def main() -> None:
     command = " ".join([parser.prog, *options.topics, f"--seed {options.seed}"])
     opening = (
         "# Performance",
-        f"This page is the output of `{command}`.",
+        f"This is the output of `{command}`.",
         describe_machine(),
         METHOD,
     )

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from symme.distributions.maxent import Density, DiscreteDensity
     from symme.distributions.report import Report
     from symme.distributions.reweighting import Reweighting
+    from symme.fitting import fit
     from symme.loading import load
     from symme.mixtures.fitting import fit_mixture
     from symme.mixtures.mixture import Mixture
@@ -42,7 +43,6 @@ if TYPE_CHECKING:
     from symme.references.univariate import Reference
     from symme.references.verify import Verification, verify
     from symme.reweighting import reweight
-    from symme.samples.fit import fit
     from symme.solving import solve
 
 __all__ = [
@@ -117,7 +117,7 @@ _HOMES = {
     "approximate": "approximations.approximating",
     "certify": "references.certify",
     "derive": "deriving.derivation",
-    "fit": "samples.fit",
+    "fit": "fitting",
     "fit_mixture": "mixtures.fitting",
     "load": "loading",
     "reference": "references.reference",

@@ -99,7 +99,7 @@ def run(options: argparse.Namespace) -> Output:
         # NumPy loads first, since both threads need it.
         importlib.import_module("numpy")
         # Loading the solver takes about as long as reading millions of rows.
-        pool.submit(importlib.import_module, "symme.samples.fit")
+        pool.submit(importlib.import_module, "symme.fitting")
         columns = [] if options.column is None else [options.column]
         table = read_file(options, columns, by=options.by)
     values, name = table.columns[0], table.names[0]

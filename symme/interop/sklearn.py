@@ -26,8 +26,8 @@ from symme.problem.arguments import read_choice, read_count, read_floats, read_r
 from symme.problem.samples import read_array, read_weights
 
 if TYPE_CHECKING:
+    from symme.fitting import Criterion, _Box, _Formulas
     from symme.problem.statement import IntervalLike
-    from symme.samples.fit import Criterion, _Box, _Formulas
 
 _KINDS = {"full": "full", "tied": "tied", "diag": "diagonal", "spherical": "spherical"}
 _MATRIX_KINDS = ("full", "tied")

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from symme.errors import InputError
-from symme.storage.migrations import with_sorted_points
 from symme.storage.atomic import writing
 from symme.storage.fields import Field, FlawError
+from symme.storage.migrations import with_sorted_points
 
 FORMAT, VERSION = "symme", 2
 _MAX_DEPTH = 200
