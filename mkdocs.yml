@@ -38,6 +38,7 @@ plugins:
             show_root_full_path: false
             show_bases: false
             show_source: false
+            show_overloads: false
             show_attribute_values: false
             separate_signature: true
             inherited_members: true
