@@ -57,7 +57,11 @@ def fit_automatically(
     nearest = math.inf
     for fit, seen in models.in_order(discrete):
         advance()
-        if (misfit := sample.misfit(fit.cdf(sample.between))) < 1:
+        try:
+            misfit = sample.misfit(fit.cdf(sample.between))
+        except ConvergenceError:  # it is too rough for floats to integrate
+            continue
+        if misfit < 1:
             if isinstance(fit, Density):
                 return _with_bands(fit, seen)
             histogram = Histogram.of(fit, seen.values, seen.shares, seen.squares)

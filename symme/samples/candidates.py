@@ -23,6 +23,11 @@ _NEIGHBOURS = 12
 _FLOOR = 0.5
 """A component of rounded data has a deviation of at least this many cells."""
 _SAMPLES_PER_COMPONENT, _MOST_COMPONENTS = 8, 24
+_RESOLVED_X, _RESOLVED_T = 1e-14, 1e-7
+"""The least deviation of a component for its distance from 0, in x and in asinh.
+
+Rounding makes a narrower one too rough to integrate. In x the nodes carry extra digits.
+"""
 _CYCLES = 60
 _WIDENINGS = (1.5, 2.2)
 _ALIKE = 0.9
@@ -265,6 +270,8 @@ class Search:
         weights = np.exp(weights)
         rows = weights / weights.sum(), on.origin + on.unit * means, on.unit * np.exp(deviations)
         part = replace(on.part, components=np.array(rows))
+        if (rows[2] < (_RESOLVED_X if part.scale is None else _RESOLVED_T) * abs(rows[1])).any():
+            likelihood = -math.inf
         return self._add(name, count, likelihood - self.sample.size * on.stretch, part)
 
     def _add_mixtures(self, first: Candidate, on: "_Scaled") -> None:
