@@ -49,7 +49,7 @@ assert_type(symme.certify(density), symme.Certificate)
 assert_type(symme.derive(["x"], (0, inf)), symme.Derivation)
 assert_type(symme.approximate([1, 0.4], (0, 1)), symme.Approximation)
 assert_type(symme.solve_many([[1, 0.4]], (0, 1))[0], symme.Density)
-assert_type(symme.MomentSketch(4).solve(), symme.Density)
+assert_type(symme.MomentSketch().solve(), symme.Density | symme.DensityWithAtoms)
 density.pfd(0.5)  # type: ignore[attr-defined]
 symme.slove([1, 0.4])  # type: ignore[attr-defined]
 symme.solve([1, 0.4], (0, 1), points=[0, 1])  # type: ignore[call-overload]

@@ -60,6 +60,21 @@ def lengths(tmp_path, monkeypatch):
     return values
 
 
+@pytest.fixture
+def people(lengths):
+    """Three tables of people, beside data.csv."""
+    random = np.random.default_rng(0)
+    for name in ("survey", "controls", "treated"):
+        columns = {
+            "age": random.integers(18, 70, 200),
+            "region": random.choice(["north", "south"], 200),
+            "income": random.gamma(4, 12_000, 200).round(),
+            "design": random.uniform(1, 2, 200),
+        }
+        with open(f"{name}.csv", "w", newline="") as file:
+            csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+
+
 def test_solve_prints_a_summary():
     done = run("solve 1 0.4 0.2 --support 0 1")
     assert done.returncode == 0, done.stderr
@@ -120,11 +135,12 @@ def test_a_closed_pipe_gives_no_traceback():
 
 
 @pytest.mark.parametrize("line", [line for c in COMMANDS.values() for line in c.EXAMPLES])
-def test_the_examples_in_the_help_work(call, lengths, line):
+def test_the_examples_in_the_help_work(call, lengths, people, line):
     code, output, messages = call(line.removeprefix("symme "))
     assert (code, messages) == (0, "")
     assert any(
-        word in output.lower() for word in ("entropy", "lagrangian", "component", "partition")
+        word in output.lower()
+        for word in ("entropy", "lagrangian", "component", "partition", "effective")
     )
 
 
