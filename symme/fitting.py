@@ -182,7 +182,7 @@ def fit(
 
         if discrete is not None:
             raise InputError(Option("discrete"), " needs the column in memory. Call .compute().")
-        return MomentSketch(None, interval.floats()).update(values, weights, counts).solve()  # type: ignore[return-value]
+        return MomentSketch(None, interval.floats()).update(values, weights, counts).solve()
     column = read_samples(values, weights, counts)
     require_spread(column.lowest, column.highest)
     column.require_within(interval)

@@ -114,6 +114,9 @@ CASES = {
     "mixture-tied": lambda: mixture(CLOUD, "tied"),
     "mixture-chosen": lambda: mixture(CLOUD, None),
     "mixture-full": lambda: mixture(CLOUD, "full"),
+    "batch-windows": lambda: symme.solve_many(
+        [[1, 0, 1, 0.5, 2.5], [1, 1, 2, 4, 9.5]], (-inf, inf)
+    ),
     "batch": lambda: solve_many(ROWS, (0, 1)),
     "batch-mass": lambda: solve_many([[2, 1, 3], [0, 1, 2]], constraints=["1", "x", "x**2"]),
     "general_batch": lambda: solve_many([[0.1], [2]], (0, 3), constraints=["log(x)"]),

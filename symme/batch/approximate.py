@@ -14,7 +14,7 @@ from symme.batch.records import approximate_record
 from symme.batch.rows import sum_series
 from symme.batch.series import SeriesBatch
 from symme.distributions.base import BELOW
-from symme.errors import InputError
+from symme.errors import InputError, Option
 from symme.problem.quantity import Quantity
 from symme.storage.fields import Field
 
@@ -61,10 +61,10 @@ class ApproximateBatch(SeriesBatch[Approximation], kind="approximate_batch"):
         return False
 
     def _quick_multipliers(self) -> Floats:
-        raise AttributeError("An approximation has no multipliers. Leave out algorithm=.")
+        raise AttributeError("An approximation has no multipliers; the exact solution has.")
 
     def _quick_jacobian(self, quantity: Quantity | None) -> Floats:
-        raise InputError("An approximation has no jacobian. Leave out algorithm=.")
+        raise InputError("An approximation has no jacobian. Leave out ", Option("algorithm"), ".")
 
     def _tails(self, side: int, block: slice, values: Floats, done: Mask) -> None:
         ends = self.ends[block]

@@ -150,8 +150,7 @@ def _build(
     has_series, codes = np.ones(count, dtype=bool), np.full(count, OK)
     has_series[apart] = False
     need(count - has_series.sum() == len(apart), "a row is listed twice")
-    windows = ends if windows is None else windows
-    need_shape("windows", windows, count, 2)
+    windows = ends if windows is None else _with_windows(ends, windows)
     lower, upper = windows[has_series].T
     within = (ends[has_series, 0] <= lower) & (upper <= ends[has_series, 1])
     need(within.all(), "a window is not within its support")
@@ -193,7 +192,17 @@ def _by_row(groups: tuple[tuple[Integers, Any], ...]) -> dict[int, Any]:
 
 
 def _windows(batch: SeriesBatch[Any]) -> Floats | None:
-    return batch.windows if batch._is_windowed.any() else None
+    """The index and the window of each row that has one."""
+    rows = np.flatnonzero(batch._is_windowed)
+    return np.column_stack([rows, batch.windows[rows]]) if len(rows) else None
+
+
+def _with_windows(ends: Floats, listed: Floats) -> Floats:
+    need_shape("windows", listed, len(listed), 3)
+    need(np.isin(listed[:, 0], np.arange(len(ends))).all(), "a window is of no row")
+    windows = np.array(ends)
+    windows[listed[:, 0].astype(np.int64)] = listed[:, 1:]
+    return windows
 
 
 def _supports(batch: SeriesBatch[Any]) -> Floats:

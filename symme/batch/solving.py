@@ -192,8 +192,10 @@ def solve_many(
             raise InputError('The approximations take no mass. Divide by it, and leave out "1".')
     if not statement.is_power_moments and (algorithm is not None or start is not None):
         raise InputError(
-            "start= and algorithm= are for the power moments x, x**2, … on an interval, with no"
-            " prior. Leave them out."
+            Option("start"),
+            " and ",
+            Option("algorithm"),
+            " are for the power moments x, x**2, … on an interval, with no prior. Leave them out.",
         )
     solve_all = _solve_lazily if is_dask(rows) else _solve_block
     return solve_all(statement.columns_of(rows), support, statement, start, algorithm, threads)

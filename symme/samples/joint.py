@@ -115,7 +115,7 @@ def _read(samples: Data, support: Any, weighting: Weighting) -> tuple[_Sample, B
     else:
         raise InputError(f"The support must have a pair (lower, upper) for each of {size} columns.")
     box = read_box(support)
-    for name, side, values in zip(box.names, box.sides, rows.T, strict=True):
+    for name, side, values in zip(box.names, box.intervals, rows.T, strict=True):
         try:
             column = read_samples(values, weighting.weights)
             require_spread(column.lowest, column.highest)
@@ -141,7 +141,7 @@ def _matching(sample: _Sample, box: Box, order: int, padding: float = 0.0) -> Pr
         "*".join(n if p == 1 else f"{n}**{p}" for n, p in zip(box.names, term, strict=True) if p)
         for term in terms
     )
-    problem = state(dict.fromkeys(names, 0), dict(zip(box.names, box.sides, strict=True)))
+    problem = state(dict.fromkeys(names, 0), dict(zip(box.names, box.intervals, strict=True)))
     expansion = expand(problem.formulas, box)
     frame = GridLayout(box, expansion).frame(sample.ellipsoid)
     basis = basis_in(frame, expansion, box)
@@ -155,7 +155,7 @@ def _matching(sample: _Sample, box: Box, order: int, padding: float = 0.0) -> Pr
     roundings = exact_array(np.diag(EPSILON * sizes))[:, 1:]
     exact = product(inverse(basis.matrix), np.column_stack([total / total[0], roundings]))
     if padding:
-        uniform = [math.prod(map(_uniform_moment, box.sides, term)) for term in terms]
+        uniform = [math.prod(map(_uniform_moment, box.intervals, term)) for term in terms]
         exact[1:, 0] += mpq(padding) * (np.array(uniform) - exact[1:, 0])
     return problem.with_targets(table=exact, sampled=True)
 
@@ -181,7 +181,7 @@ def _warp(shares: Floats, values: Floats, side: Interval) -> TanhMap:
 
 
 def _warped(sample: _Sample, box: Box, order: int, padding: float, effort: float) -> WarpedDensity:
-    warps = tuple(map(functools.partial(_warp, sample.shares), sample.rows.T, box.sides))
+    warps = tuple(map(functools.partial(_warp, sample.shares), sample.rows.T, box.intervals))
     sides = tuple(Interval(mpq(w.inward(w.lower)), mpq(w.inward(w.upper))) for w in warps)
     inner = replace(sample, rows=np.column_stack(list(map(TanhMap.inward, warps, sample.rows.T))))
     found = _solve(_matching(inner, Box(box.names, sides), order, padding), effort)

@@ -47,6 +47,9 @@ _PEAK_BEYOND = -1000
 
 _DOUBTFUL_PIECES = 6
 
+_FINEST_PANEL = 1e-24
+"""As a share of its distance from zero. Values that need still finer ones lie on the boundary."""
+
 _BEYOND = (
     "These values need mass, or part of a moment, further out than floats reach (or nearer to a"
     " singular point). Narrow the support."
@@ -136,8 +139,17 @@ class AdaptiveSearch:
 
             if restricted(self.problem) is not None:
                 return False  # no finite multipliers exist, and the router will narrow the domain
+        if self.latest is not None and self.latest.separates and self._outruns_the_formulas():
+            return False
         panels = len(self.grid.mesh)
         return self.rounds <= _MAX_ROUNDS and panels <= _MAX_PANELS and self.steps <= _MAX_STEPS
+
+    def _outruns_the_formulas(self) -> bool:
+        """Whether some panel is so narrow that rounding x could flatten the formulas on it."""
+        mesh = self.grid.mesh
+        regular = np.array([origin is None for origin in mesh.anchors.origins])
+        finest = (_FINEST_PANEL * regular * abs(mesh.anchors.pairs[:, 0]))[mesh.anchor]
+        return not self.problem.has_power_moments and bool((mesh.stop - mesh.start < finest).any())
 
     def _solve_on_window(self) -> Iterate:
         """Start from a normal or a uniform, blended with the latest exponent if there is one."""

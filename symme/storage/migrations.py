@@ -4,7 +4,7 @@ from typing import Any
 
 
 def with_sorted_points(content: Any) -> Any:
-    """Version 1 kept points as the user listed them, but showed them sorted; now both agree.
+    """Version 1 kept points as the user listed them, but showed them sorted.
 
     Anything that is not as version 1 wrote it is left for the reader to refuse.
     """
@@ -13,9 +13,5 @@ def with_sorted_points(content: Any) -> Any:
     content = {key: with_sorted_points(value) for key, value in content.items()}
     match content.get("support"):
         case {"kind": "points", "points": list(points)} if all(type(x) is float for x in points):
-            order = sorted(range(len(points)), key=points.__getitem__)
-            content["support"]["points"] = [points[index] for index in order]
-            match content.get("prior"):
-                case {"kind": "weights", "weights": list(weights)} if len(weights) == len(points):
-                    content["prior"]["weights"] = [weights[index] for index in order]
+            content["support"]["points"] = sorted(points)
     return content

@@ -23,10 +23,10 @@ def test_the_advice_for_symmetric_heavy_tails_works(mean, std, excess):
 def test_possible_moments_are_not_called_impossible_under_a_prior_far_from_zero():
     centred = Moments.from_standardized(0, 1e-3, 0, excess_kurtosis=3)
     assert symme.solve(centred, prior="(1 + x**2/2e-6)**(-5/2)").stats("k") == pytest.approx(3)
-    # The same problem, moved a billion deviations, is beyond the solver but no less possible.
+    # The same problem, moved a billion deviations, is no less possible.
     moved = Moments.from_standardized(-1e6, 1e-3, 0, excess_kurtosis=3)
-    with pytest.raises(symme.ConvergenceError):
-        symme.solve(moved, prior="(1 + (x + 1e6)**2/2e-6)**(-5/2)")
+    density = symme.solve(moved, prior="(1 + (x + 1e6)**2/2e-6)**(-5/2)")
+    assert density.stats("k") == pytest.approx(3)
 
 
 def test_a_shape_is_refused_in_its_own_words():
