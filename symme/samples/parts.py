@@ -14,7 +14,7 @@ from gmpy2 import mpq
 from scipy import special
 
 from symme._core.numbers import Floats, rational
-from symme.samples.warp_kernel import normals_cdf, normals_logpdf
+from symme.samples.warp_kernel import arcsinh_with_slope, normals_cdf, normals_logpdf
 from symme.storage.fields import FINITE, FLOAT, POSITIVE, Field, checked, floats, optional, record
 from symme.storage.stored import Stored
 
@@ -110,9 +110,9 @@ class Normals(Part, kind="normals"):
     def _logpdf(self, x: Floats, low: Floats) -> Floats:
         if self.scale is None:
             return normals_logpdf(x, low, self.components)
-        offsets = (x - self.centre) + low
-        logs = normals_logpdf(np.arcsinh(offsets / self.scale), np.zeros(len(x)), self.components)
-        return logs - np.log(np.hypot(offsets, self.scale))
+        t, log_slopes = arcsinh_with_slope(((x - self.centre) + low) / self.scale)
+        logs = normals_logpdf(t, np.zeros(len(x)), self.components)
+        return logs + (log_slopes - math.log(self.scale))
 
     def _cdf(self, x: Floats, low: Floats) -> Floats:
         if self.scale is not None:

@@ -10,6 +10,8 @@ from symme._core.numbers import Floats
 
 _SATURATED = 6
 """From here on, erf is 1 in floats."""
+_ROOT_IS_SIZE = 1e9
+"""From here on, √(1 + z²) is |z| in floats."""
 _STEPS, _DEGREE = 64, 7
 """Taylor series for each unit of y, and their degree. The first term left out is under 1e-18."""
 
@@ -64,6 +66,23 @@ def normals_logpdf(t: Floats, low: Floats, components: Floats) -> Floats:
     if count > 1:
         _add_log_sums(rows, peak, total)
     return peak
+
+
+@compiled
+def arcsinh_with_slope(z: Floats) -> tuple[Floats, Floats]:
+    """asinh z and the logarithm of its derivative, in a loop that can be vectorised."""
+    values, log_slopes = np.empty(len(z)), np.empty(len(z))
+    for i in range(len(z)):
+        size = abs(z[i])
+        root = math.sqrt(1 + size * size) if size < _ROOT_IS_SIZE else size
+        # asinh is log(1 + excess). The second term restores what rounding that sum loses.
+        excess = size + size * (size / (1 + root))
+        total = 1 + excess
+        value = log(total) + (excess - (total - 1)) / total
+        value = value if size < _ROOT_IS_SIZE else log(root) + math.log(2)
+        values[i] = math.copysign(value, z[i]) if size < math.inf else z[i]
+        log_slopes[i] = -log(root) if size < math.inf else -size
+    return values, log_slopes
 
 
 @vectorised

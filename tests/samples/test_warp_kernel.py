@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import symme
 from symme._core.clenshaw import chebyshev_sum
-from symme.samples.warp_kernel import erf, normals_cdf, normals_logpdf
+from symme.samples.warp_kernel import arcsinh_with_slope, erf, normals_cdf, normals_logpdf
 
 
 def test_erf_is_right_to_rounding():
@@ -38,3 +38,11 @@ def test_evaluating_a_fit_builds_no_formulas():
     density = symme.fit(np.random.default_rng(0).gamma(3, size=200))
     assert density.cdf(density.ppf(0.3)) == pytest.approx(0.3) and density.pdf(2.0) > 0
     assert "problem" not in vars(density.solution)
+
+
+def test_arcsinh_at_every_scale():
+    sizes = np.append(np.geomspace(1e-300, 1e307, 5001), [0, np.inf, np.nan])
+    z = np.append(sizes, -sizes)
+    values, log_slopes = arcsinh_with_slope(z)
+    np.testing.assert_allclose(values, np.arcsinh(z), rtol=1e-15)
+    np.testing.assert_allclose(log_slopes, -np.log(np.hypot(1, z)), rtol=1e-15, atol=3e-16)
